@@ -1,0 +1,18 @@
+NK_TOOLS ?= $(HOME)/.cache/nodekeeper-tools
+NFPM_VERSION := v2.48.0
+NFPM := $(NK_TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
+
+.PHONY: dist deploy-test arm-template
+
+dist: $(NFPM) ## Build tar.gz, deb and rpm packages for amd64 and arm64 in dist/
+	rm -rf dist
+	VERSION="$(VERSION)" LDFLAGS="$(LDFLAGS)" NFPM="$(NFPM)" deploy/package/build.sh dist amd64 arm64
+
+deploy-test: build dist ## Test the packages, templates and alerts (needs root and .ci/install-deploy-tools)
+	NK_TOOLS="$(NK_TOOLS)" NFPM="$(NFPM)" go test -tags deploy -count=1 -timeout 20m ./deploy/...
+
+arm-template: ## Compile deploy/arm/azuredeploy.json from its Bicep source
+	NK_TOOLS="$(NK_TOOLS)" deploy/arm/bicep.sh build deploy/arm/main.bicep --outfile deploy/arm/azuredeploy.json
+
+$(NFPM):
+	GOBIN="$(@D)" go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)

@@ -1,0 +1,43 @@
+#!/bin/sh
+# Builds a tar.gz, a deb and an rpm for each architecture, and their checksums.
+# Usage, from the top of the repository: VERSION=... LDFLAGS=... NFPM=... build.sh FOLDER ARCH...
+set -eu
+umask 022
+: "${VERSION:?}" "${LDFLAGS:?}" "${NFPM:?}"
+
+mkdir -p "$1"
+out=$(cd "$1" && pwd)
+shift
+repo=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# dpkg wants a digit first and rpm refuses "-". A "~" sorts before the release, and a "+" after it.
+PACKAGE_VERSION=$(printf %s "$VERSION" | sed -E 's/^v//; s/-(alpha|beta|rc)/~\1/; s/[^A-Za-z0-9.~]/+/g; /^[0-9]+\./!s/^/0.0.0+/')
+export PACKAGE_VERSION
+
+stage=$work/nodekeeper
+mkdir -p "$stage/completions" "$stage/docs" "$work/scripts"
+install -m 644 LICENSE deploy/systemd/nodekeeper.service deploy/package/nodekeeper.yaml "$stage"
+install -m 644 docs/*.md "$stage/docs"
+install -m 755 deploy/install/install.sh "$stage"
+cp deploy/package/postinstall.sh deploy/package/preremove.sh deploy/package/postremove.sh "$work/scripts"
+
+export CGO_ENABLED=0
+go build -trimpath -ldflags "$LDFLAGS" -o "$work/native" ./cmd/nodekeeper
+for shell in bash fish zsh; do
+	"$work/native" completion "$shell" >"$stage/completions/nodekeeper.$shell"
+done
+
+for arch; do
+	GOOS=linux GOARCH=$arch go build -trimpath -ldflags "-s -w $LDFLAGS" -o "$stage/nodekeeper" ./cmd/nodekeeper
+	# A "+" in a URL's path reads as a space to S3.
+	name=nodekeeper_$(printf %s "$PACKAGE_VERSION" | tr '+~' '--')_linux_$arch
+	tar -C "$work" --owner=0 --group=0 --sort=name -czf "$out/$name.tar.gz" nodekeeper
+	for format in deb rpm; do
+		(cd "$stage" && PACKAGE_ARCH=$arch "$NFPM" package --config "$repo/deploy/package/nfpm.yaml" --target "$out/$name.$format")
+	done
+done
+
+cd "$out"
+sha256sum nodekeeper_* >SHA256SUMS

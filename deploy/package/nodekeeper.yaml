@@ -1,0 +1,65 @@
+# nodekeeper's settings. Set one cloud, then:
+#
+#   nodekeeper config check --live     tries the engine and the cloud
+#   nodekeeper plan                    shows what would be removed
+#   systemctl enable --now nodekeeper
+#
+# Remove the "#" from the lines that you need. Values are the defaults unless marked as examples.
+# Credentials do not go here: nodekeeper uses the machine's own identity.
+
+# The owner written on adopted nodes. Use the same name on every manager.
+#name: default
+
+#azure:
+#  subscription: 00000000-0000-0000-0000-000000000000   # example
+#  resource_group: swarm                                # example
+#  scale_sets: [workers]                                # example; empty means every set in the resource group
+#  cloud: public                                        # public, usgov or china
+
+#aws:
+#  region: eu-west-1            # example; the instance's own region is not looked up
+#  groups: [workers]            # example
+#  tags: []                     # groups that have all of these, each written Key=value
+#  lifecycle_hook: ""           # the termination hook to answer once a node is drained
+
+# Hostname globs for nodes that are a group's, though their names do not show it.
+# A Down node that fits one and has no machine is removed, so keep them narrow.
+#claim: []
+
+# What happens to each class of Down node, and how long after it went Down.
+#policy:
+#  overprovisioned: {action: remove, grace: 10s}
+#  scaled_in: {action: remove, grace: 10s}
+#  replaced: {action: remove, grace: 10s}
+#  superseded: {action: remove, grace: 10s}
+#  failed: {action: remove, grace: 1h}     # its machine still runs; keep, remove or repair
+#  stopped: {action: keep, grace: 24h}
+#  brake: {nodes: 2, percent: 30}          # above both, failed nodes are held
+#  min_managers: 3
+
+#drain:
+#  enabled: true
+#  poll: 15s
+#  timeout: 5m
+
+# Roll back a service update that has been stuck this long. 0s is off.
+#updates:
+#  timeout: 0s
+
+#service:
+#  listen: 127.0.0.1:9477       # health, status and metrics, with no authentication
+#  resync: 30s
+#  audit: 5m
+#  lease: 30s
+#  dry_run: false               # report, and write nothing
+
+#notify:
+#  url_file: ""                 # a file that holds the webhook's URL
+#  format: json                 # json or slack
+
+#docker:
+#  host: ""                     # empty means DOCKER_HOST, or else the local socket
+
+#log:
+#  level: info
+#  format: text

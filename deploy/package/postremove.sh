@@ -1,0 +1,4 @@
+#!/bin/sh
+set -eu
+
+[ ! -d /run/systemd/system ] || systemctl daemon-reload
