@@ -1,0 +1,126 @@
+metadata description = 'Installs nodekeeper on the managers of a running swarm. Deploy it to the resource group of the scale sets.'
+
+import { renderSettings, roleActions } from 'render.bicep'
+
+// To nodekeeper an empty list means every set in the resource group.
+@description('The scale sets whose dead nodes are removed. A scale set of managers counts only if it is named here too.')
+@minLength(1)
+param scaleSetNames resourceName[]
+
+@description('The managers: names of VMs, or of Uniform scale sets.')
+@minLength(1)
+param managerNames resourceName[]
+
+@description('VMs, also those of a Flexible set, get a run command. Scale sets get a CustomScript extension, and must not have one already.')
+param managerKind 'VirtualMachines' | 'ScaleSets' = 'VirtualMachines'
+
+@description('The resource group of the managers.')
+param managerResourceGroup string = resourceGroup().name
+
+@description('The region of the managers.')
+param location string = resourceGroup().location
+
+@description('Object ids of the managed identities of the managers. Each is given the role.')
+@minLength(1)
+param principalIds objectId[]
+
+@description('The client id of the identity of the managers, if it is user-assigned.')
+@maxLength(36)
+param identityClientId string = ''
+
+@description('URL of the deb or rpm that "make dist" built. It may hold a SAS token.')
+@secure()
+@minLength(1)
+param packageUrl string
+
+@description('The checksum of the package, from dist/SHA256SUMS.')
+@minLength(64)
+@maxLength(64)
+param packageSha256 string
+
+@description('The owner that nodekeeper writes on the nodes it adopts.')
+@minLength(1)
+param name string = 'default'
+
+@description('Report what would be done, and write nothing to the swarm or the cloud.')
+param dryRun bool = false
+
+@description('Drain a node when Azure starts to delete its VM. Needs no more permissions.')
+param drain bool = false
+
+@description('Reimage the VM of a failed worker instead of removing its node, and grant that.')
+param repair bool = false
+
+@description('Grant what "nodekeeper retire --cascade" needs to delete a VM.')
+param cascade bool = false
+
+@description('Extend repair and cascade to Flexible scale sets. Those rights cover every VM in the resource group.')
+param flexible bool = false
+
+@description('Any other settings, with dotted or nested keys: {"policy.failed.grace": "2h"}.')
+@secure()
+param extraSettings object = {}
+
+@minLength(1)
+type resourceName = string
+
+@minLength(36)
+@maxLength(36)
+type objectId = string
+
+var options = {
+  name: name
+  subscription: subscription().subscriptionId
+  resourceGroup: resourceGroup().name
+  scaleSets: scaleSetNames
+  dryRun: dryRun
+  drain: drain
+  repair: repair
+  cascade: cascade
+  flexible: flexible
+}
+var settings = renderSettings(options, extraSettings)
+var actions = roleActions(options)
+var suffix = uniqueString(toLower(resourceGroup().id), name)
+
+resource role 'Microsoft.Authorization/roleDefinitions@2022-04-01' = {
+  name: guid('nodekeeper', suffix)
+  properties: {
+    // A role's name must be unique in the whole tenant.
+    roleName: 'nodekeeper-${suffix}'
+    description: 'What nodekeeper may do to the scale sets in ${resourceGroup().name}'
+    type: 'CustomRole'
+    assignableScopes: [resourceGroup().id]
+    permissions: [{ actions: actions }]
+  }
+}
+
+// On the resource group, because the VMs of a Flexible set are not children of the set.
+resource assignments 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
+  for principalId in union(principalIds, []): {
+    name: guid(role.id, principalId)
+    properties: {
+      roleDefinitionId: subscriptionResourceId('Microsoft.Authorization/roleDefinitions', role.name)
+      principalId: principalId
+      principalType: 'ServicePrincipal'
+    }
+  }
+]
+
+module install 'install.bicep' = {
+  name: 'nodekeeper-${suffix}'
+  scope: resourceGroup(managerResourceGroup)
+  params: {
+    vmNames: managerKind == 'VirtualMachines' ? managerNames : []
+    scaleSetNames: managerKind == 'ScaleSets' ? managerNames : []
+    location: location
+    packageUrl: packageUrl
+    packageSha256: packageSha256
+    identityClientId: identityClientId
+    settings: settings
+  }
+  dependsOn: [assignments]
+}
+
+@description('The custom role, to assign to the identity of a later manager.')
+output roleDefinitionId string = subscriptionResourceId('Microsoft.Authorization/roleDefinitions', role.name)

@@ -1,0 +1,61 @@
+// What the template computes, as functions, so that it can be evaluated without Azure.
+
+@export()
+type options = {
+  name: string
+  subscription: string
+  resourceGroup: string
+  scaleSets: string[]
+  dryRun: bool
+  drain: bool
+  repair: bool
+  cascade: bool
+  flexible: bool
+}
+
+func ownSettings(o options) object =>
+  union(
+    {
+      name: o.name
+      'azure.subscription': o.subscription
+      'azure.resource_group': o.resourceGroup
+      'azure.scale_sets': o.scaleSets
+      'drain.enabled': o.drain
+      'service.dry_run': o.dryRun
+    },
+    o.repair ? { 'policy.failed.action': 'repair' } : {}
+  )
+
+// Unlike union, toObject fails on a key that is given twice, so neither value wins in silence.
+@export()
+func renderSettings(o options, extra object) string =>
+  string(toObject(concat(items(ownSettings(o)), items(extra)), item => item.key, item => item.value))
+
+func chooseActions(o options, permissions object) array =>
+  concat(
+    permissions.read,
+    o.repair ? permissions.repair : [],
+    o.repair && o.flexible ? permissions.repair_flexible : [],
+    o.cascade ? permissions.cascade : [],
+    o.cascade && o.flexible ? permissions.cascade_flexible : []
+  )
+
+@export()
+func roleActions(o options) array => chooseActions(o, loadJsonContent('../permissions.json', 'azure'))
+
+@export()
+func installScript() string => loadTextContent('../install/install.sh')
+
+func fill(text string, marker string, value string) string => replace(text, '@${marker}@', base64(value))
+
+@export()
+func preamble(url string, sha256 string, clientId string, settings string) string =>
+  fill(
+    fill(
+      fill(fill(loadTextContent('../install/preamble.sh'), 'PACKAGE_URL', url), 'PACKAGE_SHA256', sha256),
+      'AZURE_CLIENT_ID',
+      clientId
+    ),
+    'SETTINGS',
+    settings
+  )

@@ -1,0 +1,50 @@
+data "aws_caller_identity" "current" {}
+
+data "aws_partition" "current" {}
+
+locals {
+  permissions = jsondecode(file("${path.module}/../../permissions.json")).aws
+  write_actions = concat(
+    var.drain ? local.permissions.drain : [],
+    var.repair ? local.permissions.repair : [],
+    var.cascade ? local.permissions.cascade : [],
+  )
+
+  # IAM reads "*" and "?" as wildcards and "$" as the start of a variable. In a group's name they are text.
+  escaped_group_names = [
+    for name in var.group_names :
+    join("", [for character in split("", name) : strcontains("*?$", character) ? format("$%s%s}", "{", character) : character])
+  ]
+  group_arn_prefix = "arn:${data.aws_partition.current.partition}:autoscaling:${data.aws_region.current.region}:${data.aws_caller_identity.current.account_id}:autoScalingGroup:*:autoScalingGroupName"
+
+  # AWS cannot limit these reads to a resource, only to a region.
+  read_statement = {
+    Sid       = "Read"
+    Effect    = "Allow"
+    Action    = local.permissions.read
+    Resource  = ["*"]
+    Condition = { StringEquals = { "aws:RequestedRegion" = data.aws_region.current.region } }
+  }
+  write_statement = {
+    Sid      = "Write"
+    Effect   = "Allow"
+    Action   = local.write_actions
+    Resource = [for name in local.escaped_group_names : "${local.group_arn_prefix}/${name}"]
+  }
+}
+
+resource "aws_iam_policy" "nodekeeper" {
+  name_prefix = "nodekeeper-"
+  description = "What nodekeeper may do to its Auto Scaling groups"
+  policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [for statement in [local.read_statement, local.write_statement] : statement if length(statement.Action) > 0]
+  })
+}
+
+resource "aws_iam_role_policy_attachment" "managers" {
+  count = length(var.manager_role_names)
+
+  role       = var.manager_role_names[count.index]
+  policy_arn = aws_iam_policy.nodekeeper.arn
+}

@@ -1,0 +1,16 @@
+data "aws_region" "current" {}
+
+locals {
+  own_settings = merge(
+    {
+      "name"            = var.name
+      "aws.region"      = data.aws_region.current.region
+      "aws.groups"      = var.group_names
+      "drain.enabled"   = var.drain
+      "service.dry_run" = var.dry_run
+    },
+    local.uses_hook ? { "aws.lifecycle_hook" = var.lifecycle_hook.name } : {},
+    var.repair ? { "policy.failed.action" = "repair" } : {},
+  )
+  settings = jsonencode(merge(var.extra_settings, local.own_settings))
+}

@@ -1,0 +1,137 @@
+mock_provider "aws" {
+  mock_data "aws_region" {
+    defaults = { region = "eu-west-1" }
+  }
+  mock_data "aws_partition" {
+    defaults = { partition = "aws" }
+  }
+  mock_data "aws_caller_identity" {
+    defaults = { account_id = "123456789012" }
+  }
+  mock_resource "aws_iam_policy" {
+    defaults = { arn = "arn:aws:iam::123456789012:policy/nodekeeper" }
+  }
+  mock_resource "aws_ssm_document" {
+    defaults = { latest_version = "1" }
+  }
+}
+
+variables {
+  group_names        = ["workers"]
+  manager_role_names = ["manager"]
+  manager_tag        = { key = "SwarmRole", values = ["manager"] }
+  package_url        = "https://packages.example/nodekeeper.rpm"
+  package_sha256     = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+}
+
+run "defaults_only_read_and_claim_nothing_more" {
+  command = plan
+
+  assert {
+    condition     = alltrue([for action in flatten(jsondecode(aws_iam_policy.nodekeeper.policy).Statement[*].Action) : strcontains(action, ":Describe")])
+    error_message = "The default policy can write."
+  }
+
+  assert {
+    condition     = length(aws_autoscaling_lifecycle_hook.drain) == 0
+    error_message = "There is a hook without drain."
+  }
+
+  assert {
+    condition = jsondecode(output.settings) == {
+      "name"            = "default"
+      "aws.region"      = "eu-west-1"
+      "aws.groups"      = ["workers"]
+      "drain.enabled"   = false
+      "service.dry_run" = false
+    }
+    error_message = "Unexpected settings: ${output.settings}"
+  }
+
+  assert {
+    condition     = one(aws_ssm_association.install[0].targets).key == "tag:SwarmRole" && aws_ssm_association.install[0].wait_for_success_timeout_seconds > 0
+    error_message = "The association must target the managers' tag, and wait for the result."
+  }
+
+  assert {
+    condition     = length(output.cloud_init) < 14000
+    error_message = "EC2 takes 16 KB of user data, and the manager's own set-up needs room."
+  }
+}
+
+run "wildcards_in_a_name_grant_no_other_group" {
+  command = plan
+
+  variables {
+    group_names = ["web *?$"]
+    cascade     = true
+  }
+
+  assert {
+    condition     = jsondecode(aws_iam_policy.nodekeeper.policy).Statement[1].Resource == ["arn:aws:autoscaling:eu-west-1:123456789012:autoScalingGroup:*:autoScalingGroupName/web $${*}$${?}$${$}"]
+    error_message = "Unexpected policy: ${aws_iam_policy.nodekeeper.policy}"
+  }
+}
+
+run "a_dry_run_holds_up_no_termination" {
+  command = plan
+
+  variables {
+    drain   = true
+    dry_run = true
+  }
+
+  assert {
+    condition     = length(aws_autoscaling_lifecycle_hook.drain) == 0 && !contains(keys(jsondecode(output.settings)), "aws.lifecycle_hook")
+    error_message = "A dry run has a hook that nothing answers."
+  }
+}
+
+run "an_existing_hook_and_no_systems_manager" {
+  command = plan
+
+  variables {
+    drain          = true
+    lifecycle_hook = { name = "leaving", create = false }
+    manager_tag    = null
+  }
+
+  assert {
+    condition     = length(aws_autoscaling_lifecycle_hook.drain) == 0 && jsondecode(output.settings)["aws.lifecycle_hook"] == "leaving"
+    error_message = "The existing hook must be named, and not created."
+  }
+
+  assert {
+    condition     = length(aws_ssm_association.install) + length(aws_ssm_document.install) == 0
+    error_message = "Systems Manager is used without a tag."
+  }
+}
+
+run "bad_values_are_refused" {
+  command = plan
+
+  variables {
+    group_names        = []
+    manager_role_names = ["arn:aws:iam::123456789012:role/manager"]
+    manager_tag        = { key = "Name", values = ["*"] }
+    lifecycle_hook     = { heartbeat_seconds = 5 }
+    package_url        = "https://packages.example/node keeper.rpm"
+    package_sha256     = "abc"
+    name               = ""
+  }
+
+  expect_failures = [
+    var.group_names, var.manager_role_names, var.manager_tag, var.lifecycle_hook,
+    var.package_url, var.package_sha256, var.name,
+  ]
+}
+
+run "a_setting_given_twice_is_refused" {
+  command = plan
+
+  variables {
+    extra_settings = { "aws.groups" = [] }
+  }
+
+  expect_failures = [var.extra_settings]
+}

@@ -1,0 +1,128 @@
+variable "group_names" {
+  description = "The Auto Scaling groups whose dead nodes are removed. A group of managers counts only if it is named here too."
+  type        = list(string)
+
+  validation {
+    condition     = length(var.group_names) > 0 && alltrue([for name in var.group_names : can(regex("^[^:]*[^:\\s][^:]*$", name))])
+    error_message = "Name at least one Auto Scaling group. Give names, not ARNs."
+  }
+}
+
+variable "manager_role_names" {
+  description = "The IAM roles in the managers' instance profiles. The policy is attached to each."
+  type        = list(string)
+
+  validation {
+    condition     = length(var.manager_role_names) > 0 && alltrue([for name in var.manager_role_names : can(regex("^[\\w+=,.@-]{1,64}$", name))])
+    error_message = "Name at least one IAM role. Give names, not ARNs."
+  }
+}
+
+variable "manager_tag" {
+  description = "Systems Manager installs on every instance, present or future, whose tag has one of these values. With null, install through the cloud_init output instead."
+  type        = object({ key = string, values = list(string) })
+
+  validation {
+    condition     = var.manager_tag == null || try(var.manager_tag.key != "" && length(var.manager_tag.values) > 0 && !contains(var.manager_tag.values, "*"), false)
+    error_message = "Give a tag's key and at least one value. \"*\" is not allowed."
+  }
+}
+
+variable "package_url" {
+  description = "URL of the deb or rpm that `make dist` built. Every manager, present and future, must be able to fetch it."
+  type        = string
+  sensitive   = true
+
+  validation {
+    condition     = can(regex("^https?://[!#-\\[\\]-~]+$", var.package_url))
+    error_message = "Give an https or http URL. Percent-encode spaces, double quotes and backslashes."
+  }
+}
+
+variable "package_sha256" {
+  description = "The package's checksum, from dist/SHA256SUMS."
+  type        = string
+
+  validation {
+    condition     = can(regex("^[0-9a-fA-F]{64}$", var.package_sha256))
+    error_message = "Give the 64 hex digits of the checksum."
+  }
+}
+
+variable "name" {
+  description = "The owner that nodekeeper writes on the nodes it adopts."
+  type        = string
+  default     = "default"
+  nullable    = false
+
+  validation {
+    condition     = trimspace(var.name) != ""
+    error_message = "The name must not be blank."
+  }
+}
+
+variable "dry_run" {
+  description = "Report what would be done, and write nothing to the swarm or the cloud."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "drain" {
+  description = "Drain a node before its instance is terminated, and grant the right to answer the termination hook."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "lifecycle_hook" {
+  description = "With drain, the termination hook on each group. Set create to false if the groups already have it."
+  type = object({
+    name              = optional(string, "nodekeeper")
+    create            = optional(bool, true)
+    heartbeat_seconds = optional(number, 300)
+  })
+  default  = {}
+  nullable = false
+
+  validation {
+    condition     = can(regex("^[A-Za-z0-9_/-]{1,255}$", var.lifecycle_hook.name))
+    error_message = "A hook's name holds letters, digits, \"-\", \"_\" and \"/\"."
+  }
+
+  validation {
+    condition     = var.lifecycle_hook.heartbeat_seconds >= 30 && var.lifecycle_hook.heartbeat_seconds <= 7200
+    error_message = "AWS takes 30 to 7200 for heartbeat_seconds."
+  }
+}
+
+variable "repair" {
+  description = "Mark the instance of a failed worker Unhealthy instead of removing its node, and grant that."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "cascade" {
+  description = "Grant what `nodekeeper retire --cascade` needs to terminate an instance."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "extra_settings" {
+  description = "Any other settings, with dotted or nested keys: { \"policy.failed.grace\" = \"2h\" }."
+  type        = any
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = can(keys(var.extra_settings))
+    error_message = "Give an object of settings."
+  }
+
+  validation {
+    condition     = length(setintersection(try(keys(var.extra_settings), []), keys(local.own_settings))) == 0
+    error_message = "A key in extra_settings is one that this module sets. Use the module's variable for it."
+  }
+}

@@ -1,0 +1,20 @@
+data "azurerm_client_config" "current" {}
+
+locals {
+  guid              = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
+  subscription_id   = data.azurerm_client_config.current.subscription_id
+  resource_group_id = "/subscriptions/${local.subscription_id}/resourceGroups/${var.resource_group_name}"
+
+  own_settings = merge(
+    {
+      "name"                 = var.name
+      "azure.subscription"   = local.subscription_id
+      "azure.resource_group" = var.resource_group_name
+      "azure.scale_sets"     = var.scale_set_names
+      "drain.enabled"        = var.drain
+      "service.dry_run"      = var.dry_run
+    },
+    var.repair ? { "policy.failed.action" = "repair" } : {},
+  )
+  settings = jsonencode(merge(var.extra_settings, local.own_settings))
+}

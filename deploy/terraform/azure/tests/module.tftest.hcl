@@ -1,0 +1,102 @@
+mock_provider "azurerm" {
+  mock_data "azurerm_client_config" {
+    defaults = { subscription_id = "00000000-0000-0000-0000-000000000001" }
+  }
+  mock_resource "azurerm_role_definition" {
+    defaults = {
+      role_definition_resource_id = "/subscriptions/00000000-0000-0000-0000-000000000001/providers/Microsoft.Authorization/roleDefinitions/00000000-0000-0000-0000-000000000002"
+    }
+  }
+}
+
+variables {
+  resource_group_name = "swarm"
+  location            = "westeurope"
+  scale_set_names     = ["workers"]
+  manager_vm_names    = ["manager1", "manager2"]
+  principal_ids       = ["11111111-1111-1111-1111-111111111111"]
+  package_url         = "https://packages.example/nodekeeper.deb"
+  package_sha256      = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+}
+
+run "defaults_only_read_and_claim_nothing_more" {
+  command = plan
+
+  assert {
+    condition     = alltrue([for action in azurerm_role_definition.nodekeeper.permissions[0].actions : endswith(action, "/read")])
+    error_message = "The default role can write."
+  }
+
+  assert {
+    condition     = azurerm_role_assignment.managers[0].scope == "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm"
+    error_message = "The role is not assigned on the resource group."
+  }
+
+  assert {
+    condition = jsondecode(output.settings) == {
+      "name"                 = "default"
+      "azure.subscription"   = "00000000-0000-0000-0000-000000000001"
+      "azure.resource_group" = "swarm"
+      "azure.scale_sets"     = ["workers"]
+      "drain.enabled"        = false
+      "service.dry_run"      = false
+    }
+    error_message = "Unexpected settings: ${output.settings}"
+  }
+
+  assert {
+    condition     = keys(azurerm_virtual_machine_run_command.install) == ["manager1", "manager2"] && length(azurerm_virtual_machine_scale_set_extension.install) == 0
+    error_message = "Each manager VM needs a run command, and nothing else."
+  }
+}
+
+run "managers_in_a_scale_set_elsewhere" {
+  command = plan
+
+  variables {
+    manager_vm_names            = []
+    manager_scale_set_names     = ["managers"]
+    manager_resource_group_name = "control"
+    location                    = null
+  }
+
+  assert {
+    condition     = endswith(azurerm_virtual_machine_scale_set_extension.install["managers"].virtual_machine_scale_set_id, "/control/providers/Microsoft.Compute/virtualMachineScaleSets/managers")
+    error_message = "The extension is not on the managers' scale set."
+  }
+
+  assert {
+    condition     = jsondecode(output.settings)["azure.scale_sets"] == ["workers"]
+    error_message = "Installing on a scale set must not put its nodes under nodekeeper."
+  }
+}
+
+run "bad_values_are_refused" {
+  command = plan
+
+  variables {
+    resource_group_name = "/subscriptions/1/resourceGroups/swarm"
+    scale_set_names     = []
+    location            = null
+    principal_ids       = ["manager1"]
+    identity_client_id  = "$(id)"
+    package_url         = "ftp://packages.example/nodekeeper.deb"
+    package_sha256      = "abc"
+    name                = " "
+  }
+
+  expect_failures = [
+    var.resource_group_name, var.scale_set_names, var.location, var.principal_ids,
+    var.identity_client_id, var.package_url, var.package_sha256, var.name,
+  ]
+}
+
+run "a_setting_given_twice_is_refused" {
+  command = plan
+
+  variables {
+    extra_settings = { "service.dry_run" = true }
+  }
+
+  expect_failures = [var.extra_settings]
+}

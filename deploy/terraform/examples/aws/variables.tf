@@ -1,0 +1,63 @@
+variable "name" {
+  description = "The start of the names of the new resources."
+  type        = string
+  default     = "nodekeeper-example"
+}
+
+variable "region" {
+  description = "The AWS region."
+  type        = string
+}
+
+variable "instance_type" {
+  description = "The type of the manager and the workers; an amd64 one."
+  type        = string
+  default     = "t3.small"
+}
+
+variable "package_url" {
+  description = "URL of the amd64 rpm that `make dist` built."
+  type        = string
+  sensitive   = true
+}
+
+variable "package_sha256" {
+  description = "The package's checksum, from dist/SHA256SUMS."
+  type        = string
+}
+
+variable "workers" {
+  description = "How many workers to run. Lower it to see nodekeeper remove their nodes."
+  type        = number
+  default     = 3
+}
+
+variable "dry_run" {
+  description = "Report what would be done, and write nothing."
+  type        = bool
+  default     = false
+}
+
+variable "drain" {
+  description = "Drain a worker before its machine goes."
+  type        = bool
+  default     = false
+}
+
+variable "repair" {
+  description = "Repair the machine of a failed worker instead of removing its node."
+  type        = bool
+  default     = false
+}
+
+variable "cascade" {
+  description = "Allow `nodekeeper retire --cascade`."
+  type        = bool
+  default     = false
+}
+
+variable "extra_settings" {
+  description = "Any other nodekeeper settings."
+  type        = any
+  default     = {}
+}

@@ -1,0 +1,15 @@
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    azurerm = {
+      source  = "hashicorp/azurerm"
+      version = "~> 4.0"
+    }
+  }
+}
+
+# The subscription comes from ARM_SUBSCRIPTION_ID.
+provider "azurerm" {
+  features {}
+}
