@@ -1,0 +1,49 @@
+# Scrape the managers of one swarm under one job name: each rule judges a job as a whole.
+groups:
+  - name: nodekeeper
+    rules:
+      - alert: NodekeeperNoLeader
+        # A copy that cannot be scraped has no series. The second half notices a job that has lost them all.
+        expr: |
+          max by (job) (nodekeeper_leader) == 0
+          or (group by (job) (last_over_time(nodekeeper_leader[1d])) unless group by (job) (nodekeeper_leader))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No copy of nodekeeper in {{ $labels.job }} holds the lease, so dead nodes stay.
+          action: Run "nodekeeper status" and "systemctl status nodekeeper" on a manager. A dry run takes no lease.
+
+      - alert: NodekeeperCloudUnreadable
+        # An idle holder reads every service.audit, 5 minutes by default. Raise the 1200 if you raise that.
+        expr: |
+          min by (job, group) (nodekeeper_group_readable) == 0
+          or time() - max by (job, group) (nodekeeper_last_success_timestamp_seconds) > 1200
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: nodekeeper cannot read the group {{ $labels.group }}, so it removes none of its nodes.
+          action: Run "nodekeeper config check --live" on a manager.
+
+      - alert: NodekeeperBrakeHeld
+        expr: max by (job) (nodekeeper_held_nodes{rule="brake"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The brake holds {{ $value }} nodes that are Down while their machines run.
+          action: Check the network between the workers and the managers. "nodekeeper plan" lists the nodes.
+
+      - alert: NodekeeperPausedTooLong
+        expr: max by (job) (nodekeeper_paused) == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: nodekeeper in {{ $labels.job }} has been paused for four hours.
+          action: Run "nodekeeper status" to see the pause, and "nodekeeper resume" to end it.
+
+      - alert: NodekeeperFailedNodes
+        expr: max by (job, group) (nodekeeper_nodes{class="failed"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes of {{ $labels.group }} that are Down while their machines run: {{ $value }}."
+          action: Run "nodekeeper explain NODE", and mend the machine before policy.failed.grace ends.
