@@ -1,0 +1,116 @@
+package fleet
+
+import "time"
+
+// MachineState is a cloud's answer about one machine.
+type MachineState int
+
+// The zero value is CannotTell, so that a forgotten case never reads as Gone.
+const (
+	CannotTell MachineState = iota
+	Present                 // it exists, and its power state was not reported
+	Running
+	Starting
+	Stopped
+	Terminating
+	Gone
+)
+
+// Exists reports whether the machine is known to exist, with no sign of going.
+func (s MachineState) Exists() bool { return s >= Present && s <= Stopped }
+
+// Departed reports whether the machine is known to be gone or going.
+func (s MachineState) Departed() bool { return s == Terminating || s == Gone }
+
+func (s MachineState) String() string {
+	return [...]string{"cannot tell", "present", "running", "starting", "stopped", "terminating", "gone"}[s]
+}
+
+// Instance is one machine in a cloud.
+type Instance struct {
+	ID          string // never reused, and in lower case
+	Name        string // what the cloud's console calls it
+	Ref         string // the provider's own handle for writes
+	Group       string // the id of the group that it is a member of, if any
+	State       MachineState
+	Created     time.Time
+	Started     time.Time // its last start or other operation
+	Provisioned bool
+	Reserve     bool // on standby or in a warm pool, and so outside the group's size
+	AwaitsHook  bool // its termination waits for nodekeeper's answer
+}
+
+// SizeUnstated is the Desired of a group that states none.
+const SizeUnstated = -1
+
+// Group is one scale set or Auto Scaling group, as it was last read.
+type Group struct {
+	ID             string // the value of LabelGroup
+	Name           string
+	Provider       string
+	Desired        int
+	Minimum        int
+	Instances      []Instance
+	Overprovisions bool
+
+	GivesNotice bool          // its machines wait before they go, so polling it is worth while
+	MinPoll     time.Duration // the shortest poll that the cloud's limits allow
+	Warning     string
+
+	ReadAt  time.Time
+	Err     error
+	Missing bool          // the cloud has no such group: it was deleted or mistyped. Err is set too
+	RetryIn time.Duration // with Err: how long the provider will leave the cloud alone
+}
+
+// Size counts the instances that the group means to keep.
+func (g *Group) Size() int {
+	size := 0
+	for i := range g.Instances {
+		if !g.Instances[i].State.Departed() && !g.Instances[i].Reserve {
+			size++
+		}
+	}
+	return size
+}
+
+// Match says how a node was tied to a machine. Later values are stronger.
+type Match int
+
+// Presumed is a node that matches no instance, but looks like one of a group's.
+const (
+	NoMatch Match = iota
+	Presumed
+	ByAddress
+	ByName
+	ByEngineLabel
+	ByAdoption
+)
+
+func (m Match) String() string {
+	return [...]string{"none", "presumed", "address", "hostname", "engine label", "adoption"}[m]
+}
+
+// Finding is all that one provider can say about one node.
+type Finding struct {
+	Match   Match
+	Groups  []string // the groups that it is, or may be, from; none if its machine is in no configured group
+	Machine Instance // only State is set where the machine's identity is not known
+	// Lookalikes are other live instances that the node's name or address fits.
+	Lookalikes []Instance
+	Replaced   bool   // the cloud names a health check, spot reclaim, refresh or rebalance as the cause
+	Evidence   string // a sentence that an operator can check
+	Claim      string // with NoMatch: a glob that would make the node a group's
+}
+
+// Survey is one provider's reading of its cloud.
+type Survey struct {
+	Groups   []Group
+	Findings map[string]Finding // by node id; a node that is left out has NoMatch
+}
+
+// Probe is the outcome of trying one kind of cloud read.
+type Probe struct {
+	Read string
+	Err  error
+}

@@ -1,0 +1,70 @@
+package fleet
+
+import (
+	"strings"
+	"time"
+)
+
+// The node labels that nodekeeper reads and writes.
+const (
+	LabelOwner    = "nodekeeper.owner"
+	LabelGroup    = "nodekeeper.group"
+	LabelInstance = "nodekeeper.instance" // an operator may also set it as an engine label
+	LabelVM       = "nodekeeper.vm"
+	LabelAdopted  = "nodekeeper.adopted"
+	LabelIgnore   = "nodekeeper.ignore"
+	LabelForeign  = "nodekeeper.foreign"
+	LabelOp       = "nodekeeper.op"
+	LabelDeclined = "nodekeeper.declined" // the instance whose drain an operator called off
+)
+
+// LabelUpdateTimeout is the service label that overrides the update time-out.
+const LabelUpdateTimeout = "nodekeeper.update-timeout"
+
+// Adoption ties a node to one machine, by an identity that is never reused.
+type Adoption struct {
+	Owner    string
+	Group    string
+	Instance string
+	VM       string
+	Time     time.Time
+}
+
+// Adoption reads the labels that were written when the node was adopted.
+func (n *Node) Adoption() (Adoption, bool) {
+	if !n.Adopted() {
+		return Adoption{}, false
+	}
+	// The time only exempts a node from the brake's count, so an unreadable one errs on the safe side.
+	adopted, _ := time.Parse(time.RFC3339, n.Labels[LabelAdopted])
+	return Adoption{
+		Owner:    n.Labels[LabelOwner],
+		Group:    n.Labels[LabelGroup],
+		Instance: strings.ToLower(strings.TrimSpace(n.Labels[LabelInstance])),
+		VM:       n.Labels[LabelVM],
+		Time:     adopted,
+	}, true
+}
+
+// Adopted reports whether any owner has adopted the node.
+func (n *Node) Adopted() bool { return n.Labels[LabelOwner] != "" }
+
+// Labels is the adoption as changes for Spec.WithLabels. The zero Adoption takes the labels off.
+func (a Adoption) Labels() map[string]string {
+	labels := map[string]string{LabelOwner: a.Owner, LabelGroup: a.Group, LabelInstance: a.Instance, LabelVM: a.VM, LabelAdopted: ""}
+	if !a.Time.IsZero() {
+		labels[LabelAdopted] = a.Time.UTC().Format(time.RFC3339)
+	}
+	return labels
+}
+
+// Ignored reports whether an operator asked for the node to be left alone.
+// Whoever sets the label means it, so anything short of a plain "no" counts.
+func (n *Node) Ignored() bool {
+	value, set := n.Labels[LabelIgnore]
+	switch strings.ToLower(strings.TrimSpace(value)) {
+	case "false", "no", "off", "0":
+		return false
+	}
+	return set
+}

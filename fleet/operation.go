@@ -1,0 +1,95 @@
+package fleet
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// OpKind names the work that an Operation records.
+type OpKind string
+
+// The kinds of operation.
+const (
+	OpLeave   OpKind = "leave"   // the cloud gave notice
+	OpRetire  OpKind = "retire"  // an operator takes the node out, and keeps the machine
+	OpCascade OpKind = "cascade" // an operator takes out both
+	OpRepair  OpKind = "repair"  // a failed worker's machine is reimaged or replaced
+)
+
+// Phase is how far an Operation has come. Each is written before its effect.
+type Phase string
+
+// The phases of an operation.
+const (
+	PhaseDraining  Phase = "draining"
+	PhaseDemoting  Phase = "demoting"
+	PhaseCommitted Phase = "committed" // the last step may have been taken
+	PhaseRefused   Phase = "refused"   // the cloud turned the last step down, so it was not taken
+	PhaseSent      Phase = "sent"      // the cloud accepted the last step
+)
+
+const operationFormat = 1
+
+// Operation is work on one node that outlasts a pass. It is stored in LabelOp.
+type Operation struct {
+	Kind     OpKind       `json:"kind"`
+	Phase    Phase        `json:"phase"`
+	Owner    string       `json:"owner"`
+	Node     string       `json:"node"`
+	Instance string       `json:"instance"`
+	Started  time.Time    `json:"started"`
+	Deadline time.Time    `json:"deadline"`
+	Before   Availability `json:"before"`
+}
+
+type storedOperation struct {
+	Format int `json:"format"`
+	Operation
+}
+
+// In returns the operation in another phase.
+func (o Operation) In(phase Phase) Operation {
+	o.Phase = phase
+	return o
+}
+
+// Label is the operation as the value of LabelOp.
+func (o Operation) Label() string {
+	o.Started, o.Deadline = o.Started.UTC().Truncate(time.Millisecond), o.Deadline.UTC().Truncate(time.Millisecond)
+	text, err := json.Marshal(storedOperation{Format: operationFormat, Operation: o})
+	if err != nil {
+		return err.Error() // only for a year past 9999; it reads back as a damaged label, which holds the node
+	}
+	return string(text)
+}
+
+// Operation reads the node's operation. It gives nil if there is none.
+func (n *Node) Operation() (*Operation, error) {
+	label := n.Labels[LabelOp]
+	if label == "" {
+		return nil, nil //nolint:nilnil // most nodes have no operation, and that is no error
+	}
+	var stored storedOperation
+	err := json.Unmarshal([]byte(label), &stored)
+	switch {
+	case stored.Format > operationFormat:
+		return nil, fmt.Errorf("label %s has format %d, from a newer nodekeeper; upgrade this one", LabelOp, stored.Format)
+	case err == nil && !stored.whole():
+		err = errors.New("a field is missing or has an unknown value")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("label %s is damaged (%w); take it off with: docker node update --label-rm %s %s", LabelOp, err, LabelOp, n.ID)
+	}
+	return &stored.Operation, nil
+}
+
+func (s *storedOperation) whole() bool {
+	return s.Format == operationFormat && !s.Deadline.IsZero() && s.Node != "" &&
+		(s.Instance != "" || s.Kind == OpRetire) &&
+		slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair}, s.Kind) &&
+		slices.Contains([]Phase{PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase) &&
+		slices.Contains([]Availability{Active, Paused, Drained}, s.Before)
+}

@@ -1,0 +1,29 @@
+package fleet
+
+import "time"
+
+// Record is a config object in the swarm's raft store. Its name is unique, and only its labels can change.
+type Record struct {
+	ID      string
+	Name    string
+	Version uint64
+	Labels  map[string]string
+	Data    []byte
+	Updated time.Time
+}
+
+// Pause is an operator's order to stop writing.
+type Pause struct {
+	By    string    `json:"by"`
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until,omitzero"` // zero: until it is resumed
+}
+
+// Lease says which copy of the service acts for one owner.
+type Lease struct {
+	Name    string    `json:"name"`
+	Holder  string    `json:"holder"` // empty once it was given up
+	Since   time.Time `json:"since"`
+	Renewed time.Time `json:"renewed"`
+	Expires time.Time `json:"expires"`
+}

@@ -1,0 +1,92 @@
+package fleet
+
+import (
+	"net/netip"
+	"time"
+)
+
+// TaskState is where a task is in its life, in the engine's words.
+type TaskState string
+
+// The task states that nodekeeper tells apart. The engine has more.
+const (
+	TaskPending  TaskState = "pending"
+	TaskRunning  TaskState = "running"
+	TaskShutdown TaskState = "shutdown"
+)
+
+// Finished reports whether the state is one that a task never leaves.
+func (s TaskState) Finished() bool {
+	switch s {
+	case "complete", TaskShutdown, "failed", "rejected", "remove", "orphaned":
+		return true
+	default:
+		return false
+	}
+}
+
+// Task is a service's task, or a plain container's attachment to a network.
+type Task struct {
+	ID        string
+	NodeID    string
+	ServiceID string // empty for an attachment
+	Slot      int    // which replica it is; a replacement has the same
+	State     TaskState
+	Desired   TaskState
+	Err       string
+	Created   time.Time
+	Changed   time.Time
+	Addresses []NetworkAddress
+}
+
+// Attachment reports whether the task stands for a plain container. A drain never stops one.
+func (t *Task) Attachment() bool { return t.ServiceID == "" }
+
+// TaskFilter chooses the tasks on some nodes, or of some services. The zero value chooses all.
+type TaskFilter struct {
+	NodeIDs    []string
+	ServiceIDs []string
+}
+
+// NetworkAddress is one address in use on an overlay network.
+type NetworkAddress struct {
+	NetworkID string
+	Addr      netip.Addr
+}
+
+// UpdateState is how far a service's last update came, in the engine's words.
+type UpdateState string
+
+// The update states that nodekeeper tells apart. The engine has more.
+const (
+	Updating    UpdateState = "updating"
+	RollingBack UpdateState = "rollback_started"
+)
+
+// Service is a swarm service.
+type Service struct {
+	ID            string
+	Name          string
+	Version       uint64
+	Labels        map[string]string
+	Constraints   []string
+	Dormant       bool // scaled to zero, or a job: it needs no node just now
+	Update        UpdateState
+	UpdateStarted time.Time
+	HasPrevious   bool
+	VirtualIPs    []NetworkAddress
+}
+
+// Workload is what runs on the swarm.
+type Workload struct {
+	Services []Service
+	Tasks    []Task
+}
+
+// Network is an overlay network.
+type Network struct {
+	ID      string
+	Name    string
+	Subnets []netip.Prefix
+	Ingress bool
+}

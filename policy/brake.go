@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+const (
+	// healingTime is how long a node that came back still counts toward the brake.
+	healingTime = 10 * time.Minute
+	// writeLag is how far apart the time in a label and that of its write may be.
+	writeLag = 15 * time.Second
+)
+
+// setBrakes finds the groups in which so many nodes failed together that the network is the likelier cause.
+// A partition heals node by node, so those that have just come back count too.
+func (j *judge) setBrakes() {
+	type tally struct{ nodes, failed, returned int }
+	tallies := map[string]tally{}
+	for i := range j.verdicts {
+		v := &j.verdicts[i]
+		// Nodes that are on their way out would water the share down.
+		if v.Group == nil || v.Class == Unmanaged || v.Class == Superseded || !v.Finding.Machine.State.Exists() {
+			continue
+		}
+		t := tallies[v.Group.ID]
+		t.nodes++
+		if v.Class == Failed {
+			t.failed++
+		} else if v.Node.State == fleet.NodeUnknown || j.justCameBack(v.Node) {
+			t.returned++
+		}
+		tallies[v.Group.ID] = t
+	}
+	j.brakes = map[string]*hold{}
+	for id, t := range tallies {
+		suspects := t.failed + t.returned
+		if t.failed == 0 || suspects <= j.settings.BrakeNodes || suspects*100 <= j.settings.BrakePercent*t.nodes {
+			continue
+		}
+		why := fmt.Sprintf("%d of the %d nodes of %s have failed", t.failed, t.nodes, j.groups[id].Name)
+		if t.returned > 0 {
+			why += fmt.Sprintf(" and %d have only just come back", t.returned)
+		}
+		j.brakes[id] = &hold{guard: GuardBrake, why: why + ", which points to the network"}
+	}
+}
+
+// justCameBack reports whether a Ready node changed lately, though it is neither new nor just adopted.
+func (j *judge) justCameBack(node *fleet.Node) bool {
+	if node.State != fleet.NodeReady || j.now.Sub(node.Updated) >= healingTime || j.now.Sub(node.Joined) < healingTime {
+		return false
+	}
+	adoption, adopted := node.Adoption()
+	return !adopted || node.Updated.Sub(adoption.Time).Abs() > writeLag
+}
+
+// brake holds the failed nodes of a braked group. Machines that are gone have no brake.
+func (j *judge) brake(v *Verdict) *hold {
+	if v.Class != Failed {
+		return nil
+	}
+	return j.brakes[v.Group.ID]
+}
+
+// brakeWitness puts off adopting a node that has just come back, since the next pass would then not count it.
+func (j *judge) brakeWitness(v *Verdict) *hold {
+	if !j.justCameBack(v.Node) {
+		return nil
+	}
+	return j.brakes[v.Group.ID]
+}

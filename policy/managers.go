@@ -1,0 +1,104 @@
+package policy
+
+import (
+	"fmt"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+// raftView is the quorum at a glance.
+type raftView struct {
+	members   int
+	reachable int
+	leaving   *fleet.Node // demoted, and not yet out
+}
+
+func viewRaft(nodes []fleet.Node) raftView {
+	var view raftView
+	for i := range nodes {
+		node := &nodes[i]
+		if !node.InRaft() {
+			continue
+		}
+		view.members++
+		if node.Role == fleet.Worker {
+			view.leaving = node
+		} else if node.Raft == fleet.RaftReachable {
+			view.reachable++
+		}
+	}
+	return view
+}
+
+func (r raftView) reachableWithout(node *fleet.Node) int {
+	if node.Raft == fleet.RaftReachable && node.Role == fleet.Manager {
+		return r.reachable - 1
+	}
+	return r.reachable
+}
+
+// liveManager holds a node that shows Down, but that raft or this very connection proves alive.
+func (j *judge) liveManager(v *Verdict) *hold {
+	switch node := v.Node; {
+	case node.ID == j.LocalID:
+		return &hold{guard: GuardLiveManager, why: "it is the manager that nodekeeper is talking to"}
+	case node.Leader:
+		return &hold{guard: GuardLiveManager, why: "it is the raft leader"}
+	case node.InRaft() && node.Raft != fleet.RaftUnreachable:
+		return &hold{guard: GuardLiveManager, why: "raft does not call it Unreachable"}
+	default:
+		return nil
+	}
+}
+
+// managerFloor holds a manager whose machine exists while the swarm is short of managers: it may yet come back.
+func (j *judge) managerFloor(v *Verdict) *hold {
+	if v.Class != Failed && v.Class != Stopped || v.Node.Role != fleet.Manager {
+		return nil
+	}
+	return j.belowMinimum(v)
+}
+
+func (j *judge) belowMinimum(v *Verdict) *hold {
+	left := j.raft.reachableWithout(v.Node)
+	if left >= j.settings.MinManagers {
+		return nil
+	}
+	return &hold{guard: GuardMinManagers, why: fmt.Sprintf("only %d Reachable managers would remain, and policy.min_managers is %d", left, j.settings.MinManagers)}
+}
+
+// demotionUnderWay lets raft change by one member at a time.
+// It also holds the demoted node itself, which the engine would remove from inside raft.
+func (j *judge) demotionUnderWay(v *Verdict) *hold {
+	if !v.Node.InRaft() || j.raft.leaving == nil {
+		return nil
+	}
+	return &hold{guard: GuardDemotion, why: j.raft.leaving.DisplayName() + " was demoted and has not left raft yet", brief: true}
+}
+
+// lockTrouble leaves the other managers alone once the lock was busy or a demotion went wrong.
+func (j *judge) lockTrouble(v *Verdict) *hold {
+	if !v.Node.InRaft() {
+		return nil
+	}
+	return j.lockUnavailable(v)
+}
+
+func (j *judge) lockUnavailable(*Verdict) *hold {
+	if j.LockTrouble == "" {
+		return nil
+	}
+	return &hold{guard: GuardLock, why: j.LockTrouble, brief: true}
+}
+
+// keepsQuorum holds a demotion after which the Reachable managers would be no majority, or none at all.
+func (j *judge) keepsQuorum(v *Verdict) *hold {
+	switch left := j.raft.reachableWithout(v.Node); {
+	case j.raft.members == 1:
+		return &hold{guard: GuardQuorum, why: "it is the last manager"}
+	case 2*left <= j.raft.members-1:
+		return &hold{guard: GuardQuorum, why: fmt.Sprintf("only %d of the other %d managers are Reachable, which is no quorum", left, j.raft.members-1)}
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,121 @@
+package policy
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+const (
+	// demotionReserve is the end of a leave in which a manager is demoted even while its tasks still run.
+	demotionReserve = 90 * time.Second
+	// confirmTime is how long a cloud may take to show a delete that it has accepted.
+	confirmTime = 2 * time.Minute
+)
+
+// continueOperation is the state machine of all four kinds of operation. It decides the next step from
+// the node's label and from what can be seen, so any pass can finish what a crash left.
+// It reports false where the usual rules apply.
+func (j *judge) continueOperation(v *Verdict) bool {
+	op, err := v.Node.Operation()
+	nodeIsDead := v.Class.machineGone() || v.Class == Superseded
+	switch {
+	case op == nil && err == nil:
+		return false
+	case err != nil:
+		return !nodeIsDead && v.Class != Unmanaged && j.hold(v, &hold{guard: GuardOperation, why: err.Error()})
+	case !j.mayContinue(v, op):
+		return !nodeIsDead && v.Class != Unmanaged && j.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("the nodekeeper named %q has a %s under way", op.Owner, op.Kind)})
+	case nodeIsDead && (op.Kind != fleet.OpRetire || void(v, op)):
+		return false
+	}
+
+	v.Operation, v.Due = op, op.Deadline
+	switch {
+	case v.Class == Unmanaged && op.Kind != fleet.OpRetire:
+		j.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind)})
+	case v.Node.State == fleet.NodeUnknown:
+		v.Unsettled = true
+		j.tendHookUnseen(v, op)
+	case void(v, op):
+		j.undo(v, op, fmt.Sprintf("its %s was for another machine or node, and is void", op.Kind))
+	case op.Kind == fleet.OpRepair:
+		j.continueRepair(v, op)
+	default:
+		j.continueDeparture(v, op)
+	}
+	return true
+}
+
+// mayContinue lets a node's owner also finish a retirement that was begun under another name.
+func (j *judge) mayContinue(v *Verdict, op *fleet.Operation) bool {
+	return op.Owner == j.settings.Owner || op.Kind == fleet.OpRetire && v.Node.Labels[fleet.LabelOwner] == j.settings.Owner
+}
+
+// void reports whether the label was written for another node or machine, as when labels are copied or a disk is restored.
+func void(v *Verdict, op *fleet.Operation) bool {
+	machine := v.Finding.Machine.ID
+	return op.Node != v.Node.ID || op.Instance != "" && machine != "" && machine != op.Instance
+}
+
+func (j *judge) undo(v *Verdict, op *fleet.Operation, why string) {
+	v.Operation, v.Due, v.Unsettled = nil, time.Time{}, false
+	v.write(StepUndo, undone(v.Node, op))
+	v.say(None, why)
+	if op.Phase == fleet.PhaseDemoting && op.Node == v.Node.ID {
+		v.Warning = fmt.Sprintf("%s was demoted before its %s was called off; to make it a manager again: docker node promote %s", v.Node.DisplayName(), op.Kind, v.Node.ID)
+	}
+}
+
+// undone is the node without the operation, and as available as it was before, unless an operator has since said otherwise.
+func undone(node *fleet.Node, op *fleet.Operation) fleet.Spec {
+	spec := node.WithLabels(map[string]string{fleet.LabelOp: ""})
+	if op.Node == node.ID && op.Kind != fleet.OpRepair && spec.Availability == fleet.Drained {
+		spec.Availability = op.Before
+	}
+	return spec
+}
+
+// record writes a phase, and with it names the step that is its effect.
+func (v *Verdict) record(step Step, op fleet.Operation) {
+	v.Operation, v.Due, v.Step = &op, op.Deadline, step
+	if label := op.Label(); label != v.Node.Labels[fleet.LabelOp] {
+		v.write(step, v.Node.WithLabels(map[string]string{fleet.LabelOp: label}))
+	}
+}
+
+func (j *judge) newOperation(v *Verdict, kind fleet.OpKind, phase fleet.Phase, timeout time.Duration) fleet.Operation {
+	return fleet.Operation{
+		Kind: kind, Phase: phase, Owner: j.settings.Owner, Node: v.Node.ID, Instance: v.Finding.Machine.ID,
+		Started: j.now, Deadline: j.now.Add(timeout), Before: v.Node.Availability,
+	}
+}
+
+// Answered is the operation once the cloud has accepted its last step, or has refused it for certain.
+func Answered(op fleet.Operation, accepted bool, now time.Time) fleet.Operation {
+	switch {
+	case !accepted:
+		return op.In(fleet.PhaseRefused)
+	case op.Kind == fleet.OpCascade:
+		op.Deadline = now.Add(confirmTime)
+	}
+	return op.In(fleet.PhaseSent)
+}
+
+// othersMachine holds a reimage or a delete unless the machine is certainly this node's, and only this node's.
+// A worker chooses its own hostname, so it could otherwise name a victim.
+func (j *judge) othersMachine(v *Verdict) *hold {
+	machine := &v.Finding.Machine
+	other := j.cotenant(v, machine.ID, mayBeAlive)
+	switch {
+	case v.lookalike || v.Finding.Match <= fleet.Presumed:
+		return &hold{guard: GuardShared, why: machine.Name + " only bears its name or address, and may be another machine"}
+	case machine.Group != v.Group.ID:
+		return &hold{guard: GuardShared, why: fmt.Sprintf("%s is no longer a member of %s", machine.Name, v.Group.Name)}
+	case other != nil:
+		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s, which is alive, also matches %s", other.Node.ID, machine.Name)}
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,44 @@
+package policy
+
+import "time"
+
+// Rule says what happens to a Down node of one class, and after how long.
+type Rule struct {
+	Action Action // None keeps the node; otherwise Remove, or for Failed also Repair
+	Grace  time.Duration
+}
+
+// Settings are the operator's choices.
+type Settings struct {
+	Owner string
+	Rules map[Class]Rule // a class that is left out is kept
+
+	BrakeNodes   int
+	BrakePercent int
+	MinManagers  int
+
+	Drain         bool
+	DrainTimeout  time.Duration
+	UpdateTimeout time.Duration // zero: only services with their own label are rolled back
+}
+
+// Defaults gives the settings that apply when the operator says nothing.
+func Defaults() Settings {
+	gone := Rule{Action: Remove, Grace: 10 * time.Second}
+	return Settings{
+		Owner: "default",
+		Rules: map[Class]Rule{
+			Overprovisioned: gone,
+			ScaledIn:        gone,
+			Replaced:        gone,
+			Superseded:      gone,
+			Failed:          {Action: Remove, Grace: time.Hour},
+			Stopped:         {Action: None, Grace: 24 * time.Hour},
+		},
+		BrakeNodes:   2,
+		BrakePercent: 30,
+		MinManagers:  3,
+		Drain:        true,
+		DrainTimeout: 5 * time.Minute,
+	}
+}

@@ -1,0 +1,146 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+// Class says why a node is in the state that it is in.
+type Class string
+
+// The classes of a node.
+const (
+	Healthy         Class = "healthy"
+	Leaving         Class = "leaving"
+	Overprovisioned Class = "overprovisioned"
+	Replaced        Class = "replaced"
+	ScaledIn        Class = "scaled-in"
+	Superseded      Class = "superseded"
+	Failed          Class = "failed"
+	Stopped         Class = "stopped"
+	Unknown         Class = "unknown"
+	Unmanaged       Class = "unmanaged"
+)
+
+// machineGone reports whether the class is one of a Down node whose machine is proven gone.
+func (c Class) machineGone() bool { return c == Overprovisioned || c == Replaced || c == ScaledIn }
+
+// Action is what is to be done about a node.
+type Action string
+
+// The actions. Wait means that grace is running, and Hold that a safety rule is in the way.
+const (
+	None   Action = "none"
+	Adopt  Action = "adopt"
+	Wait   Action = "wait"
+	Hold   Action = "hold"
+	Remove Action = "remove"
+	Drain  Action = "drain"
+	Repair Action = "repair"
+)
+
+// Guard names the safety rule behind a Hold.
+type Guard string
+
+// The safety rules that can hold a node.
+const (
+	GuardBrake       Guard = "brake"
+	GuardLiveManager Guard = "live-manager"
+	GuardMinManagers Guard = "min-managers"
+	GuardQuorum      Guard = "quorum"
+	GuardDemotion    Guard = "demotion-under-way"
+	GuardLock        Guard = "lock"
+	GuardShared      Guard = "shared-machine"
+	GuardRepair      Guard = "repair"
+	GuardConstraints Guard = "constraints"
+	GuardOperation   Guard = "operation"
+	GuardStale       Guard = "stale-reading"
+	GuardPause       Guard = "pause"
+)
+
+// Step is the very next thing to do to a node. Where a verdict has a Spec, that is written first.
+type Step string
+
+// The steps.
+const (
+	NoStep            Step = ""
+	StepAdopt         Step = "adopt"
+	StepMarkForeign   Step = "mark-foreign"
+	StepRemove        Step = "remove"
+	StepRemoveManager Step = "demote-and-remove"
+	StepForceRemove   Step = "force-remove"
+	StepDrain         Step = "drain"
+	StepDemote        Step = "demote"
+	StepUndo          Step = "undo"
+	StepRelabel       Step = "relabel"
+	StepExtendHook    Step = "extend-hook"
+	StepReleaseHook   Step = "release-hook"
+	StepDeleteMachine Step = "delete-machine"
+	StepRepairMachine Step = "repair-machine"
+	StepRelease       Step = "release"
+)
+
+// Verdict is the decision about one node.
+type Verdict struct {
+	Node    *fleet.Node
+	Group   *fleet.Group  // nil if it is in none
+	Finding fleet.Finding // its Machine is the one that the node is treated as belonging to
+
+	Class  Class
+	Action Action
+	Reason string
+	Guard  Guard     // with Hold
+	Due    time.Time // when its grace, or its operation's phase, ends
+	Rules  []string  // each rule that applied, in order
+
+	Step      Step
+	Spec      *fleet.Spec
+	Operation *fleet.Operation // as it stands once Spec is written
+	// Expires is when the cloud reading behind Step grows too old to act on. It is zero if that never happens.
+	Expires time.Time
+
+	Unsettled    bool      // the swarm or the cloud is about to change this verdict
+	Contradicted bool      // Ready, though the cloud has no machine for it
+	LookAgain    time.Time // when to decide again, even if nothing is heard of
+	Warning      string
+
+	lookalike     bool // Finding.Machine only bears its name or address
+	needsWorkload bool
+}
+
+// Removes reports whether the next step takes the node out of the swarm.
+func (v *Verdict) Removes() bool {
+	return v.Step == StepRemove || v.Step == StepRemoveManager || v.Step == StepForceRemove
+}
+
+// Plan is the decision about a whole swarm.
+type Plan struct {
+	Verdicts []Verdict // in the order of the snapshot's nodes
+	// Deleted holds the ids of the groups that are missing because they were deleted, not mistyped.
+	Deleted map[string]bool
+	// Unattended are instances that wait for the hook, and have no node to drain.
+	Unattended []fleet.Instance
+	// NeedsTasks lists the nodes whose verdicts would go further if the snapshot had their tasks.
+	NeedsTasks []string
+}
+
+// hold is a safety rule's objection.
+type hold struct {
+	guard Guard
+	why   string
+	brief bool // it lifts by itself within seconds
+}
+
+func (v *Verdict) note(rule string) { v.Rules = append(v.Rules, rule) }
+
+func (v *Verdict) class(class Class, reason string) { v.Class, v.Reason = class, reason }
+
+// say adds to the reason what happens next.
+func (v *Verdict) say(action Action, more string) {
+	v.Action = action
+	v.Reason += "; " + more
+	v.note(more)
+}
+
+func (v *Verdict) write(step Step, spec fleet.Spec) { v.Step, v.Spec = step, &spec }
