@@ -1,0 +1,137 @@
+// Package aws is the provider for AWS Auto Scaling groups.
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+
+	"github.com/nodekeeper/nodekeeper/internal/autoscale"
+	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
+)
+
+const (
+	tryTimeout     = 20 * time.Second // the SDK has none of its own
+	listingTimeout = 2 * time.Minute
+)
+
+// Options say which groups to read: those named, and those that have all of the tags.
+type Options struct {
+	Region        string // empty: the SDK's own chain
+	Groups        []string
+	Tags          map[string]string
+	LifecycleHook string   // the one termination hook to answer
+	Claims        []string // hostname globs
+	// OnRequest, if set, is told the result of each request: ok, not_found, denied, throttled or error.
+	OnRequest func(result string)
+}
+
+// Provider is a reconcile.Provider and a reconcile.HookProvider.
+type Provider struct{ *autoscale.Provider }
+
+// New makes a provider with the SDK's default chain of credentials. It sends no request.
+func New(ctx context.Context, options Options) (*Provider, error) {
+	if len(options.Groups) == 0 && len(options.Tags) == 0 {
+		return nil, errors.New("name an Auto Scaling group, or a tag")
+	}
+	settings, err := config.LoadDefaultConfig(ctx, config.WithRegion(options.Region), config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(tryTimeout)),
+		config.WithRetryer(func() sdk.Retryer { return retry.AddWithMaxBackoffDelay(retry.NewStandard(), time.Second) }))
+	if err != nil {
+		return nil, fmt.Errorf("load the AWS SDK's settings: %w", err)
+	}
+	if settings.Region == "" {
+		return nil, errors.New("no AWS region is set; give aws.region, --aws-region or AWS_REGION")
+	}
+	c := &client{onRequest: options.OnRequest}
+	settings.HTTPClient = clockWatcher{settings.HTTPClient, &c.clock}
+	c.scaling, c.ec2, c.sts = autoscaling.NewFromConfig(settings), ec2.NewFromConfig(settings), sts.NewFromConfig(settings)
+	scope := autoscale.Scope{Region: settings.Region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
+	return &Provider{autoscale.New(c, scope)}, nil
+}
+
+// client is autoscale.API on the real SDK.
+type client struct {
+	scaling   *autoscaling.Client
+	ec2       *ec2.Client
+	sts       *sts.Client
+	clock     cloudcall.Clock
+	onRequest func(string)
+}
+
+func (c *client) Now() time.Time { return c.clock.Now() }
+
+type clockWatcher struct {
+	next  sdk.HTTPClient
+	clock *cloudcall.Clock
+}
+
+func (w clockWatcher) Do(request *http.Request) (*http.Response, error) {
+	response, err := w.next.Do(request)
+	if err == nil {
+		w.clock.Observe(response.Header)
+	}
+	return response, err
+}
+
+// answered counts a request, and turns the SDK's error into one that says what to do.
+func (c *client) answered(err error, permission string) error {
+	result := cloudcall.OK
+	if err != nil {
+		result = cloudcall.Failed
+	}
+	answer, hasCode := errors.AsType[smithy.APIError](err)
+	if response, hasResponse := errors.AsType[*awshttp.ResponseError](err); hasCode && hasResponse {
+		result = resultOf(answer.ErrorCode())
+		err = &cloudcall.Error{
+			Result: result, Status: response.HTTPStatusCode(), Code: answer.ErrorCode(), Message: answer.ErrorMessage(),
+			Permission: permission, RetryAfter: cloudcall.RetryAfter(response.Response.Header),
+		}
+	}
+	if c.onRequest != nil {
+		c.onRequest(string(result))
+	}
+	return err
+}
+
+func resultOf(code string) cloudcall.Result {
+	if _, throttled := retry.DefaultThrottleErrorCodes[code]; throttled {
+		return cloudcall.Throttled
+	}
+	if strings.HasPrefix(code, "AccessDenied") || code == "UnauthorizedOperation" {
+		return cloudcall.Denied
+	}
+	return cloudcall.Failed // bad credentials come as 401 or 403 too, and no permission would mend them
+}
+
+// pager is any of the SDK's paginators.
+type pager[Page, Opts any] interface {
+	HasMorePages() bool
+	NextPage(ctx context.Context, options ...func(*Opts)) (*Page, error)
+}
+
+// eachPage hands over pages until there are no more, or visit returns false.
+func eachPage[Page, Opts any](ctx context.Context, c *client, pages pager[Page, Opts], permission string, visit func(*Page) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
+	defer cancel()
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err := c.answered(err, permission); err != nil || !visit(page) {
+			return err
+		}
+	}
+	return nil
+}

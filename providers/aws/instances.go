@@ -1,0 +1,113 @@
+package aws
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/nodekeeper/nodekeeper/internal/autoscale"
+)
+
+// Ids go in filters, and never in the calls' own lists, where one unknown id fails them all.
+const (
+	valuesPerFilter  = 200
+	instancesPerPage = 1000
+)
+
+func filter(name string, values ...string) []types.Filter {
+	return []types.Filter{{Name: &name, Values: values}}
+}
+
+func (c *client) Subnets(ctx context.Context, ids []string) ([]autoscale.Subnet, error) {
+	var subnets []autoscale.Subnet
+	for some := range slices.Chunk(ids, valuesPerFilter) {
+		err := eachPage(ctx, c, ec2.NewDescribeSubnetsPaginator(c.ec2, &ec2.DescribeSubnetsInput{Filters: filter("subnet-id", some...)}),
+			"ec2:DescribeSubnets", func(page *ec2.DescribeSubnetsOutput) bool {
+				for i := range page.Subnets {
+					subnets = append(subnets, toSubnet(&page.Subnets[i]))
+				}
+				return true
+			})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return subnets, nil
+}
+
+func toSubnet(from *types.Subnet) autoscale.Subnet {
+	subnet := autoscale.Subnet{ID: sdk.ToString(from.SubnetId), VPC: sdk.ToString(from.VpcId)}
+	blocks := []*string{from.CidrBlock}
+	for _, association := range from.Ipv6CidrBlockAssociationSet {
+		blocks = append(blocks, association.Ipv6CidrBlock)
+	}
+	for _, block := range blocks {
+		if prefix, err := netip.ParsePrefix(sdk.ToString(block)); err == nil {
+			subnet.Ranges = append(subnet.Ranges, prefix)
+		}
+	}
+	return subnet
+}
+
+func (c *client) InstancesInVPC(ctx context.Context, vpc string) ([]autoscale.Instance, error) {
+	return c.instances(ctx, "vpc-id", []string{vpc})
+}
+
+func (c *client) InstancesByID(ctx context.Context, ids []string) ([]autoscale.Instance, error) {
+	return c.instances(ctx, "instance-id", ids)
+}
+
+func (c *client) instances(ctx context.Context, key string, values []string) ([]autoscale.Instance, error) {
+	var instances []autoscale.Instance
+	for some := range slices.Chunk(values, valuesPerFilter) {
+		input := &ec2.DescribeInstancesInput{Filters: filter(key, some...), MaxResults: sdk.Int32(instancesPerPage)}
+		err := eachPage(ctx, c, ec2.NewDescribeInstancesPaginator(c.ec2, input), "ec2:DescribeInstances", func(page *ec2.DescribeInstancesOutput) bool {
+			for _, reservation := range page.Reservations {
+				for i := range reservation.Instances {
+					instances = append(instances, toInstance(&reservation.Instances[i]))
+				}
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return instances, nil
+}
+
+// toInstance takes the time of creation from the primary interface: LaunchTime moves with each start.
+func toInstance(from *types.Instance) autoscale.Instance {
+	instance := autoscale.Instance{
+		ID: sdk.ToString(from.InstanceId), State: "unstated", DNSName: sdk.ToString(from.PrivateDnsName), Launched: sdk.ToTime(from.LaunchTime),
+	}
+	if from.State != nil {
+		instance.State = string(from.State.Name)
+	}
+	if from.StateReason != nil {
+		instance.StateReason = sdk.ToString(from.StateReason.Code)
+	}
+	addresses := []*string{from.PrivateIpAddress}
+	for i := range from.NetworkInterfaces {
+		nic := &from.NetworkInterfaces[i]
+		if nic.Attachment != nil && sdk.ToInt32(nic.Attachment.DeviceIndex) == 0 && sdk.ToInt32(nic.Attachment.NetworkCardIndex) == 0 {
+			instance.Created = sdk.ToTime(nic.Attachment.AttachTime)
+		}
+		for _, address := range nic.PrivateIpAddresses {
+			addresses = append(addresses, address.PrivateIpAddress)
+		}
+		for _, address := range nic.Ipv6Addresses {
+			addresses = append(addresses, address.Ipv6Address)
+		}
+	}
+	for _, text := range addresses {
+		if address, err := netip.ParseAddr(sdk.ToString(text)); err == nil && !slices.Contains(instance.Addresses, address) {
+			instance.Addresses = append(instance.Addresses, address)
+		}
+	}
+	return instance
+}

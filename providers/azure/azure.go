@@ -1,0 +1,98 @@
+// Package azure is the provider for Azure virtual machine scale sets, Uniform and Flexible.
+package azure
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
+	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+)
+
+// Options say which scale sets to read, and where.
+type Options struct {
+	Subscription  string
+	ResourceGroup string
+	ScaleSets     []string // names or whole resource ids; none means every set in the resource group
+	Cloud         string   // public (the default), usgov or china
+	Endpoint      string   // another Resource Manager URL
+	Claims        []string // hostname globs
+	// OnRequest, if set, is told the result of each request: ok, not_found, denied, throttled or error.
+	OnRequest func(result string)
+}
+
+// Provider is a reconcile.Provider.
+type Provider struct{ *scaleset.Provider }
+
+// New makes a provider with the SDK's default chain of credentials. It sends no request.
+func New(options Options) (*Provider, error) {
+	scope := scaleset.Scope{ResourceGroupID: scaleset.ResourceGroupID(options.Subscription, options.ResourceGroup), Claims: options.Claims}
+	placed := options.Subscription != "" && options.ResourceGroup != ""
+	for _, set := range options.ScaleSets {
+		if !scaleset.IsSetID(set) {
+			if !placed {
+				return nil, fmt.Errorf("scale set %q needs a subscription and a resource group", set)
+			}
+			set = scaleset.SetID(scope.ResourceGroupID, set)
+		}
+		scope.SetIDs = append(scope.SetIDs, set)
+	}
+	if len(scope.SetIDs) == 0 && !placed {
+		return nil, errors.New("finding scale sets needs a subscription and a resource group")
+	}
+	endpoints, err := endpointsOf(options)
+	if err != nil {
+		return nil, err
+	}
+	credential, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: policy.ClientOptions{Cloud: endpoints}})
+	if err != nil {
+		return nil, fmt.Errorf("prepare Azure credentials: %w", err)
+	}
+	c := &client{credential: credential, onRequest: options.OnRequest}
+	c.options = &arm.ClientOptions{DisableRPRegistration: true, ClientOptions: policy.ClientOptions{
+		Cloud: endpoints, PerRetryPolicies: []policy.Policy{observer{c}},
+		// A longer Retry-After comes back at once, and then rests that one set and not the whole pass.
+		Retry: policy.RetryOptions{MaxRetries: 2, TryTimeout: tryTimeout, RetryDelay: 300 * time.Millisecond, MaxRetryDelay: 2 * time.Second},
+	}}
+	return &Provider{scaleset.New(c, scope)}, nil
+}
+
+func endpointsOf(options Options) (cloud.Configuration, error) {
+	endpoints, known := map[string]cloud.Configuration{
+		"": cloud.AzurePublic, "public": cloud.AzurePublic, "usgov": cloud.AzureGovernment, "china": cloud.AzureChina,
+	}[options.Cloud]
+	if !known {
+		return endpoints, fmt.Errorf("unknown Azure cloud %q; use public, usgov or china", options.Cloud)
+	}
+	if options.Endpoint != "" {
+		endpoints.Services = maps.Clone(endpoints.Services)
+		manager := endpoints.Services[cloud.ResourceManager]
+		manager.Endpoint = options.Endpoint
+		endpoints.Services[cloud.ResourceManager] = manager
+	}
+	return endpoints, nil
+}
+
+// observer sees each request that goes out, retries included.
+type observer struct{ client *client }
+
+func (o observer) Do(request *policy.Request) (*http.Response, error) {
+	response, err := request.Next()
+	result := cloudcall.Failed
+	if err == nil {
+		o.client.clock.Observe(response.Header)
+		result = cloudcall.ResultOf(response.StatusCode)
+	}
+	if o.client.onRequest != nil {
+		o.client.onRequest(string(result))
+	}
+	return response, err
+}

@@ -1,0 +1,89 @@
+package azure
+
+import (
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+)
+
+// deref gives the zero value for a field that Azure left out.
+func deref[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}
+
+func convertAll[From, To any](items []*From, convert func(*From) To) []To {
+	converted := make([]To, 0, len(items))
+	for _, item := range items {
+		if item != nil {
+			converted = append(converted, convert(item))
+		}
+	}
+	return converted
+}
+
+func toSet(id string, from *armcompute.VirtualMachineScaleSet) scaleset.Set {
+	properties := deref(from.Properties)
+	profile := deref(properties.VirtualMachineProfile)
+	set := scaleset.Set{
+		ID: id, Prefix: deref(deref(profile.OSProfile).ComputerNamePrefix), Capacity: fleet.SizeUnstated,
+		Flexible:        deref(properties.OrchestrationMode) == armcompute.OrchestrationModeFlexible,
+		Overprovision:   properties.Overprovision == nil || *properties.Overprovision,
+		Succeeded:       strings.EqualFold(deref(properties.ProvisioningState), "Succeeded"),
+		TerminateNotice: deref(deref(deref(profile.ScheduledEventsProfile).TerminateNotificationProfile).Enable),
+	}
+	if capacity := deref(from.SKU).Capacity; capacity != nil {
+		set.Capacity = int(*capacity)
+	}
+	return set
+}
+
+func fromMember(from *armcompute.VirtualMachineScaleSetVM) scaleset.VM {
+	properties := deref(from.Properties)
+	view := deref(properties.InstanceView)
+	return withStatuses(view.Statuses, scaleset.VM{
+		Name: deref(from.Name), InstanceID: deref(from.InstanceID), VMID: deref(properties.VMID),
+		ComputerName: deref(deref(properties.OSProfile).ComputerName), GuestName: deref(view.ComputerName),
+		Provisioning: deref(properties.ProvisioningState), Created: deref(properties.TimeCreated),
+	})
+}
+
+func fromVM(from *armcompute.VirtualMachine) scaleset.VM {
+	properties := deref(from.Properties)
+	view := deref(properties.InstanceView)
+	return withStatuses(view.Statuses, scaleset.VM{
+		Name: deref(from.Name), VMID: deref(properties.VMID), SetID: deref(deref(properties.VirtualMachineScaleSet).ID),
+		ComputerName: deref(deref(properties.OSProfile).ComputerName), GuestName: deref(view.ComputerName),
+		Provisioning: deref(properties.ProvisioningState), Created: deref(properties.TimeCreated),
+	})
+}
+
+func withStatuses(statuses []*armcompute.InstanceViewStatus, vm scaleset.VM) scaleset.VM {
+	for _, status := range statuses {
+		switch kind, value, _ := strings.Cut(deref(deref(status).Code), "/"); strings.ToLower(kind) {
+		case "powerstate":
+			vm.Power = value
+		case "provisioningstate":
+			vm.LastOperation = deref(status.Time)
+		}
+	}
+	return vm
+}
+
+func withViews(models, viewed []scaleset.VM) []scaleset.VM {
+	views := make(map[string]*scaleset.VM, len(viewed))
+	for i := range viewed {
+		views[strings.ToLower(viewed[i].Name)] = &viewed[i]
+	}
+	for i := range models {
+		if view := views[strings.ToLower(models[i].Name)]; view != nil {
+			models[i].GuestName, models[i].Power, models[i].LastOperation = view.GuestName, view.Power, view.LastOperation
+		}
+	}
+	return models
+}

@@ -1,0 +1,126 @@
+// Package swarm talks to a Docker Swarm manager. No Docker type shows in its API.
+package swarm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/client"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+const (
+	// callTimeout outlasts the 20 s for which a manager holds a request during an election.
+	callTimeout     = 30 * time.Second
+	idleConnections = 64
+)
+
+// Client is a connection to one engine. It is safe for concurrent use.
+type Client struct {
+	docker *client.Client
+	host   string
+}
+
+// New prepares a connection. An empty host means DOCKER_HOST, or else the local socket.
+// Docker's TLS variables apply as usual.
+func New(host string) (*Client, error) {
+	host = cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost)
+	if scheme, _, _ := strings.Cut(host, "://"); scheme != "unix" && scheme != "tcp" && scheme != "npipe" {
+		return nil, fmt.Errorf("docker host %q must start with unix:// or tcp://", host)
+	}
+	transport := &http.Transport{MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: callTimeout}
+	docker, err := client.NewClientWithOpts(
+		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
+		client.WithTLSClientConfigFromEnv(), client.WithHost(host), client.WithVersionFromEnv(), client.WithAPIVersionNegotiation())
+	if err != nil {
+		return nil, fmt.Errorf("docker host %q: %w", host, err)
+	}
+	return &Client{docker: docker, host: host}, nil
+}
+
+// Close drops the idle connections.
+func (c *Client) Close() { _ = c.docker.Close() }
+
+// call gives one request its deadline, and its error a meaning.
+func (c *Client) call(ctx context.Context, doing string, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := request(ctx); err != nil {
+		return fmt.Errorf("%s: %w", doing, c.explain(err))
+	}
+	return nil
+}
+
+// explain goes by the text where it must: the engine reports most of raft's answers as a plain 500.
+func (c *Client) explain(err error) error {
+	text := err.Error()
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		return fmt.Errorf("no permission to use %s; run as root, or as a member of the docker group", c.host)
+	case client.IsErrConnectionFailed(err):
+		return fmt.Errorf("no Docker engine answers at %s; start it, or name a manager with -H", c.host)
+	case strings.Contains(text, "update out of sequence"), strings.Contains(text, "can't find manager in raft memberlist"):
+		return fleet.ErrConflict
+	case strings.Contains(text, "is not down and can't be removed"):
+		return fleet.ErrNotDown
+	case strings.Contains(text, "not a swarm manager"):
+		return fleet.ErrNotManager
+	case strings.Contains(text, "does not have a leader"), strings.Contains(text, "no elected cluster leader"),
+		strings.Contains(text, "code = DeadlineExceeded"), strings.Contains(text, "lost leader status"):
+		return fleet.ErrNoQuorum
+	case errdefs.IsNotFound(err):
+		return fleet.ErrNotFound
+	case errdefs.IsConflict(err), errdefs.IsAlreadyExists(err):
+		return fleet.ErrExists
+	default:
+		return err
+	}
+}
+
+// Engine says which manager this is, and what time it has. Unlike other calls, it fails at once without a quorum.
+func (c *Client) Engine(ctx context.Context) (engine fleet.Engine, err error) {
+	err = c.call(ctx, "ask the engine about itself", func(ctx context.Context) error {
+		info, err := c.docker.Info(ctx)
+		switch {
+		case err != nil:
+			return err
+		case info.Swarm.Error != "":
+			return errors.New(info.Swarm.Error)
+		case !info.Swarm.ControlAvailable:
+			return fleet.ErrNotManager
+		}
+		engine = fleet.Engine{NodeID: info.Swarm.NodeID, Hostname: info.Name, Version: info.ServerVersion}
+		engine.Time, err = time.Parse(time.RFC3339Nano, info.SystemTime)
+		return err
+	})
+	return engine, err
+}
+
+// Watch calls changed for each event of a node or a service, and of the config object of that name.
+// It returns when the stream ends, by which time events have been lost.
+func (c *Client) Watch(ctx context.Context, configName string, changed func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	messages, failure := c.docker.Events(ctx, events.ListOptions{Filters: filters.NewArgs(
+		filters.Arg("type", string(events.NodeEventType)), filters.Arg("type", string(events.ServiceEventType)), filters.Arg("type", string(events.ConfigEventType)))})
+	for {
+		select {
+		case message := <-messages:
+			if message.Type != events.ConfigEventType || message.Actor.Attributes["name"] == configName {
+				changed()
+			}
+		case err := <-failure:
+			return fmt.Errorf("follow the engine's events: %w", c.explain(err))
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package swarm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"strings"
+
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/network"
+	types "github.com/docker/docker/api/types/swarm"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+const (
+	// mostFilterValues bounds a filter, since the engine looks up each value in turn.
+	mostFilterValues = 32
+
+	containers  = string(types.RuntimeContainer)
+	attachments = string(types.RuntimeNetworkAttachment)
+)
+
+// Services lists every service.
+func (c *Client) Services(ctx context.Context) (services []fleet.Service, err error) {
+	err = c.call(ctx, "list services", func(ctx context.Context) error {
+		listed, err := c.docker.ServiceList(ctx, types.ServiceListOptions{})
+		services = convertAll(listed, toService)
+		return err
+	})
+	return services, err
+}
+
+// Tasks lists at least the tasks and attachments that the filter chooses.
+func (c *Client) Tasks(ctx context.Context, filter fleet.TaskFilter) ([]fleet.Task, error) {
+	if count := len(filter.NodeIDs) + len(filter.ServiceIDs); count > 0 && count <= mostFilterValues {
+		// A node or service that has just gone fails the whole call.
+		if tasks, err := c.listTasks(ctx, filter, containers, attachments); !errors.Is(err, fleet.ErrNotFound) && !tooBig(err) {
+			return tasks, err
+		}
+	}
+	tasks, err := c.listTasks(ctx, fleet.TaskFilter{}, containers, attachments)
+	if tooBig(err) {
+		return c.tasksByService(ctx)
+	}
+	return tasks, err
+}
+
+func tooBig(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "code = ResourceExhausted")
+}
+
+func (c *Client) tasksByService(ctx context.Context) ([]fleet.Task, error) {
+	services, err := c.Services(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := c.listTasks(ctx, fleet.TaskFilter{}, attachments)
+	if err != nil {
+		return nil, err
+	}
+	for i := range services {
+		some, err := c.listTasks(ctx, fleet.TaskFilter{ServiceIDs: []string{services[i].ID}}, containers)
+		if err != nil && !errors.Is(err, fleet.ErrNotFound) {
+			return nil, err
+		}
+		tasks = append(tasks, some...)
+	}
+	return tasks, nil
+}
+
+// listTasks names its runtimes because the engine hides attachments unless it is asked for them.
+func (c *Client) listTasks(ctx context.Context, filter fleet.TaskFilter, runtimes ...string) (tasks []fleet.Task, err error) {
+	args := filters.NewArgs()
+	for key, values := range map[string][]string{"runtime": runtimes, "node": filter.NodeIDs, "service": filter.ServiceIDs} {
+		for _, value := range values {
+			args.Add(key, value)
+		}
+	}
+	err = c.call(ctx, "list tasks", func(ctx context.Context) error {
+		listed, err := c.docker.TaskList(ctx, types.TaskListOptions{Filters: args})
+		tasks = convertAll(listed, toTask)
+		return err
+	})
+	return tasks, err
+}
+
+// Networks lists the overlay networks.
+func (c *Client) Networks(ctx context.Context) (networks []fleet.Network, err error) {
+	err = c.call(ctx, "list networks", func(ctx context.Context) error {
+		listed, err := c.docker.NetworkList(ctx, network.ListOptions{Filters: filters.NewArgs(filters.Arg("scope", "swarm"))})
+		networks = convertAll(listed, toNetwork)
+		return err
+	})
+	return networks, err
+}
+
+// RollBack returns a service to its previous spec, unless it has changed since that version.
+// The manager swaps the two specs that it has stored, so no field and no registry credential passes through here.
+func (c *Client) RollBack(ctx context.Context, id string, version uint64) error {
+	return c.call(ctx, "roll back service "+id, func(ctx context.Context) error {
+		service, _, err := c.docker.ServiceInspectWithRaw(ctx, id, types.ServiceInspectOptions{})
+		if err != nil {
+			return err
+		}
+		_, err = c.docker.ServiceUpdate(ctx, id, types.Version{Index: version}, service.Spec,
+			types.ServiceUpdateOptions{Rollback: "previous", RegistryAuthFrom: types.RegistryAuthFromPreviousSpec})
+		return err
+	})
+}
+
+func toService(s *types.Service) fleet.Service {
+	service := fleet.Service{ID: s.ID, Name: s.Spec.Name, Version: s.Version.Index, Labels: s.Spec.Labels, HasPrevious: s.PreviousSpec != nil}
+	if placement := s.Spec.TaskTemplate.Placement; placement != nil {
+		service.Constraints = placement.Constraints
+	}
+	mode := s.Spec.Mode
+	service.Dormant = mode.ReplicatedJob != nil || mode.GlobalJob != nil ||
+		mode.Replicated != nil && mode.Replicated.Replicas != nil && *mode.Replicated.Replicas == 0
+	if update := s.UpdateStatus; update != nil && update.StartedAt != nil {
+		service.Update, service.UpdateStarted = fleet.UpdateState(update.State), *update.StartedAt
+	}
+	for _, vip := range s.Endpoint.VirtualIPs {
+		service.VirtualIPs = append(service.VirtualIPs, fleet.NetworkAddress{NetworkID: vip.NetworkID, Addr: parseAddr(vip.Addr)})
+	}
+	return service
+}
+
+func toTask(t *types.Task) fleet.Task {
+	task := fleet.Task{
+		ID: t.ID, NodeID: t.NodeID, ServiceID: t.ServiceID, Slot: t.Slot,
+		State: fleet.TaskState(t.Status.State), Desired: fleet.TaskState(t.DesiredState), Err: t.Status.Err,
+		Created: t.CreatedAt, Changed: t.Status.Timestamp,
+	}
+	for i := range t.NetworksAttachments {
+		attachment := &t.NetworksAttachments[i]
+		for _, address := range attachment.Addresses {
+			task.Addresses = append(task.Addresses, fleet.NetworkAddress{NetworkID: attachment.Network.ID, Addr: parseAddr(address)})
+		}
+	}
+	return task
+}
+
+func toNetwork(n *network.Summary) fleet.Network {
+	converted := fleet.Network{ID: n.ID, Name: n.Name, Ingress: n.Ingress}
+	for _, pool := range n.IPAM.Config {
+		if subnet, err := netip.ParsePrefix(cmp.Or(pool.IPRange, pool.Subnet)); err == nil {
+			converted.Subnets = append(converted.Subnets, subnet.Masked())
+		}
+	}
+	return converted
+}
