@@ -1,0 +1,226 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// pauseCheck is for how long a busy pass may go on after an operator has paused it.
+const pauseCheck = time.Second
+
+var (
+	// errOvertaken means that a verdict no longer stands, so that it is to be decided again.
+	errOvertaken = errors.New("the verdict was overtaken")
+	errHalted    = errors.New("the pass was stopped")
+	errNoLease   = errors.New("this copy no longer holds the lease")
+)
+
+// act takes each verdict's step: managers first and one at a time, then all others in parallel, then writes to machines.
+func (p *pass) act(ctx context.Context, plan policy.Plan) {
+	var managers, others, machines []*policy.Verdict
+	for i := range plan.Verdicts {
+		switch v := &plan.Verdicts[i]; {
+		case !p.wants(v):
+		case v.Step == policy.StepRemoveManager || v.Step == policy.StepDemote:
+			managers = append(managers, v)
+		case v.Step == policy.StepDeleteMachine || v.Step == policy.StepRepairMachine:
+			machines = append(machines, v)
+		default:
+			others = append(others, v)
+		}
+	}
+	held := tasksByNode(p.snapshot.Workload)
+	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
+	for _, v := range managers {
+		p.underLock(ctx, v, held)
+	}
+	p.inParallel(ctx, others, held)
+	if p.only == nil {
+		p.releaseUnattended(ctx, plan.Unattended)
+	}
+	for _, v := range machines {
+		p.underLock(ctx, v, held)
+	}
+}
+
+// wants reports whether the verdict has a step that is this pass's to take.
+func (p *pass) wants(v *policy.Verdict) bool {
+	switch {
+	case v.Step == policy.NoStep, !p.concerns(v.Node.ID), p.tried[attempt{v.Node.ID, v.Step}]:
+		return false
+	case v.Step == policy.StepExtendHook:
+		return p.hooks.heartbeatDue(v.Finding.Machine.ID)
+	case v.Step == policy.StepReleaseHook:
+		return v.Spec != nil || !p.hooks.released(v.Finding.Machine.ID)
+	default:
+		return true
+	}
+}
+
+// demotionRank puts the dead first, since they weigh on the quorum, and those whose going disturbs the swarm last.
+func (p *pass) demotionRank(v *policy.Verdict) int {
+	return slices.Index([]bool{v.Node.Raft != fleet.RaftReachable, !v.Node.Leader && v.Node.ID != p.snapshot.LocalID, v.Node.ID != p.snapshot.LocalID, true}, true)
+}
+
+func (p *pass) inParallel(ctx context.Context, verdicts []*policy.Verdict, held holdings) {
+	var writes errgroup.Group
+	writes.SetLimit(p.config.Parallel)
+	var done atomic.Int64
+	for _, v := range verdicts {
+		writes.Go(func() error {
+			p.perform(ctx, v, held)
+			p.config.Progress(fmt.Sprintf("%d of %d nodes done", done.Add(1), len(verdicts)))
+			return nil
+		})
+	}
+	_ = writes.Wait() // each outcome is in the report
+}
+
+// perform takes one step, and records how it went.
+func (p *pass) perform(ctx context.Context, v *policy.Verdict, held holdings) (failure error) {
+	var err error
+	failure = p.retries.Do(retryKey(v), func() error {
+		if err = p.take(ctx, v); isNormal(err) {
+			return nil
+		}
+		return err
+	})
+	p.settle(v, cmp.Or(failure, err), held)
+	return failure
+}
+
+func retryKey(v *policy.Verdict) string { return v.Node.ID + "/" + string(v.Step) }
+
+// isNormal reports whether a step ended as steps do in a swarm that others change too.
+func isNormal(err error) bool {
+	return err == nil || errors.Is(err, errOvertaken) || errors.Is(err, errHalted) ||
+		errors.Is(err, fleet.ErrConflict) || errors.Is(err, fleet.ErrNotDown) || errors.Is(err, fleet.ErrNotFound)
+}
+
+func (p *pass) take(ctx context.Context, v *policy.Verdict) error {
+	if v.Spec != nil {
+		if err := p.write(ctx, v, func(ctx context.Context) error {
+			return p.config.Swarm.UpdateNode(ctx, v.Node.ID, v.Node.Version, *v.Spec)
+		}); err != nil {
+			return err
+		}
+	}
+	switch v.Step {
+	case policy.StepRemove:
+		return p.remove(ctx, v)
+	case policy.StepRemoveManager:
+		return p.removeDemoted(ctx, v)
+	case policy.StepForceRemove:
+		return p.removeRetired(ctx, v)
+	case policy.StepDemote:
+		return p.seeOutOfRaft(ctx, v)
+	case policy.StepExtendHook, policy.StepReleaseHook:
+		return p.write(ctx, v, func(ctx context.Context) error {
+			return p.answerHook(ctx, v.Finding.Machine, v.Step == policy.StepReleaseHook)
+		})
+	case policy.StepDeleteMachine, policy.StepRepairMachine:
+		return p.changeMachine(ctx, v)
+	default:
+		return nil // the spec was the whole step
+	}
+}
+
+// write makes one write if it is still allowed. Once begun, it is finished even if the pass is cancelled.
+func (p *pass) write(ctx context.Context, v *policy.Verdict, request func(context.Context) error) error {
+	if err := p.permit(ctx, v); err != nil {
+		return err
+	}
+	return request(context.WithoutCancel(ctx))
+}
+
+// permit checks what may have changed since the verdict, which may be nil: the lease, the pause and the reading's age.
+func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pausable := v == nil || v.Step != policy.StepRelease
+	if pausable && p.halted == nil && ctx.Err() == nil && time.Since(p.pauseReadAt) > pauseCheck {
+		if pause, err := store.ReadPause(ctx, p.config.Swarm, p.clock.now()); err != nil {
+			p.halt(fmt.Errorf("find out whether nodekeeper is paused: %w", err))
+		} else {
+			p.snapshot.Pause, p.pauseReadAt = pause, time.Now()
+		}
+	}
+	if p.authorized != nil && !p.authorized() {
+		p.halted = errNoLease
+	}
+	switch {
+	case p.halted != nil || errors.Is(ctx.Err(), context.Canceled):
+		return errHalted
+	case ctx.Err() != nil, pausable && p.snapshot.Pause != nil, v != nil && !v.Expires.IsZero() && p.clock.now().After(v.Expires):
+		return errOvertaken
+	default:
+		return nil
+	}
+}
+
+func (p *pass) halt(err error) {
+	p.halted = err
+	if !p.report.localDemoted && !errors.Is(err, context.Canceled) {
+		p.report.fail(err)
+	}
+}
+
+// underLock takes the swarm-wide lock, decides again, and takes the step if it still stands.
+func (p *pass) underLock(ctx context.Context, planned *policy.Verdict, held holdings) {
+	if p.retries.Rest(retryKey(planned)) > 0 {
+		_ = p.perform(ctx, planned, held) // it only reports the error that it is resting from
+		p.leaveManagers(planned)
+		return
+	}
+	if err := p.permit(ctx, nil); err != nil || p.lockTrouble != "" {
+		p.again = true
+		return
+	}
+	unlock, err := store.Lock(context.WithoutCancel(ctx), p.config.Swarm, p.config.Identity, p.clock.now())
+	if err != nil {
+		if p.lockTrouble, p.again = err.Error(), true; !errors.Is(err, store.ErrBusy) {
+			p.report.fail(err)
+		}
+		return
+	}
+	defer func() {
+		if err := unlock(context.WithoutCancel(ctx)); err != nil && !p.report.localDemoted {
+			p.report.warn("the swarm-wide lock stays until it runs out: " + err.Error())
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, store.LockUse)
+	defer cancel()
+
+	if planned.Step == policy.StepDeleteMachine || planned.Step == policy.StepRepairMachine {
+		p.clouds.outdate() // check the machine's identity and state once more
+	}
+	plan, err := p.decide(ctx)
+	if err != nil {
+		p.halt(err)
+		return
+	}
+	at := slices.IndexFunc(plan.Verdicts, func(v policy.Verdict) bool { return v.Node.ID == planned.Node.ID && v.Step == planned.Step })
+	if at < 0 {
+		p.again = true
+	} else if p.perform(ctx, &plan.Verdicts[at], held) != nil {
+		p.leaveManagers(planned)
+	}
+}
+
+// leaveManagers stops further demotions in this pass, since raft's state is in doubt after one has failed.
+func (p *pass) leaveManagers(failed *policy.Verdict) {
+	if failed.Node.InRaft() {
+		p.lockTrouble, p.again = "the demotion of "+failed.Node.DisplayName()+" failed, so no other is tried in this pass", true
+	}
+}

@@ -1,0 +1,119 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// Retirement is an operator's order to take nodes out.
+type Retirement struct {
+	NodeIDs []string
+	Cascade bool // delete their machines too
+	DryRun  bool
+	Wait    time.Duration
+}
+
+// Retire starts a retirement, and follows it until the nodes are gone or its Wait is over. Any later pass finishes it.
+// An error means that nothing was changed.
+func (r *Reconciler) Retire(ctx context.Context, order Retirement) (*Report, error) {
+	options := Options{only: order.NodeIDs, DryRun: order.DryRun}
+	started, err := r.obey(ctx, options, func(p *pass) ([]policy.Verdict, error) {
+		if err := p.readSwarm(ctx); err != nil {
+			return nil, err
+		}
+		if err := p.readClouds(ctx); err != nil {
+			return nil, err
+		}
+		if workload, err := p.readWorkload(ctx, nil); err == nil { // it only serves a warning
+			p.snapshot.Workload = workload
+		}
+		return policy.Retire(p.snapshot, r.config.Settings, r.clock.now(), order.NodeIDs, order.Cascade)
+	})
+	if err != nil || order.DryRun || !slices.ContainsFunc(started.Nodes, func(row NodeReport) bool { return row.Error == "" }) {
+		return started, err
+	}
+	options.readingAge = waitReadingAge
+	report, err := r.repeat(ctx, options, order.Wait, awaitedRetirement)
+	if err != nil {
+		started.fail(err)
+		return started, nil
+	}
+	report = report.after(started)
+	for i := range report.Nodes {
+		if row := &report.Nodes[i]; !row.Removed() && row.Error == "" && !underWay(row) {
+			row.Error = describe(row) + ", and is not being retired"
+		}
+	}
+	return report, nil
+}
+
+func underWay(row *NodeReport) bool {
+	return row.Step != policy.StepUndo && row.Verdict.Node.Labels[fleet.LabelOp] != ""
+}
+
+// awaitedRetirement does not wait out a failure: the operator is there to read it, and a later pass resumes.
+func awaitedRetirement(report *Report, _ time.Time) string {
+	for i := range report.Nodes {
+		if row := &report.Nodes[i]; !row.Removed() && row.Error == "" && underWay(row) {
+			return describe(row)
+		}
+	}
+	return ""
+}
+
+// Release takes this owner's labels off the nodes, or off all nodes if none is named, and undoes its operations.
+func (r *Reconciler) Release(ctx context.Context, nodeIDs []string, dryRun bool) (*Report, error) {
+	return r.obey(ctx, Options{only: nodeIDs, DryRun: dryRun}, func(p *pass) ([]policy.Verdict, error) {
+		if err := p.readNodes(ctx); err != nil {
+			return nil, err
+		}
+		var all []string
+		for i := range p.snapshot.Nodes {
+			if p.concerns(p.snapshot.Nodes[i].ID) {
+				all = append(all, p.snapshot.Nodes[i].ID)
+			}
+		}
+		workload, err := p.readWorkload(ctx, all)
+		if p.snapshot.Workload = workload; err != nil {
+			p.snapshot.Workload = nil
+			p.report.fail(err)
+		}
+		return policy.Release(p.snapshot, r.config.Settings), nil
+	})
+}
+
+// obey writes what an operator's order calls for, and decides again after a conflict.
+func (r *Reconciler) obey(ctx context.Context, options Options, decide func(*pass) ([]policy.Verdict, error)) (*Report, error) {
+	p, err := r.begin(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	verdicts, err := decide(p)
+	if err != nil {
+		return nil, err
+	}
+	for round := 1; !p.DryRun; round++ {
+		p.again = false
+		p.act(ctx, policy.Plan{Verdicts: verdicts})
+		if p.halted != nil || !slices.ContainsFunc(verdicts, func(v policy.Verdict) bool { return p.wants(&v) }) {
+			break
+		}
+		next, err := decide(p)
+		if err == nil && round == mostRounds {
+			err = errors.New("the nodes keep changing; try again")
+		}
+		if err != nil {
+			p.halt(err)
+			break
+		}
+		verdicts = append(slices.DeleteFunc(slices.Clone(verdicts), func(v policy.Verdict) bool { return !p.outcomes[v.Node.ID].Done }),
+			slices.DeleteFunc(next, func(v policy.Verdict) bool { return p.outcomes[v.Node.ID].Done })...)
+	}
+	p.conclude(ctx, verdicts)
+	return p.report, nil
+}

@@ -1,0 +1,169 @@
+package reconcile
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// settle records how a step went, and whether that calls for another round.
+func (p *pass) settle(v *policy.Verdict, err error, held holdings) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	row := rowOf(v)
+	switch {
+	case err == nil:
+		row.Done = v.Step != policy.StepExtendHook
+		p.recordDeed(v, &row, held)
+	case errors.Is(err, errHalted):
+		return
+	case errors.Is(err, fleet.ErrNotFound) && v.Removes():
+		row.Done, row.Reason = true, row.Reason+"; something else removed it first"
+	case isNormal(err):
+		p.again = true
+		return
+	default:
+		row.Error = err.Error()
+		p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(p.retries.Rest(retryKey(v))))
+		if errors.Is(err, fleet.ErrNoQuorum) || errors.Is(err, fleet.ErrNotManager) {
+			p.halted = err // every further write would wait, and fail in the same way
+		}
+	}
+	p.tried[attempt{v.Node.ID, v.Step}] = true
+	if row.Done || row.Error != "" {
+		p.outcomes[v.Node.ID] = row
+	}
+}
+
+func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
+	switch v.Step {
+	case policy.StepExtendHook:
+		return
+	case policy.StepDrain, policy.StepDemote, policy.StepUndo, policy.StepRelabel, policy.StepMarkForeign:
+		p.again = true // the next step may be due at once
+	default:
+	}
+	deed := deedOf(row)
+	if deed.Removal {
+		now := p.clock.now()
+		deed.Late = max(now.Sub(v.Due), 0)
+		p.report.Released.Tasks += held[row.ID].Tasks
+		p.report.Released.Attachments += held[row.ID].Attachments
+		if held == nil {
+			p.report.warn("the tasks could not be read in time, so those that were released are not counted")
+		}
+		p.removals = append(p.removals, store.Removal{
+			ID: row.ID, Hostname: row.Hostname, Role: row.Role, Group: row.Group, Instance: row.Instance,
+			Class: string(row.Class), Reason: row.Reason, Time: now.UTC(), By: p.config.Identity, Labels: v.Node.Labels,
+		})
+	}
+	p.report.Deeds = append(p.report.Deeds, deed)
+}
+
+func deedOf(row *NodeReport) Deed {
+	return Deed{
+		Step: row.Step, Subject: cmp.Or(row.Hostname, row.ID), ID: row.ID, Group: row.Group, Class: row.Class,
+		Reason: row.Reason, Warning: row.Warning, Removal: row.Verdict.Removes(),
+	}
+}
+
+func rowOf(v *policy.Verdict) NodeReport {
+	row := NodeReport{
+		ID: v.Node.ID, Hostname: v.Node.Hostname, Role: v.Node.Role, State: v.Node.State, Instance: v.Finding.Machine.Name,
+		Class: v.Class, Action: v.Action, Reason: v.Reason, Step: v.Step, Rule: v.Guard, Operation: v.Operation, Warning: v.Warning, Verdict: v,
+	}
+	if v.Group != nil {
+		row.Group = v.Group.Name
+	}
+	if v.Class == policy.Unmanaged && !v.Node.Adopted() && !v.Node.Ignored() {
+		row.Claim = v.Finding.Claim
+	}
+	if !v.Due.IsZero() {
+		due := v.Due.UTC()
+		row.Due = &due
+	}
+	return row
+}
+
+func (p *pass) reportNodes(verdicts []policy.Verdict) {
+	rows := make([]NodeReport, 0, len(verdicts))
+	for i := range verdicts {
+		v := &verdicts[i]
+		if v.Node.ID == p.snapshot.LocalID {
+			p.report.localLeaving = isLeaving(v.Node)
+		}
+		if !p.concerns(v.Node.ID) {
+			continue
+		}
+		row := rowOf(v)
+		if p.DryRun && v.Step != policy.NoStep && v.Step != policy.StepExtendHook {
+			p.report.Deeds = append(p.report.Deeds, deedOf(&row))
+		}
+		if outcome := p.outcomes[v.Node.ID]; !outcome.Removed() {
+			p.report.lookAgain = earliest(p.report.lookAgain, v.LookAgain)
+		}
+		rows = append(rows, row)
+	}
+	p.report.Nodes = overlay(rows, p.outcomes)
+	if p.again && p.halted == nil && !p.DryRun {
+		p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(time.Second))
+	}
+}
+
+// isLeaving reports whether a manager is on its way out of the swarm.
+func isLeaving(node *fleet.Node) bool {
+	op, _ := node.Operation()
+	return op != nil && op.Kind != fleet.OpRepair
+}
+
+// overlay lays what was done over the latest verdicts, except where a verdict has moved on to something new.
+func overlay(rows []NodeReport, outcomes map[string]NodeReport) []NodeReport {
+	gone := maps.Clone(outcomes)
+	for i := range rows {
+		row := &rows[i]
+		outcome, found := outcomes[row.ID]
+		delete(gone, row.ID)
+		if found && !row.Done && row.Error == "" && (outcome.Error != "" || row.Action == policy.None || row.Step == outcome.Step) {
+			outcome.Verdict = row.Verdict
+			*row = outcome
+		}
+	}
+	for _, outcome := range gone {
+		if outcome.Removed() {
+			rows = append(rows, outcome)
+		}
+	}
+	slices.SortFunc(rows, func(a, b NodeReport) int { return cmp.Or(cmp.Compare(a.Hostname, b.Hostname), cmp.Compare(a.ID, b.ID)) })
+	return rows
+}
+
+func (p *pass) reportGroups() {
+	p.report.Groups = []GroupReport{}
+	stillDeleted := map[string]bool{}
+	for _, group := range p.clouds.groups() {
+		row := GroupReport{
+			Name: group.Name, Provider: group.Provider, Desired: max(group.Desired, 0), Instances: group.Size(),
+			Warning: group.Warning, ID: group.ID, retryIn: group.RetryIn,
+		}
+		if group.Desired == fleet.SizeUnstated {
+			row.Desired = row.Instances
+		}
+		switch readAt := group.ReadAt.UTC(); {
+		case group.Missing && p.deleted[group.ID]:
+			stillDeleted[group.ID] = true
+			row.Warning, row.ReadAt = group.Name+" has been deleted, so the nodes adopted from it are cleaned up; if the settings name it, take it out", &readAt
+		case group.Err != nil:
+			row.Error = group.Err.Error()
+		default:
+			row.ReadAt = &readAt
+		}
+		p.report.Groups = append(p.report.Groups, row)
+	}
+	p.Reconciler.deleted = stillDeleted
+}

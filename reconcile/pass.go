@@ -1,0 +1,134 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// mostRounds bounds a pass in a swarm that keeps changing under it. The longest chain of steps takes five.
+const mostRounds = 8
+
+// Options shape a pass. The zero value is one ordinary cleanup.
+type Options struct {
+	DryRun bool
+	// MaxRemovals, if set, stops the pass from writing anything when more removals than that are due.
+	MaxRemovals *int
+
+	only         []string      // if set, the ids of the only nodes to act on
+	readingAge   time.Duration // how old a survey may be and still serve for deciding that nothing is to be done
+	service      bool          // also roll back stalled updates, and keep the local manager for last
+	lastResort   bool
+	contradicted map[string]time.Time
+	authorized   func() bool // whether this copy still holds the lease
+}
+
+// pass is the state of one Pass.
+type pass struct {
+	*Reconciler
+	Options
+	report *Report
+
+	snapshot    policy.Snapshot
+	surveyed    bool // the clouds were read in this pass
+	lockTrouble string
+
+	mu          sync.Mutex // guards what parallel steps touch
+	pauseReadAt time.Time
+	halted      error // why nothing more is written
+	again       bool  // something has changed that calls for another round
+	tried       map[attempt]bool
+	outcomes    map[string]NodeReport
+	removals    []store.Removal
+}
+
+type attempt struct {
+	node string
+	step policy.Step
+}
+
+// Pass observes, decides, acts and reports. It goes round again while one step opens the way for another.
+// An error means that the swarm could not be read and nothing was written; all else is in the report.
+func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error) {
+	p, err := r.begin(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := p.decide(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for round := 1; p.withinLimit(plan) && !p.DryRun; round++ {
+		p.act(ctx, plan)
+		if !p.again || p.halted != nil || round == mostRounds {
+			break
+		}
+		p.again = false
+		next, err := p.decide(ctx)
+		if err != nil {
+			p.halt(err)
+			break
+		}
+		plan = next
+	}
+	if p.service && p.report.Refused == "" {
+		p.rollBackStalls(ctx)
+	}
+	p.conclude(ctx, plan.Verdicts)
+	return p.report, nil
+}
+
+func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) {
+	p := &pass{
+		Reconciler: r, Options: options, tried: map[attempt]bool{}, outcomes: map[string]NodeReport{},
+		report: &Report{DryRun: options.DryRun, began: time.Now()},
+	}
+	engine, err := r.readEngine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.snapshot = policy.Snapshot{
+		LocalID: engine.NodeID, Preview: options.DryRun, ContradictedSince: options.contradicted,
+		MayDemoteLocal: !options.service || options.lastResort,
+	}
+	return p, nil
+}
+
+func (p *pass) concerns(nodeID string) bool { return p.only == nil || slices.Contains(p.only, nodeID) }
+
+func (p *pass) withinLimit(plan policy.Plan) bool {
+	if p.MaxRemovals == nil {
+		return true
+	}
+	due := len(p.removals)
+	for i := range plan.Verdicts {
+		if plan.Verdicts[i].Removes() {
+			due++
+		}
+	}
+	if due > *p.MaxRemovals {
+		p.report.Refused = fmt.Sprintf("%d removals are due, and the limit allows %d", due, *p.MaxRemovals)
+	}
+	return due <= *p.MaxRemovals
+}
+
+// conclude writes the history, and completes the report.
+func (p *pass) conclude(ctx context.Context, verdicts []policy.Verdict) {
+	if len(p.removals) > 0 {
+		if err := store.Remember(context.WithoutCancel(ctx), p.config.Swarm, p.removals, p.clock.now()); err != nil {
+			p.report.warn("the history is incomplete: " + err.Error())
+		}
+		p.checkReleased(ctx)
+	}
+	p.reportNodes(verdicts)
+	p.reportGroups()
+	p.report.Time, p.report.Took, p.report.Pause = p.clock.now(), time.Since(p.report.began), p.snapshot.Pause
+	if pause := p.snapshot.Pause; pause != nil {
+		p.report.lookAgain = earliest(p.report.lookAgain, pause.Until)
+	}
+}

@@ -1,0 +1,126 @@
+// Package reconcile observes the swarm and the clouds, has policy decide, acts, and reports.
+// Every command, and the service's loop, goes through its one pass.
+package reconcile
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// Swarm is a swarm manager. Its errors match those of package fleet.
+type Swarm interface {
+	store.Records
+	Engine(ctx context.Context) (fleet.Engine, error)
+	Nodes(ctx context.Context) ([]fleet.Node, error)
+	Node(ctx context.Context, id string) (fleet.Node, error)
+	UpdateNode(ctx context.Context, id string, version uint64, spec fleet.Spec) error
+	RemoveNode(ctx context.Context, id string, force bool) error
+	Services(ctx context.Context) ([]fleet.Service, error)
+	Tasks(ctx context.Context, filter fleet.TaskFilter) ([]fleet.Task, error)
+	RollBack(ctx context.Context, serviceID string, version uint64) error
+	Watch(ctx context.Context, configName string, changed func()) error
+}
+
+// Provider is one cloud.
+type Provider interface {
+	// Name is the Provider of its groups.
+	Name() string
+	// Survey finishes every lookup for these nodes, and gives its times on the clock, which is the engine's.
+	// What it cannot read is an error of that group, whose nodes' machines are then fleet.CannotTell.
+	Survey(ctx context.Context, nodes []fleet.Node, clock func() time.Time) fleet.Survey
+	// Departing lists the instances on their way out of a group that gives notice.
+	Departing(ctx context.Context, groupID string) ([]fleet.Instance, error)
+	// Delete and Repair act on that very machine or on none, and send their request once.
+	// An error that rules out any effect matches fleet.ErrRefused.
+	Delete(ctx context.Context, instance fleet.Instance) error
+	Repair(ctx context.Context, instance fleet.Instance) error
+}
+
+// HookProvider is a Provider whose instances can wait for an answer before they terminate.
+type HookProvider interface {
+	ExtendHook(ctx context.Context, instance fleet.Instance) error
+	ReleaseHook(ctx context.Context, instance fleet.Instance) error
+}
+
+// Config is what a Reconciler is made of.
+type Config struct {
+	Swarm     Swarm
+	Providers []Provider
+	Settings  policy.Settings
+	Identity  string       // who is acting, for the lease, the lock and the history
+	Parallel  int          // how many nodes are written at once; zero gives the default
+	Progress  func(string) // told what a pass is doing; may be nil, and may be called from several goroutines
+}
+
+const defaultParallel = 32
+
+// Reconciler runs passes, one at a time. What it remembers between them only saves calls.
+type Reconciler struct {
+	config Config
+	clock  engineClock
+	clouds cloudView
+	hooks  hookMemory
+	// retries rests a step that failed, so that a denied write is not tried on every pass.
+	retries cloudcall.Gate
+	deleted map[string]bool // groups that were seen to be deleted, and are still missing
+}
+
+// New makes a Reconciler.
+func New(config Config) *Reconciler {
+	if config.Parallel <= 0 {
+		config.Parallel = defaultParallel
+	}
+	if config.Progress == nil {
+		config.Progress = func(string) {}
+	}
+	return &Reconciler{config: config, clouds: cloudView{providers: config.Providers}, deleted: map[string]bool{}}
+}
+
+// engineClock carries the engine's time forward on the local monotonic clock.
+// It is set when the answer arrives, so it runs a little late, and no grace ends early.
+type engineClock struct {
+	mark atomic.Pointer[clockMark]
+}
+
+type clockMark struct{ engine, local time.Time }
+
+func (c *engineClock) now() time.Time {
+	if mark := c.mark.Load(); mark != nil {
+		return mark.engine.Add(time.Since(mark.local))
+	}
+	return time.Now()
+}
+
+func (r *Reconciler) readEngine(ctx context.Context) (fleet.Engine, error) {
+	engine, err := r.config.Swarm.Engine(ctx)
+	if err == nil {
+		r.clock.mark.Store(&clockMark{engine: engine.Time, local: time.Now()})
+	}
+	return engine, err
+}
+
+// sleep waits, and reports false if the context ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+		return false
+	case <-timer.C:
+		return true
+	}
+}
+
+// earliest ignores zero times.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,136 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+const (
+	raftExitTime = 30 * time.Second
+	raftExitPoll = 100 * time.Millisecond
+)
+
+// remove never uses force, so that the engine itself refuses a node that has come back.
+// It would not refuse one that is Unknown, so a node that could come back is first read again.
+func (p *pass) remove(ctx context.Context, v *policy.Verdict) error {
+	if v.Finding.Machine.State.Exists() || v.Node.Role == fleet.Manager {
+		current, err := p.config.Swarm.Node(ctx, v.Node.ID)
+		if err != nil {
+			return err
+		}
+		if current.Version != v.Node.Version || current.InRaft() {
+			return errOvertaken
+		}
+	}
+	return p.removeNow(ctx, v, false)
+}
+
+func (p *pass) removeNow(ctx context.Context, v *policy.Verdict, force bool) error {
+	return p.write(ctx, v, func(ctx context.Context) error { return p.config.Swarm.RemoveNode(ctx, v.Node.ID, force) })
+}
+
+// removeDemoted finishes a manager's removal in the same step as its demotion, which has restarted its grace.
+func (p *pass) removeDemoted(ctx context.Context, v *policy.Verdict) error {
+	current, err := p.awaitRaftExit(ctx, v.Node)
+	if err != nil {
+		return err
+	}
+	if current.State != fleet.NodeDown || current.Role != fleet.Worker || current.Ignored() {
+		p.report.warn(fmt.Sprintf("%s changed just as it was demoted, and stays; to make it a manager again: docker node promote %s", v.Node.DisplayName(), v.Node.ID))
+		return errOvertaken
+	}
+	return p.removeNow(ctx, v, false)
+}
+
+// removeRetired is the one use of force.
+func (p *pass) removeRetired(ctx context.Context, v *policy.Verdict) error {
+	current, err := p.config.Swarm.Node(ctx, v.Node.ID)
+	if err != nil {
+		return err
+	}
+	if current.InRaft() || current.Labels[fleet.LabelOp] != v.Operation.Label() {
+		return errOvertaken
+	}
+	return p.removeNow(ctx, v, current.State == fleet.NodeReady)
+}
+
+// seeOutOfRaft holds the lock until a live manager has left. If that was the local one,
+// this copy can write no more labels, so it answers the hook straight away.
+func (p *pass) seeOutOfRaft(ctx context.Context, v *policy.Verdict) error {
+	_, err := p.awaitRaftExit(ctx, v.Node)
+	if v.Node.ID != p.snapshot.LocalID || err != nil && !errors.Is(err, fleet.ErrNotManager) {
+		return err
+	}
+	p.report.localDemoted, p.halted = true, fleet.ErrNotManager
+	if !v.Finding.Machine.AwaitsHook {
+		return nil
+	}
+	return p.answerHook(context.WithoutCancel(ctx), v.Finding.Machine, true)
+}
+
+// awaitRaftExit polls through errors, since demoting the leader starts an election.
+func (p *pass) awaitRaftExit(ctx context.Context, node *fleet.Node) (fleet.Node, error) {
+	p.config.Progress("waiting for " + node.DisplayName() + " to leave raft")
+	for deadline := time.Now().Add(raftExitTime); ; {
+		current, err := p.config.Swarm.Node(ctx, node.ID)
+		switch {
+		case err == nil && !current.InRaft(), errors.Is(err, fleet.ErrNotFound), errors.Is(err, fleet.ErrNotManager):
+			return current, err
+		case errors.Is(ctx.Err(), context.Canceled):
+			return current, errHalted
+		case time.Now().After(deadline) || ctx.Err() != nil:
+			return current, fmt.Errorf("%s was demoted, but has not left raft; a later pass goes on once it has", node.DisplayName())
+		}
+		sleep(ctx, raftExitPoll)
+	}
+}
+
+// holdings counts the unfinished tasks and attachments of each node. It is nil if they could not be read.
+type holdings map[string]Released
+
+func tasksByNode(workload *fleet.Workload) holdings {
+	if workload == nil {
+		return nil
+	}
+	held := holdings{}
+	for i := range workload.Tasks {
+		task := &workload.Tasks[i]
+		count := held[task.NodeID]
+		switch {
+		case task.State.Finished():
+		case task.Attachment():
+			count.Attachments++
+		default:
+			count.Tasks++
+		}
+		held[task.NodeID] = count
+	}
+	return held
+}
+
+// checkReleased warns of tasks that outlived their node, as they do on old engines.
+func (p *pass) checkReleased(ctx context.Context) {
+	if p.report.Released == (Released{}) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*countingTime)
+	defer cancel()
+	tasks, err := p.config.Swarm.Tasks(ctx, fleet.TaskFilter{})
+	if err != nil {
+		p.report.warn("could not check that the engine released the removed nodes' tasks: " + err.Error())
+		return
+	}
+	held := tasksByNode(&fleet.Workload{Tasks: tasks})
+	for _, removal := range p.removals {
+		if left := held[removal.ID]; left != (Released{}) {
+			p.report.Released.Tasks = max(p.report.Released.Tasks-left.Tasks, 0)
+			p.report.Released.Attachments = max(p.report.Released.Attachments-left.Attachments, 0)
+			p.report.warn(fmt.Sprintf("the engine did not release %d tasks and %d attachments of %s", left.Tasks, left.Attachments, removal.Hostname))
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package reconcile
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// Report is what a pass saw and did. Its JSON form is that of `-o json`, and its times are the engine's.
+type Report struct {
+	Time     time.Time     `json:"time"`
+	DryRun   bool          `json:"dry_run"`
+	Nodes    []NodeReport  `json:"nodes"`
+	Groups   []GroupReport `json:"groups"`
+	Deeds    []Deed        `json:"deeds,omitempty"`
+	Released Released      `json:"released"`
+	Pause    *fleet.Pause  `json:"pause"`
+	Warnings []string      `json:"warnings,omitempty"`
+	// Errors are the failures that belong to no one node or group.
+	Errors []string `json:"errors,omitempty"`
+	// Refused says why the limit on removals stopped the writes.
+	Refused string `json:"refused,omitempty"`
+	// Awaited says what was still being waited for when time ran out.
+	Awaited string        `json:"awaited,omitempty"`
+	Took    time.Duration `json:"-"`
+
+	mu           sync.Mutex
+	began        time.Time
+	lookAgain    time.Time
+	localDemoted bool
+	localLeaving bool
+}
+
+// NodeReport is one node's verdict, and what came of it.
+type NodeReport struct {
+	ID        string           `json:"id"`
+	Hostname  string           `json:"hostname"`
+	Role      fleet.Role       `json:"role"`
+	State     fleet.NodeState  `json:"state"`
+	Group     string           `json:"group"`
+	Instance  string           `json:"instance"`
+	Class     policy.Class     `json:"class"`
+	Action    policy.Action    `json:"action"`
+	Reason    string           `json:"reason"`
+	Due       *time.Time       `json:"due"`
+	Done      bool             `json:"done"`
+	Error     string           `json:"error"`
+	Step      policy.Step      `json:"step,omitempty"`
+	Rule      policy.Guard     `json:"rule,omitempty"`
+	Operation *fleet.Operation `json:"operation,omitempty"`
+	Warning   string           `json:"warning,omitempty"`
+	Claim     string           `json:"claim,omitempty"`
+	// Verdict has the evidence behind the row.
+	Verdict *policy.Verdict `json:"-"`
+}
+
+// Removed reports whether the node is now out of the swarm.
+func (n *NodeReport) Removed() bool { return n.Done && n.Action == policy.Remove }
+
+// GroupReport is how one group was found.
+type GroupReport struct {
+	Name      string     `json:"name"`
+	Provider  string     `json:"provider"`
+	Desired   int        `json:"desired"`
+	Instances int        `json:"instances"`
+	Error     string     `json:"error"`
+	Warning   string     `json:"warning,omitempty"`
+	ID        string     `json:"id"`
+	ReadAt    *time.Time `json:"read_at"` // its last good read, or null
+
+	retryIn time.Duration
+}
+
+// StepRollBack is the step of a Deed that rolled a service back.
+const StepRollBack policy.Step = "roll-back"
+
+// Deed is one thing that was done, or in a dry run, that would have been.
+type Deed struct {
+	Step    policy.Step   `json:"step"`
+	Subject string        `json:"subject"` // a hostname, an instance or a service
+	ID      string        `json:"id,omitempty"`
+	Group   string        `json:"group,omitempty"`
+	Class   policy.Class  `json:"class,omitempty"`
+	Reason  string        `json:"reason"`
+	Warning string        `json:"warning,omitempty"`
+	Removal bool          `json:"-"`
+	Late    time.Duration `json:"-"` // for a removal: how long after its due time
+}
+
+// Released counts what removed nodes had held.
+type Released struct {
+	Tasks       int `json:"tasks"`
+	Attachments int `json:"attachments"`
+}
+
+// Failures lists everything that could not be read or done.
+func (r *Report) Failures() []string {
+	failures := slices.Clone(r.Errors)
+	for i := range r.Groups {
+		if text := r.Groups[i].Error; text != "" && !slices.Contains(failures, text) {
+			failures = append(failures, text)
+		}
+	}
+	for i := range r.Nodes {
+		if text := r.Nodes[i].Error; text != "" {
+			failures = append(failures, text)
+		}
+	}
+	return failures
+}
+
+func (r *Report) warn(text string) { r.add(&r.Warnings, text) }
+
+func (r *Report) fail(err error) { r.add(&r.Errors, err.Error()) }
+
+func (r *Report) add(list *[]string, text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(*list, text) {
+		*list = append(*list, text)
+	}
+}

@@ -1,0 +1,262 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+const (
+	// turnGap lets a burst of events share a pass.
+	turnGap = 100 * time.Millisecond
+	// pulseGap is how often an idle loop shows that it is alive.
+	pulseGap     = 5 * time.Second
+	firstRetry   = 500 * time.Millisecond
+	longestRetry = 8 * time.Second
+	partingTime  = 5 * time.Second
+)
+
+// Service is the settings of the loop.
+type Service struct {
+	Resync time.Duration // how often the swarm is read when no event comes
+	Audit  time.Duration // how often the cloud is read while all is well
+	Poll   time.Duration // how often groups that give notice are asked
+	Lease  time.Duration
+	DryRun bool
+
+	// OnTurn is told of each turn of the loop, and OnPulse that the loop is alive. Neither may block or be nil.
+	OnTurn  func(Turn)
+	OnPulse func()
+}
+
+// Turn is the service's state after one turn of its loop.
+type Turn struct {
+	Leader bool
+	Lease  *fleet.Lease
+	Pause  *fleet.Pause
+	Report *Report // nil on a standby, and with SwarmErr
+
+	SwarmErr error // the swarm could not be read
+	LeaseErr error
+}
+
+type loop struct {
+	*Reconciler
+	Service
+	lease    *store.Lease
+	leaseErr atomic.Pointer[error]
+	wake     chan struct{}
+	retry    *backoff.ExponentialBackOff
+
+	readingAge   time.Duration
+	contradicted map[string]time.Time
+}
+
+// Run repeats the pass whenever there is a reason, for as long as this copy holds the lease.
+// It outlives every error. When the context ends, it finishes the write in hand and gives the lease up.
+func (r *Reconciler) Run(ctx context.Context, service Service) {
+	l := &loop{
+		Reconciler: r, Service: service, wake: make(chan struct{}, 1), retry: cloudcall.NewBackOff(firstRetry, longestRetry),
+		lease: store.NewLease(r.config.Swarm, r.config.Settings.Owner, r.config.Identity, service.Lease),
+	}
+	var helpers sync.WaitGroup
+	helpers.Go(func() { l.followEvents(ctx) })
+	if !l.DryRun {
+		helpers.Go(func() { l.tendLease(ctx) })
+	}
+	for ctx.Err() == nil {
+		l.OnPulse()
+		l.idleUntil(ctx, l.turn(ctx))
+	}
+	helpers.Wait()
+	if !l.DryRun {
+		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
+		defer cancel()
+		_ = l.lease.Release(parting) // if this fails, the lease runs out
+	}
+}
+
+func (l *loop) nudge() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *loop) idleUntil(ctx context.Context, next time.Time) {
+	if !sleep(ctx, turnGap) {
+		return
+	}
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for time.Now().Before(next) {
+		timer.Reset(min(time.Until(next), pulseGap))
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.wake:
+			return
+		case <-timer.C:
+			l.OnPulse()
+		}
+	}
+}
+
+// turn does what is due, and says when to turn again at the latest.
+func (l *loop) turn(ctx context.Context) time.Time {
+	var turn Turn
+	next := time.Now().Add(l.Resync)
+	if l.DryRun || l.lease.Held() {
+		if turn.Report, turn.SwarmErr = l.lead(ctx); turn.SwarmErr == nil {
+			turn.Pause, next = turn.Report.Pause, earliest(next, l.nextReason(turn.Report))
+		}
+	} else {
+		l.contradicted = nil
+		l.clouds.outdate()
+		turn.Pause, turn.SwarmErr = l.standBy(ctx)
+	}
+	if ctx.Err() != nil && turn.Report == nil {
+		return next
+	}
+	if turn.SwarmErr != nil || turn.Report != nil && len(turn.Report.Errors) > 0 {
+		next = earliest(next, time.Now().Add(l.retry.NextBackOff()))
+	} else {
+		l.retry.Reset()
+	}
+	if errors.Is(turn.SwarmErr, fleet.ErrNotManager) {
+		l.lease.Yield(false) // if this node is promoted again, it starts afresh
+	}
+	turn.Leader, turn.Lease = l.lease.Held(), l.lease.Current()
+	if err := l.leaseErr.Load(); err != nil {
+		turn.LeaseErr = *err
+	}
+	l.OnTurn(turn)
+	return next
+}
+
+func (l *loop) lead(ctx context.Context) (*Report, error) {
+	if l.config.Settings.Drain && time.Since(l.clouds.readAt) < l.readingAge {
+		l.clouds.poll(ctx, l.Poll)
+	}
+	options := Options{DryRun: l.DryRun, service: true, readingAge: l.readingAge, contradicted: l.contradicted, lastResort: l.lease.LastResort()}
+	if !l.DryRun {
+		options.authorized = l.lease.Held
+	}
+	report, err := l.Pass(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	l.lease.Yield(report.localLeaving)
+	l.readingAge = l.nextReadingAge(report)
+	since := map[string]time.Time{}
+	for i := range report.Nodes {
+		if row := &report.Nodes[i]; row.Verdict.Contradicted {
+			since[row.ID] = earliest(l.contradicted[row.ID], report.Time)
+		}
+	}
+	l.contradicted = since
+	return report, nil
+}
+
+// standBy reads only the swarm: enough to be ready, and to keep a leaving manager from taking the lease.
+func (l *loop) standBy(ctx context.Context) (*fleet.Pause, error) {
+	engine, err := l.readEngine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	local, err := l.config.Swarm.Node(ctx, engine.NodeID)
+	if err != nil {
+		return nil, err
+	}
+	l.lease.Yield(isLeaving(&local))
+	return store.ReadPause(ctx, l.config.Swarm, l.clock.now())
+}
+
+// nextReadingAge is how long this survey will do. While every node is Ready and settled, that is until the audit.
+func (l *loop) nextReadingAge(report *Report) time.Duration {
+	age := l.Audit
+	for i := range report.Nodes {
+		switch row := &report.Nodes[i]; {
+		case row.Removed():
+		case row.Verdict.Unsettled:
+			age = min(age, l.Poll, l.Resync)
+		case row.State != fleet.NodeReady && row.Class != policy.Unmanaged:
+			age = min(age, l.Resync)
+		}
+	}
+	for _, group := range report.Groups {
+		if group.retryIn > 0 {
+			age = min(age, group.retryIn)
+		} else if group.Error != "" {
+			age = min(age, l.Resync)
+		}
+	}
+	return max(age, listingGap)
+}
+
+// nextReason is the first of the next due time, the next reading of the cloud and the next poll.
+func (l *loop) nextReason(report *Report) time.Time {
+	next := l.clouds.readAt.Add(l.readingAge)
+	if l.config.Settings.Drain {
+		next = earliest(next, l.clouds.nextPoll(l.Poll))
+	}
+	if !report.lookAgain.IsZero() {
+		next = earliest(next, time.Now().Add(report.lookAgain.Sub(l.clock.now())))
+	}
+	return next
+}
+
+func (l *loop) followEvents(ctx context.Context) {
+	retry := cloudcall.NewBackOff(firstRetry, longestRetry)
+	for reconnected := false; ; reconnected = true {
+		began := time.Now()
+		// Whatever happened between the last listing and the stream's start was missed.
+		catchUp := time.AfterFunc(time.Second, l.nudge)
+		if reconnected {
+			l.nudge()
+		}
+		_ = l.config.Swarm.Watch(ctx, store.PauseName, l.nudge) // a pass meets the same fault, and reports it
+		catchUp.Stop()
+		if time.Since(began) > longestRetry {
+			retry.Reset()
+		}
+		if !sleep(ctx, retry.NextBackOff()) {
+			return
+		}
+	}
+}
+
+// tendLease runs beside the loop, so that a long pass does not cost the lease.
+func (l *loop) tendLease(ctx context.Context) {
+	type standing struct {
+		held, failing bool
+		holder        string
+	}
+	var before standing
+	for {
+		// A call that hangs must not outlast the lease, or the loop would learn of its loss too late.
+		attempt, cancel := context.WithTimeout(ctx, l.Lease)
+		err := l.lease.Tend(attempt, l.clock.now())
+		cancel()
+		l.leaseErr.Store(&err)
+		now := standing{held: l.lease.Held(), failing: err != nil}
+		if current := l.lease.Current(); current != nil {
+			now.holder = current.Holder
+		}
+		if now != before {
+			l.nudge()
+		}
+		if before = now; !sleep(ctx, l.lease.Interval()) {
+			return
+		}
+	}
+}

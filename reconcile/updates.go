@@ -1,0 +1,60 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// rollBackStalls ends the updates that have stood still for their time-out.
+func (p *pass) rollBackStalls(ctx context.Context) {
+	if p.halted != nil || p.snapshot.Pause != nil {
+		return
+	}
+	workload, err := p.readUpdates(ctx)
+	if err != nil {
+		p.halt(err)
+		return
+	}
+	for _, stall := range policy.Stalls(workload) {
+		service := stall.Service
+		if due := stall.Since.Add(policy.RollbackTimeout(service, p.config.Settings)); p.clock.now().Before(due) {
+			p.report.lookAgain = earliest(p.report.lookAgain, due)
+			continue
+		}
+		if !p.DryRun {
+			err = p.write(ctx, nil, func(ctx context.Context) error { return p.config.Swarm.RollBack(ctx, service.ID, service.Version) })
+		}
+		if err == nil {
+			p.report.Deeds = append(p.report.Deeds, Deed{
+				Step: StepRollBack, Subject: service.Name, ID: service.ID,
+				Reason: fmt.Sprintf("its update has had a task pending for %s: %s",
+					duration.Rough(p.clock.now().Sub(stall.Since)), cmp.Or(stall.Why, "the scheduler gives no reason")),
+			})
+		} else if !isNormal(err) {
+			p.report.fail(err)
+		}
+	}
+}
+
+// readUpdates reads the services that are updating under a time-out, and only their tasks.
+func (p *pass) readUpdates(ctx context.Context) (*fleet.Workload, error) {
+	services, err := p.config.Swarm.Services(ctx)
+	workload := &fleet.Workload{}
+	var ids []string
+	for i := range services {
+		if timeout := policy.RollbackTimeout(&services[i], p.config.Settings); timeout > 0 {
+			workload.Services, ids = append(workload.Services, services[i]), append(ids, services[i].ID)
+			// Tasks have no events, and one may turn pending at any moment.
+			p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(timeout))
+		}
+	}
+	if len(ids) > 0 {
+		workload.Tasks, err = p.config.Swarm.Tasks(ctx, fleet.TaskFilter{ServiceIDs: ids})
+	}
+	return workload, err
+}
