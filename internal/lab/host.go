@@ -1,0 +1,136 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// bootScript is the first process of a host. Its arguments are the hostname and the engine's flags.
+const bootScript = `mount -t tmpfs tmpfs /run && hostname "$1" && shift && exec dockerd "$@"`
+
+// Host is one machine of the lab.
+type Host struct {
+	Name string
+	Addr netip.Addr
+	// NodeID is the id that it last joined the swarm with.
+	NodeID string
+
+	lab         *Lab
+	port, netns string
+	folder      string
+	flags       []string
+	power       *exec.Cmd
+}
+
+// Socket is the path of its engine's socket.
+func (h *Host) Socket() string { return h.folder + ".sock" }
+
+// DockerHost is its engine's address, as -H takes it.
+func (h *Host) DockerHost() string { return "unix://" + h.Socket() }
+
+// Command prepares a program that runs on the host's network.
+func (h *Host) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, "nsenter", append([]string{"--net=/run/netns/" + h.netns, program}, args...)...) //nolint:gosec // the tests choose the commands
+}
+
+// Boot starts the host with whatever its disk holds, and waits for its engine.
+func (h *Host) Boot() {
+	tb := h.lab.tb
+	tb.Helper()
+	log, err := os.OpenFile(h.folder+".log", os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err == nil {
+		defer log.Close()
+		err = os.WriteFile(h.folder+".json", []byte("{}"), 0o600) // in place of the system's daemon.json
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	h.power = h.Command(context.Background(), "unshare", slices.Concat([]string{
+		"--uts", "--pid", "--mount", "--fork", "--kill-child", "--mount-proc", "sh", "-c", bootScript, "boot", h.Name,
+		"--config-file", h.folder + ".json", "--data-root", h.folder, "--exec-root", "/run/docker", "--pidfile", "/run/docker.pid",
+		"-H", h.DockerHost(), "--iptables=false", "--ip-forward=false", "--bridge=none", "--cgroup-parent", "/" + h.netns,
+	}, h.flags)...)
+	h.power.Env, h.power.Stdout, h.power.Stderr = []string{"PATH=" + os.Getenv("PATH")}, log, log
+	h.power.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := h.power.Start(); err != nil {
+		tb.Fatal(err)
+	}
+	h.lab.Eventually("the engine of "+h.Name+" answers", h.answers)
+}
+
+func (h *Host) answers() bool {
+	_, err := h.Try("version")
+	return err == nil
+}
+
+// PowerOff cuts the power: every process of the host dies at once.
+func (h *Host) PowerOff() {
+	if h.power == nil {
+		return
+	}
+	// The host's first process is gone only once all of its others are, and unshare waits for it.
+	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", h.power.Process.Pid))
+	if first, err := strconv.Atoi(strings.TrimSpace(string(children))); err != nil || syscall.Kill(first, syscall.SIGKILL) != nil {
+		_ = h.power.Process.Kill()
+	}
+	_ = h.power.Wait() // it reports the kill
+	h.power = nil
+}
+
+// Reimage boots the host again with an empty disk.
+func (h *Host) Reimage() {
+	h.lab.tb.Helper()
+	h.PowerOff()
+	if err := os.RemoveAll(h.folder); err != nil {
+		h.lab.tb.Fatal(err)
+	}
+	h.Boot()
+}
+
+// Unplug cuts the host off from the others.
+func (h *Host) Unplug() { h.lab.ip("-n", h.lab.name, "link", "set", h.port, "down") }
+
+// Plug undoes Unplug.
+func (h *Host) Plug() { h.lab.ip("-n", h.lab.name, "link", "set", h.port, "up") }
+
+// Try runs the docker command against the host's engine.
+func (h *Host) Try(args ...string) (string, error) {
+	return run(nil, "docker", append([]string{"-H", h.DockerHost()}, args...)...)
+}
+
+// Docker is Try for a command that must succeed.
+func (h *Host) Docker(args ...string) string {
+	h.lab.tb.Helper()
+	output, err := h.Try(args...)
+	if err != nil {
+		h.lab.tb.Fatalf("on %s, docker %s: %v: %s", h.Name, strings.Join(args, " "), err, output)
+	}
+	return output
+}
+
+func (h *Host) logTail() string {
+	const shown = 1500
+	log, _ := os.ReadFile(h.folder + ".log") // none is an empty tail
+	return string(log[max(len(log)-shown, 0):])
+}
+
+func (h *Host) removeCgroups() {
+	for _, pattern := range []string{"/*", ""} { // children first
+		for _, root := range []string{"/sys/fs/cgroup/", "/sys/fs/cgroup/*/"} {
+			groups, _ := filepath.Glob(root + h.netns + pattern) // the pattern is well formed
+			for _, group := range groups {
+				_ = syscall.Rmdir(group) // most matches are a cgroup's own files
+			}
+		}
+	}
+}

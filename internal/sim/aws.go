@@ -1,0 +1,240 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/internal/autoscale"
+)
+
+// Where the world's Auto Scaling groups are.
+const (
+	Account = "000000000001"
+	Region  = "eu-west-1"
+	vpc     = "vpc-00000001"
+)
+
+// AWS is the world as Auto Scaling and EC2 show it.
+func (l *Link) AWS() autoscale.API { return aws{l} }
+
+type aws struct{ link *Link }
+
+func (a aws) Now() time.Time { return a.link.world.Now() }
+
+func (a aws) read(name, about string, work func(w *World) error) error {
+	return a.link.call(Call{Name: name, Cloud: true, About: about}, work)
+}
+
+func (a aws) Account(context.Context) (string, error) {
+	return Account, a.read("Account", "", func(*World) error { return nil })
+}
+
+func subnetID(number byte) string { return fmt.Sprintf("subnet-%08x", number) }
+
+func lifecycleOf(m *Machine) string {
+	switch {
+	case m.Lifecycle == "" && m.Deleting:
+		return "Terminating"
+	case m.Lifecycle == "" && m.Creating:
+		return "Pending"
+	default:
+		return cmp.Or(m.Lifecycle, "InService")
+	}
+}
+
+func (w *World) members(g *Group, warm bool) []autoscale.Member {
+	var members []autoscale.Member
+	for _, m := range w.Machines {
+		if m.member(g) && strings.HasPrefix(m.Lifecycle, "Warmed") == warm {
+			members = append(members, autoscale.Member{ID: m.ID, Lifecycle: lifecycleOf(m)})
+		}
+	}
+	return members
+}
+
+func (a aws) groups(wanted func(*Group) bool) (groups []autoscale.Group, err error) {
+	err = a.read("Groups", "", func(w *World) error {
+		for _, g := range w.Groups {
+			if g.Kind != AutoScaling || g.Deleted || !wanted(g) {
+				continue
+			}
+			if g.Fault != nil {
+				return g.Fault
+			}
+			groups = append(groups, autoscale.Group{
+				Name: g.Name, Account: Account, Desired: w.wanted(g), Minimum: g.Minimum, Subnets: []string{subnetID(g.Subnet)},
+				Members: w.members(g, false), HasWarmPool: len(w.members(g, true)) > 0,
+			})
+		}
+		return nil
+	})
+	return groups, err
+}
+
+func (a aws) GroupsNamed(_ context.Context, names []string) ([]autoscale.Group, error) {
+	return a.groups(func(g *Group) bool { return slices.Contains(names, g.Name) })
+}
+
+func (a aws) GroupsTagged(_ context.Context, tags map[string]string) ([]autoscale.Group, error) {
+	return a.groups(func(g *Group) bool {
+		for key, value := range tags {
+			if g.Tags[key] != value {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+func invalid(message string) error {
+	refusal := Refusal(http.StatusBadRequest, "ValidationError")
+	refusal.Message = message
+	return refusal
+}
+
+func (a aws) onGroup(call, name string, work func(w *World, g *Group)) error {
+	return a.read(call, name, func(w *World) error {
+		at := slices.IndexFunc(w.Groups, func(g *Group) bool { return g.Kind == AutoScaling && !g.Deleted && g.Name == name })
+		if at < 0 {
+			return invalid("Group " + name + " not found")
+		}
+		work(w, w.Groups[at])
+		return nil
+	})
+}
+
+func (a aws) WarmPool(_ context.Context, group string) (members []autoscale.Member, err error) {
+	err = a.onGroup("WarmPool", group, func(w *World, g *Group) { members = w.members(g, true) })
+	return members, err
+}
+
+func (a aws) TerminationHooks(_ context.Context, group string) (hooks []string, err error) {
+	err = a.onGroup("Hooks", group, func(_ *World, g *Group) { hooks = g.Hooks })
+	return hooks, err
+}
+
+func (a aws) Activities(_ context.Context, group string, visit func(autoscale.Activity) bool) error {
+	return a.onGroup("Activities", group, func(_ *World, g *Group) {
+		for _, activity := range slices.Backward(g.activities) {
+			if !visit(activity) {
+				return
+			}
+		}
+	})
+}
+
+func (a aws) Subnets(_ context.Context, ids []string) (subnets []autoscale.Subnet, err error) {
+	const bits = 16
+	err = a.read("Subnets", "", func(w *World) error {
+		for _, g := range w.Groups {
+			if id := subnetID(g.Subnet); slices.Contains(ids, id) {
+				subnets = append(subnets, autoscale.Subnet{ID: id, VPC: vpc, Ranges: []netip.Prefix{netip.PrefixFrom(address(g.Subnet, 0), bits).Masked()}})
+			}
+		}
+		return nil
+	})
+	return subnets, err
+}
+
+func (a aws) InstancesInVPC(_ context.Context, id string) ([]autoscale.Instance, error) {
+	return a.instances(func(m *Machine) bool { return id == vpc && !m.Gone })
+}
+
+func (a aws) InstancesByID(_ context.Context, ids []string) ([]autoscale.Instance, error) {
+	sorted := slices.Sorted(slices.Values(ids))
+	return a.instances(func(m *Machine) bool {
+		_, found := slices.BinarySearch(sorted, m.ID)
+		return found
+	})
+}
+
+func (a aws) instances(wanted func(*Machine) bool) (instances []autoscale.Instance, err error) {
+	err = a.read("Instances", "", func(w *World) error {
+		for _, m := range w.Machines {
+			if m.Group.Kind == AutoScaling && !m.Unlisted && wanted(m) {
+				instances = append(instances, describeInstance(m))
+			}
+		}
+		return nil
+	})
+	return instances, err
+}
+
+func describeInstance(m *Machine) autoscale.Instance {
+	if m.Gone {
+		return autoscale.Instance{ID: m.ID, State: "terminated", Launched: m.Started}
+	}
+	instance := autoscale.Instance{
+		ID: m.ID, State: [...]string{Running: "running", Starting: "pending", Stopped: "stopped"}[m.Power],
+		DNSName: autoscale.HostnameOf(m.Addr) + "." + Region + ".compute.internal", Addresses: []netip.Addr{m.Addr}, Created: m.Created, Launched: m.Started,
+	}
+	if m.Deleting {
+		instance.State = "shutting-down"
+	}
+	return instance
+}
+
+func (a aws) write(name, id string, refuse func(*World, *Machine) error, change func(*Machine)) error {
+	return a.link.call(Call{Name: name, Cloud: true, Write: true, About: id}, func(w *World) error {
+		at := slices.IndexFunc(w.Machines, func(m *Machine) bool { return m.ID == id && m.member(m.Group) })
+		if at < 0 {
+			return invalid("No active Lifecycle Action found, nor any managed instance " + id)
+		}
+		if err := refuse(w, w.Machines[at]); err != nil {
+			return err
+		}
+		a.link.announce(Write{Call: name, Machine: w.Machines[at]})
+		change(w.Machines[at])
+		return nil
+	})
+}
+
+func unlessWaitingFor(group, hook string) func(*World, *Machine) error {
+	return func(_ *World, m *Machine) error {
+		if m.Lifecycle != Waiting || m.Group.Name != group || !slices.Contains(m.Group.Hooks, hook) {
+			return invalid("No active Lifecycle Action found with instance ID " + m.ID)
+		}
+		return nil
+	}
+}
+
+func (a aws) CompleteHook(_ context.Context, group, hook, id string) error {
+	return a.write("CompleteHook", id, unlessWaitingFor(group, hook), func(m *Machine) {
+		m.Lifecycle = "Terminating:Proceed"
+		m.HooksCompleted++
+	})
+}
+
+func (a aws) ExtendHook(_ context.Context, group, hook, id string) error {
+	return a.write("ExtendHook", id, unlessWaitingFor(group, hook), func(m *Machine) { m.Heartbeats++ })
+}
+
+func (a aws) MarkUnhealthy(_ context.Context, id string) error {
+	return a.write("Repair", id, func(*World, *Machine) error { return nil }, func(m *Machine) {
+		m.Repairs++
+		beginTermination(m)
+	})
+}
+
+func (a aws) TerminateAndShrink(_ context.Context, id string) error {
+	return a.write("Delete", id, func(w *World, m *Machine) error {
+		if m.Doomed() || w.wanted(m.Group) <= m.Group.Minimum {
+			return invalid("the instance is terminating, or the group is at its minimum size")
+		}
+		return nil
+	}, beginTermination)
+}
+
+func beginTermination(m *Machine) {
+	if len(m.Group.Hooks) > 0 {
+		m.Lifecycle = Waiting
+	} else {
+		m.Deleting = true
+	}
+}

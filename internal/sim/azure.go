@@ -1,0 +1,184 @@
+package sim
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
+	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+)
+
+// Where the world's scale sets are.
+const (
+	Subscription  = "00000000-0000-0000-0000-000000000001"
+	ResourceGroup = "Swarm"
+)
+
+// ResourceGroupID is the resource id of the world's resource group.
+func ResourceGroupID() string { return scaleset.ResourceGroupID(Subscription, ResourceGroup) }
+
+// SetID is a scale set's resource id.
+func (g *Group) SetID() string { return scaleset.SetID(ResourceGroupID(), g.Name) }
+
+// Refusal is a cloud's answer with that status and code, for Group.Fault or Link.Intercept.
+func Refusal(status int, code string) *cloudcall.Error {
+	return &cloudcall.Error{Result: cloudcall.ResultOf(status), Status: status, Code: code, Message: "simulated", Permission: "the read role"}
+}
+
+// Azure is the world as Resource Manager shows it.
+func (l *Link) Azure() scaleset.API { return azure{l} }
+
+type azure struct{ link *Link }
+
+func (a azure) Now() time.Time { return a.link.world.Now() }
+
+func (a azure) call(name, id string, write bool, work func(w *World) error) error {
+	return a.link.call(Call{Name: name, Cloud: true, Write: write, About: id}, func(w *World) error {
+		if !strings.HasPrefix(strings.ToLower(id)+"/", strings.ToLower(ResourceGroupID())+"/") {
+			return Refusal(http.StatusNotFound, "ResourceGroupNotFound")
+		}
+		return work(w)
+	})
+}
+
+func (w *World) scaleSet(id, codeIfAbsent string) (*Group, error) {
+	for _, g := range w.Groups {
+		if g.Kind != AutoScaling && !g.Deleted && strings.EqualFold(g.Name, id[strings.LastIndex(id, "/")+1:]) {
+			return g, g.Fault
+		}
+	}
+	return nil, Refusal(http.StatusNotFound, codeIfAbsent)
+}
+
+func (w *World) describeSet(g *Group) scaleset.Set {
+	return scaleset.Set{
+		ID: g.SetID(), Prefix: g.Prefix, Capacity: w.wanted(g), Flexible: g.Kind == Flexible,
+		Overprovision: g.Overprovision, Succeeded: !g.Busy, TerminateNotice: g.Notice,
+	}
+}
+
+func (a azure) Sets(_ context.Context, resourceGroupID string) (sets []scaleset.Set, err error) {
+	err = a.call("Sets", resourceGroupID, false, func(w *World) error {
+		for _, g := range w.Groups {
+			if g.Kind != AutoScaling && !g.Deleted {
+				sets = append(sets, w.describeSet(g))
+			}
+		}
+		return nil
+	})
+	return sets, err
+}
+
+func (a azure) Set(_ context.Context, id string) (set scaleset.Set, err error) {
+	err = a.call("Set", id, false, func(w *World) error {
+		g, err := w.scaleSet(id, "ResourceNotFound")
+		if err == nil {
+			set = w.describeSet(g)
+		}
+		return err
+	})
+	return set, err
+}
+
+func (a azure) SetVMs(_ context.Context, set scaleset.Set) (vms []scaleset.VM, err error) {
+	err = a.call("SetVMs", set.ID, false, func(w *World) error {
+		g, err := w.scaleSet(set.ID, "ParentResourceNotFound")
+		if err == nil {
+			vms = w.listVMs(func(m *Machine) bool { return m.member(g) })
+		}
+		return err
+	})
+	return vms, err
+}
+
+func (a azure) ResourceGroupVMs(_ context.Context, resourceGroupID string) (vms []scaleset.VM, err error) {
+	err = a.call("ResourceGroupVMs", resourceGroupID, false, func(w *World) error {
+		vms = w.listVMs(func(m *Machine) bool { return m.Group.Kind == Flexible })
+		for i := range vms {
+			vms[i].Power, vms[i].GuestName, vms[i].LastOperation = "", "", time.Time{} // this listing has no instance views
+		}
+		return nil
+	})
+	return vms, err
+}
+
+func (w *World) listVMs(wanted func(*Machine) bool) []scaleset.VM {
+	var vms []scaleset.VM
+	for _, m := range w.Machines {
+		if wanted(m) && !m.Unlisted {
+			vms = append(vms, describeVM(m))
+		}
+	}
+	return vms
+}
+
+func describeVM(m *Machine) scaleset.VM {
+	vm := scaleset.VM{
+		Name: m.Name, VMID: m.ID, ComputerName: m.Hostname, Provisioning: "Succeeded", Created: m.Created, LastOperation: m.Started,
+		Power: [...]string{Running: "running", Starting: "starting", Stopped: "deallocated"}[m.Power],
+	}
+	switch {
+	case m.Deleting:
+		vm.Provisioning = "Deleting"
+	case m.Creating:
+		vm.Provisioning = "Creating"
+	case m.Power == Starting:
+		vm.Provisioning = "Updating"
+	}
+	if m.Power == Running {
+		vm.GuestName = m.Hostname
+	}
+	if m.Group.Kind == Uniform {
+		vm.InstanceID = strconv.Itoa(m.Number)
+	} else if !m.Detached {
+		vm.SetID = m.Group.SetID()
+	}
+	return vm
+}
+
+func (a azure) onVM(name, id string, write bool, work func(w *World, m *Machine)) error {
+	return a.call(name, id, write, func(w *World) error {
+		cut := strings.LastIndex(strings.ToLower(id), "/virtualmachines/")
+		parent, leaf := id[:max(cut, 0)], id[strings.LastIndex(id, "/")+1:]
+		is, code := func(m *Machine) bool { return m.Group.Kind == Flexible && strings.EqualFold(m.Name, leaf) }, "ResourceNotFound"
+		if scaleset.IsSetID(parent) {
+			g, err := w.scaleSet(parent, "ParentResourceNotFound")
+			if err != nil {
+				return err
+			}
+			is, code = func(m *Machine) bool { return m.Group == g && strconv.Itoa(m.Number) == leaf }, "NotFound"
+		}
+		for _, m := range w.Machines {
+			if is(m) {
+				if m.Group.Fault == nil {
+					work(w, m)
+				}
+				return m.Group.Fault
+			}
+		}
+		return Refusal(http.StatusNotFound, code)
+	})
+}
+
+func (a azure) VM(_ context.Context, id string) (vm scaleset.VM, err error) {
+	err = a.onVM("VM", id, false, func(_ *World, m *Machine) { vm = describeVM(m) })
+	return vm, err
+}
+
+func (a azure) Reimage(_ context.Context, id string) error {
+	return a.onVM("Repair", id, true, func(w *World, m *Machine) {
+		a.link.announce(Write{Call: "Repair", Machine: m})
+		m.Repairs++
+		m.Started = w.now()
+	})
+}
+
+func (a azure) Delete(_ context.Context, id string) error {
+	return a.onVM("Delete", id, true, func(_ *World, m *Machine) {
+		a.link.announce(Write{Call: "Delete", Machine: m})
+		m.Deleting = true
+	})
+}

@@ -1,0 +1,167 @@
+package sim
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/internal/autoscale"
+	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+)
+
+// Kind is a kind of group.
+type Kind int
+
+// The kinds of group.
+const (
+	Uniform Kind = iota
+	Flexible
+	AutoScaling
+)
+
+// Group is a scale set or an Auto Scaling group.
+type Group struct {
+	Kind          Kind
+	Name          string
+	Prefix        string
+	Subnet        byte
+	Overprovision bool
+	Notice        bool // Azure's terminate notification
+	Hooks         []string
+	Tags          map[string]string
+	Minimum       int
+
+	Busy    bool // an operation is under way, so the set is not Succeeded
+	Deleted bool
+	Fault   error // the answer to every request about it
+
+	activities []autoscale.Activity
+}
+
+// Power is a machine's power state.
+type Power int
+
+// The power states.
+const (
+	Running Power = iota
+	Starting
+	Stopped
+)
+
+// Machine is a VM or an EC2 instance.
+type Machine struct {
+	ID, Name, Hostname string
+	Number             int
+	Addr               netip.Addr
+	Group              *Group
+	Created, Started   time.Time
+
+	Power     Power
+	Creating  bool
+	Surplus   bool   // it is over its set's capacity
+	Detached  bool   // it has left its group, and lives
+	Lifecycle string // on AWS, in place of InService
+	Unlisted  bool   // listings lag behind it
+	Deleting  bool
+	Gone      bool
+	Forgotten bool // EC2 no longer shows even that it was terminated
+
+	Repairs, Heartbeats, HooksCompleted int
+}
+
+// Waiting is the lifecycle state of an instance that a hook holds.
+const Waiting = "Terminating:Wait"
+
+// Doomed reports whether the machine is gone, or the cloud has said that it will go.
+func (m *Machine) Doomed() bool {
+	return m.Gone || m.Deleting || m.Lifecycle == Waiting || m.Lifecycle == "Terminating:Proceed"
+}
+
+func (m *Machine) member(g *Group) bool { return m.Group == g && !m.Gone && !m.Detached }
+
+func address(subnet byte, number int) netip.Addr {
+	const hosts, reserved = 250, 4
+	return netip.AddrFrom4([4]byte{10, subnet, byte(number / hosts), byte(number%hosts + reserved)}) //nolint:gosec // numbers stay far below 64,000
+}
+
+// AddGroup adds an empty group, with a subnet of its own.
+func (w *World) AddGroup(kind Kind, name string) *Group {
+	group := &Group{Kind: kind, Name: name, Prefix: name}
+	w.Do(func() {
+		w.Groups = append(w.Groups, group)
+		group.Subnet = byte(len(w.Groups)) //nolint:gosec // a world has a handful of groups
+	})
+	return group
+}
+
+// Launch creates a running machine. Its number decides its name and address, so to reuse one is to recycle those.
+func (w *World) Launch(g *Group, number int) *Machine {
+	m := &Machine{Group: g, Number: number, Addr: address(g.Subnet, number)}
+	w.Do(func() {
+		serial := w.next()
+		m.Created, m.Started = w.now(), w.now().Add(time.Millisecond)
+		m.ID = fmt.Sprintf("00000000-0000-4000-8000-%012x", serial)
+		switch g.Kind {
+		case Uniform:
+			m.Name, m.Hostname = fmt.Sprintf("%s_%d", g.Name, number), scaleset.ComputerName(g.Prefix, uint64(number)) //nolint:gosec // never negative
+		case Flexible:
+			m.Name, m.Hostname = fmt.Sprintf("%s_f%07x", g.Name, serial), fmt.Sprintf("%sX%05X", g.Prefix, serial)
+		case AutoScaling:
+			m.ID = fmt.Sprintf("i-%017x", serial)
+			m.Name, m.Hostname = m.ID, autoscale.HostnameOf(m.Addr)
+		}
+		w.Machines = append(w.Machines, m)
+	})
+	return m
+}
+
+// Populate launches machines with the numbers from 0, and has each join as a worker.
+func (w *World) Populate(g *Group, count int) []*Node {
+	nodes := make([]*Node, count)
+	for number := range nodes {
+		nodes[number] = w.Join(w.Launch(g, number))
+	}
+	return nodes
+}
+
+// The causes that AWS gives for a termination.
+const (
+	CauseScaleIn = "an instance was taken out of service in response to a difference between desired and actual capacity"
+	CauseHealth  = "an instance was taken out of service in response to an EC2 health check"
+)
+
+// Destroy ends a machine. The swarm has yet to notice.
+func (w *World) Destroy(m *Machine, cause string) {
+	const activitiesKept = 1000
+	w.Do(func() {
+		m.Gone = true
+		if g := m.Group; g.Kind == AutoScaling {
+			g.activities = append(g.activities[max(len(g.activities)-activitiesKept, 0):], autoscale.Activity{Description: "Terminating EC2 instance: " + m.ID, Cause: cause})
+		} else {
+			w.forget(m)
+		}
+	})
+}
+
+// Forget has EC2 stop showing a terminated instance, as it does after an hour.
+func (w *World) Forget(m *Machine) { w.Do(func() { w.forget(m) }) }
+
+func (w *World) forget(m *Machine) {
+	m.Forgotten = true
+	w.Machines = slices.DeleteFunc(w.Machines, func(other *Machine) bool { return other == m })
+}
+
+// Start boots a machine. Its node has yet to come back.
+func (w *World) Start(m *Machine) { w.Do(func() { m.Power, m.Started = Running, w.now() }) }
+
+// wanted is the size that a group asks for.
+func (w *World) wanted(g *Group) int {
+	count := 0
+	for _, m := range w.Machines {
+		if m.member(g) && !m.Doomed() && !m.Surplus && (m.Lifecycle == "" || m.Lifecycle == "Pending") {
+			count++
+		}
+	}
+	return count
+}

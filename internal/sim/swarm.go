@@ -1,0 +1,185 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/constraint"
+)
+
+// Engine says which manager the link goes through.
+func (l *Link) Engine(context.Context) (engine fleet.Engine, err error) {
+	err = l.call(Call{Name: "Engine"}, func(w *World) error {
+		engine = fleet.Engine{NodeID: l.local.ID, Hostname: l.local.Hostname, Version: "simulated", Time: w.engineNow()}
+		return nil
+	})
+	return engine, err
+}
+
+// Nodes lists every node.
+func (l *Link) Nodes(context.Context) (nodes []fleet.Node, err error) {
+	err = l.call(Call{Name: "Nodes"}, func(w *World) error {
+		nodes = make([]fleet.Node, 0, len(w.nodes))
+		for _, node := range w.nodes {
+			nodes = append(nodes, node.Node)
+		}
+		return nil
+	})
+	return nodes, err
+}
+
+func (l *Link) onNode(call Call, work func(w *World, node *Node) error) error {
+	return l.call(call, func(w *World) error {
+		if node := w.nodes[call.About]; node != nil {
+			return work(w, node)
+		}
+		return fleet.ErrNotFound
+	})
+}
+
+// Node reads one node.
+func (l *Link) Node(_ context.Context, id string) (read fleet.Node, err error) {
+	err = l.onNode(Call{Name: "Node", About: id}, func(_ *World, node *Node) error {
+		read = node.Node
+		return nil
+	})
+	return read, err
+}
+
+// UpdateNode replaces a node's spec, with the refusals and side effects of a real manager.
+func (l *Link) UpdateNode(_ context.Context, id string, version uint64, spec fleet.Spec) error {
+	return l.onNode(Call{Name: "UpdateNode", Write: true, About: id}, func(w *World, node *Node) error {
+		demoted := node.Role == fleet.Manager && spec.Role == fleet.Worker
+		switch {
+		case version != node.Version, demoted && !node.InRaft():
+			return fleet.ErrConflict
+		case demoted && 2*w.reachable(node) <= len(w.seats)-1:
+			return errors.New("can't remove member from the raft: this would result in a loss of quorum")
+		}
+		l.announce(Write{Call: "UpdateNode", Node: node, Spec: &spec})
+		spec.Labels = maps.Clone(spec.Labels)
+		node.Spec = spec
+		w.touch(node)
+		if demoted {
+			w.after(w.RaftExit, func() { w.unseat(node) })
+		}
+		w.recheckTasks(node)
+		return nil
+	})
+}
+
+func (w *World) unseat(node *Node) {
+	w.seats = slices.DeleteFunc(w.seats, func(seated *Node) bool { return seated == node })
+	node.Raft, node.Leader = fleet.NotInRaft, false
+	w.touch(node)
+	w.ensureLeader()
+}
+
+func (w *World) recheckTasks(node *Node) {
+	for _, task := range w.Tasks {
+		switch {
+		case task.NodeID != node.ID || task.Attachment() || task.Desired.Finished() || node.State == fleet.NodeDown:
+		case node.Availability == fleet.Drained:
+			task.Desired = fleet.TaskShutdown
+			w.after(w.TaskStop, func() { task.State, task.Changed = fleet.TaskShutdown, w.engineNow() })
+		case node.Availability == fleet.Active && !constraint.Parse(w.service(task.ServiceID).Constraints).Fits(&node.Node):
+			task.State, task.Desired = "rejected", fleet.TaskShutdown
+			w.Evictions++
+		}
+	}
+}
+
+// RemoveNode refuses what a real manager refuses, and no more: an Unknown node goes, and so does a demoted one still in raft.
+func (l *Link) RemoveNode(_ context.Context, id string, force bool) error {
+	return l.onNode(Call{Name: "RemoveNode", Write: true, About: id}, func(w *World, node *Node) error {
+		switch {
+		case node.InRaft() && node.Role == fleet.Manager:
+			return errors.New("the node is a member of the raft cluster. It must be demoted to worker before removal")
+		case node.State == fleet.NodeReady && !force:
+			return fleet.ErrNotDown
+		}
+		l.announce(Write{Call: "RemoveNode", Node: node, Force: force})
+		node.Removed = true
+		delete(w.nodes, id)
+		w.Tasks = slices.DeleteFunc(w.Tasks, func(task *fleet.Task) bool { return task.NodeID == id })
+		w.notify("")
+		return nil
+	})
+}
+
+// Services lists every service.
+func (l *Link) Services(context.Context) (services []fleet.Service, err error) {
+	err = l.call(Call{Name: "Services"}, func(w *World) error {
+		services = slices.Clone(w.Services)
+		return nil
+	})
+	return services, err
+}
+
+// Tasks lists the tasks that the filter chooses, and no others.
+func (l *Link) Tasks(_ context.Context, filter fleet.TaskFilter) (tasks []fleet.Task, err error) {
+	err = l.call(Call{Name: "Tasks"}, func(w *World) error {
+		for _, task := range w.Tasks {
+			if (len(filter.NodeIDs) == 0 || slices.Contains(filter.NodeIDs, task.NodeID)) &&
+				(len(filter.ServiceIDs) == 0 || slices.Contains(filter.ServiceIDs, task.ServiceID)) {
+				tasks = append(tasks, *task)
+			}
+		}
+		return nil
+	})
+	return tasks, err
+}
+
+// Networks lists the overlay networks.
+func (l *Link) Networks(context.Context) (networks []fleet.Network, err error) {
+	err = l.call(Call{Name: "Networks"}, func(w *World) error {
+		networks = slices.Clone(w.Networks)
+		return nil
+	})
+	return networks, err
+}
+
+// RollBack ends a service's update.
+func (l *Link) RollBack(_ context.Context, id string, version uint64) error {
+	return l.call(Call{Name: "RollBack", Write: true, About: id}, func(w *World) error {
+		service := w.service(id)
+		if service == nil || service.Version != version {
+			return fleet.ErrConflict
+		}
+		l.announce(Write{Call: "RollBack"})
+		service.Update, service.Version, service.Constraints = "rollback_completed", w.next(), nil
+		w.Tasks = slices.DeleteFunc(w.Tasks, func(task *fleet.Task) bool { return task.ServiceID == id && task.State == fleet.TaskPending })
+		return nil
+	})
+}
+
+type watcher struct {
+	configName string
+	changed    func()
+}
+
+// Watch reports changes until the context ends. changed must not call the world.
+func (l *Link) Watch(ctx context.Context, configName string, changed func()) error {
+	me := &watcher{configName, changed}
+	err := l.call(Call{Name: "Watch"}, func(w *World) error {
+		w.watchers[me] = true
+		return nil
+	})
+	if err == nil {
+		<-ctx.Done()
+		err = ctx.Err()
+	}
+	l.world.Do(func() { delete(l.world.watchers, me) })
+	return err
+}
+
+func (w *World) notify(configName string) {
+	for watcher := range w.watchers {
+		if configName == "" || configName == watcher.configName {
+			watcher.changed()
+		}
+	}
+}
