@@ -1,0 +1,39 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -s -w -X github.com/nodekeeper/nodekeeper/internal/cli.version=$(VERSION)
+NK_TOOLS ?= $(HOME)/.cache/nodekeeper-tools
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := $(NK_TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+TAGS := e2e,deploy
+export NK_TOOLS
+
+.PHONY: help build demo test race lint e2e soak fuzz bench clean
+
+help: ## List the targets
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
+
+build: ## Build bin/nodekeeper
+	CGO_ENABLED=0 go build -trimpath -ldflags "$(LDFLAGS)" -o bin/nodekeeper ./cmd/nodekeeper
+
+demo: build ## Watch it work on a simulated swarm
+	bin/nodekeeper demo
+
+test: ## Run the tests that need only Go
+	CGO_ENABLED=0 go test -trimpath ./...
+
+race: ## Run them under the race detector; needs a C compiler
+	go test -race ./...
+
+lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
+	CGO_ENABLED=0 go vet -trimpath -tags $(TAGS) ./...
+	CGO_ENABLED=0 GOFLAGS=-trimpath $(GOLANGCI) run ./...
+
+$(GOLANGCI):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+e2e: build ## Run the binary against real engines and moto; needs root
+	CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 25m -v ./e2e
+
+clean: ## Delete what was built
+	rm -rf bin dist
+
+include deploy/deploy.mk

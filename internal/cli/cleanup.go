@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/escape"
+	"github.com/nodekeeper/nodekeeper/internal/report"
+	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+func planCommand() *cobra.Command {
+	return withSession(withOutputFlag(&cobra.Command{
+		Use: "plan", Short: "Show why each node is as it is, and what cleanup would do; writes nothing", Args: cobra.NoArgs,
+		Example: `  nodekeeper plan --aws-region eu-west-1 --aws-group workers
+  nodekeeper plan --azure-subscription "$SUBSCRIPTION" --azure-resource-group swarm
+  nodekeeper plan -o json | jq '.nodes[] | select(.action == "remove")'`,
+	}), requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+		result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) {
+			return r.Pass(ctx, reconcile.Options{DryRun: true})
+		})
+		if err != nil {
+			return err
+		}
+		return s.conclude(result, func() {
+			s.out.Pass(result)
+			s.suggestNext(result)
+		})
+	})
+}
+
+func cleanupCommand() *cobra.Command {
+	var (
+		options     reconcile.Options
+		wait        span
+		maxRemovals uint16
+		strict      bool
+	)
+	command := withOutputFlag(&cobra.Command{
+		Use: "cleanup", Short: "Adopt the live nodes and remove the dead ones, once", Args: cobra.NoArgs,
+		Long: "Adopt the live nodes and remove the dead ones, once. A removal cannot be undone, so run plan first.",
+		Example: `  nodekeeper cleanup --aws-region eu-west-1 --aws-group workers
+  nodekeeper cleanup --wait 2m --max-removals 10 --strict    # in a pipeline, after a scale event`,
+	})
+	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "write nothing, and do not wait")
+	command.Flags().Var(&wait, "wait", "stay up to this long for a scale event to play out; exit 3 if it has not")
+	command.Flags().Uint16Var(&maxRemovals, "max-removals", 0, "write nothing, and exit 3, if more than `N` removals are due")
+	command.Flags().BoolVar(&strict, "strict", false, "exit 3 if any node that is not Ready stays")
+	return withSession(command, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+		if command.Flags().Changed("max-removals") {
+			options.MaxRemovals = new(int(maxRemovals))
+		}
+		result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) {
+			if wait > 0 {
+				return r.Settle(ctx, options, time.Duration(wait))
+			}
+			return r.Pass(ctx, options)
+		})
+		if err != nil {
+			return err
+		}
+		if err := s.conclude(result, func() { s.out.Pass(result) }); err != nil || !strict {
+			return err
+		}
+		return checkStrictly(result)
+	})
+}
+
+// conclude prints a report, and gives the exit that it calls for.
+func (s *session) conclude(result *reconcile.Report, forPeople func()) error {
+	if err := s.show(result, forPeople); err != nil {
+		return err
+	}
+	const mostShown = 10
+	failures := result.Failures()
+	if more := len(failures) - mostShown; more > 0 {
+		failures = append(failures[:mostShown], fmt.Sprintf("and %d more", more))
+	}
+	switch {
+	case result.Refused != "":
+		return &exitError{exitUnmet, append(failures, "--max-removals stopped the writes: "+result.Refused)}
+	case s.command.Context().Err() != nil:
+		return &exitError{exitFailed, append(failures, "interrupted; a later cleanup, or the service, does the rest")}
+	case len(failures) > 0:
+		return &exitError{exitFailed, failures}
+	case result.Awaited != "":
+		return exit(exitUnmet, "--wait ran out: %s. A later cleanup, or the service, does the rest", result.Awaited)
+	default:
+		return nil
+	}
+}
+
+func checkStrictly(result *reconcile.Report) error {
+	staying := slices.DeleteFunc(slices.Clone(result.Nodes), func(n reconcile.NodeReport) bool {
+		return n.State == fleet.NodeReady || n.Removed() || result.DryRun && n.Action == policy.Remove
+	})
+	if len(staying) == 0 {
+		return nil
+	}
+	return exit(exitUnmet, "--strict: not Ready, and still in the swarm: %s, such as %s", report.Count(len(staying), "node"), staying[0].Verdict.Node.DisplayName())
+}
+
+// suggestNext ends a plan with the command to paste.
+func (s *session) suggestNext(result *reconcile.Report) {
+	var claims []string
+	var soon bool
+	for i := range result.Nodes {
+		n := &result.Nodes[i]
+		if n.Claim != "" && n.State == fleet.NodeDown && !slices.Contains(claims, n.Claim) {
+			claims = append(claims, n.Claim)
+		}
+		soon = soon || n.Action == policy.Drain || n.Action == policy.Wait && n.Due != nil && n.Due.Sub(result.Time) < time.Minute
+	}
+	suggest := func(why string, words ...string) {
+		s.out.Heading("%s", why)
+		s.out.Command(escape.Command(append([]string{"nodekeeper"}, words...)...))
+	}
+	switch {
+	case len(result.Failures()) > 0:
+		suggest("To find out what cannot be read:", append([]string{"config", "check", "--live"}, s.settingFlags()...)...)
+	case soon:
+		suggest("To do this, and what is due shortly:", append([]string{"cleanup", "--wait", "2m"}, s.settingFlags()...)...)
+	case len(result.Deeds) > 0:
+		suggest("To do this:", append([]string{"cleanup"}, s.settingFlags()...)...)
+	}
+	if len(claims) > 0 {
+		words := append([]string{"plan"}, s.settingFlags("claim")...)
+		for _, claim := range slices.Concat(s.settings.Claims, claims) { // the flag replaces the claims in force
+			words = append(words, "--claim", claim)
+		}
+		suggest("If the unmanaged Down nodes came from these groups, see what claiming them would do:", words...)
+	}
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/config"
+)
+
+type checkedSettings struct {
+	File     string          `json:"file"`
+	Settings []config.Origin `json:"settings"`
+	Reads    []checkedRead   `json:"reads,omitempty"`
+}
+
+type checkedRead struct {
+	Read  string `json:"read"`
+	Error string `json:"error"`
+}
+
+func configCommand() *cobra.Command {
+	const example = `  nodekeeper config check --config nodekeeper.yaml
+  nodekeeper config check --live`
+	var live bool
+	check := withOutputFlag(&cobra.Command{
+		Use: "check", Short: "Print the settings in force, and where each came from", Example: example, Args: cobra.NoArgs,
+	})
+	check.Flags().BoolVar(&live, "live", false, "also try the engine and each cloud read, and name a missing permission")
+	parent := &cobra.Command{
+		Use: "config", Short: "Check the settings", Example: example, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() }, // so that an unknown subcommand is an error
+	}
+	parent.AddCommand(withSession(check, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+		if _, err := s.settings.Notify.WebhookURL(); err != nil {
+			return exitWith(exitUsage, err)
+		}
+		checked := checkedSettings{File: s.settings.File, Settings: s.settings.Origins}
+		var probes []fleet.Probe
+		if live {
+			probes = s.probe(ctx)
+		}
+		var failed error
+		for _, probe := range probes {
+			read := checkedRead{Read: probe.Read}
+			if probe.Err != nil {
+				read.Error, failed = probe.Err.Error(), errors.Join(failed, probe.Err)
+			}
+			checked.Reads = append(checked.Reads, read)
+		}
+		return errors.Join(failed, s.show(checked, func() {
+			if s.out.Settings(s.settings); live {
+				s.out.Probes(probes)
+			}
+		}))
+	}))
+	return parent
+}
+
+func (s *session) probe(ctx context.Context) []fleet.Probe {
+	_, err := s.swarm.Engine(ctx)
+	if err == nil {
+		_, err = s.swarm.Nodes(ctx)
+	}
+	probes := []fleet.Probe{{Read: "list the swarm's nodes", Err: err}}
+	for _, c := range s.clouds {
+		probes = append(probes, c.Probe(ctx)...)
+	}
+	return probes
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
+	"github.com/nodekeeper/nodekeeper/internal/report"
+)
+
+func doctorCommand() *cobra.Command {
+	return withSession(withOutputFlag(&cobra.Command{
+		Use: "doctor", Short: "Say what is stuck in the swarm, why, and what mends it; writes nothing", Args: cobra.NoArgs,
+		Long: "Say what is stuck in the swarm, why, and what mends it. It writes nothing, and exits 3 if it finds\nan error. It needs no cloud; with one it checks more.",
+		Example: `  nodekeeper doctor
+  nodekeeper doctor -o json | jq -r '.findings[].fix'`,
+	}), optionalCloud, func(ctx context.Context, s *session, _ []string) error {
+		snapshot, err := s.readForDoctor(ctx)
+		if err != nil {
+			return err
+		}
+		result := doctor.Examine(snapshot)
+		switch err := s.show(result, func() { s.out.Findings(result) }); {
+		case err != nil:
+			return err
+		case result.HasErrors():
+			return &exitError{code: exitUnmet}
+		case result.Incomplete:
+			return errors.New("some checks could not read their input")
+		default:
+			return nil
+		}
+	})
+}
+
+func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
+	tell, stop := report.Progress(s.command.ErrOrStderr())
+	defer stop()
+	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, OwnFlags: s.settingFlags(), Unread: map[doctor.Input]error{}}
+	if host := s.settings.DockerHost; host != "" {
+		snapshot.DockerFlags = []string{"-H", host}
+	}
+	observed, plan, now, err := s.reconciler(tell).Observe(ctx)
+	if errors.Is(err, fleet.ErrNoQuorum) { // that is a finding, and nothing else can be read
+		snapshot.Unread[doctor.Nodes] = err
+		return snapshot, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	snapshot.Plan, snapshot.Now = plan, now
+	for _, survey := range observed.Surveys {
+		snapshot.Groups = append(snapshot.Groups, survey.Groups...)
+	}
+	tell("reading services, tasks and networks")
+	snapshot.Workload.Services, snapshot.Unread[doctor.Services] = s.swarm.Services(ctx)
+	snapshot.Workload.Tasks, snapshot.Unread[doctor.Tasks] = s.swarm.Tasks(ctx, fleet.TaskFilter{})
+	snapshot.Networks, snapshot.Unread[doctor.Networks] = s.swarm.Networks(ctx)
+	return snapshot, nil
+}

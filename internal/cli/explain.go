@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+type explainedNode struct {
+	reconcile.NodeReport
+	Match    string   `json:"match"`
+	Evidence string   `json:"evidence"`
+	Rules    []string `json:"rules"`
+}
+
+type explanation struct {
+	Nodes    []explainedNode         `json:"nodes"`
+	Groups   []reconcile.GroupReport `json:"groups"`
+	Removals []store.Removal         `json:"removals"`
+}
+
+func explainCommand() *cobra.Command {
+	return withSession(withOutputFlag(&cobra.Command{
+		Use: "explain NODE", Short: "Show one node's evidence and rules, or why it was removed", Args: cobra.ExactArgs(1),
+		Long: "Show a node's evidence and each rule that applied, or why it was removed.\nNODE is an id, an id prefix or a hostname.",
+		Example: `  nodekeeper explain agents000002
+  nodekeeper explain x7k2 -o json`,
+	}), optionalCloud, func(ctx context.Context, s *session, args []string) error {
+		result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) {
+			return r.Pass(ctx, reconcile.Options{DryRun: true})
+		})
+		if err != nil {
+			return err
+		}
+		found := explanation{Nodes: []explainedNode{}, Groups: result.Groups}
+		for i := range result.Nodes {
+			if n := &result.Nodes[i]; goesBy(args[0], n.ID, n.Hostname) {
+				found.Nodes = append(found.Nodes, explainedNode{*n, n.Verdict.Finding.Match.String(), n.Verdict.Finding.Evidence, append([]string{}, n.Verdict.Rules...)})
+			}
+		}
+		found.Removals, err = s.history(ctx, args)
+		switch {
+		case len(found.Nodes) > 0 && len(s.clouds) == 0:
+			return s.needCloud()
+		case len(found.Nodes)+len(found.Removals) == 0 && err == nil:
+			return noSuchNode(args[0])
+		}
+		if err := s.show(found, func() {
+			for i := range found.Nodes {
+				s.out.Explain(&found.Nodes[i].NodeReport, result.Time)
+			}
+			for i := range found.Removals {
+				s.out.ExplainRemoval(&found.Removals[i], result.Time)
+			}
+		}); err != nil {
+			return err
+		}
+		if failures := result.Failures(); len(found.Nodes) > 0 && len(failures) > 0 {
+			return &exitError{exitFailed, failures}
+		}
+		return err
+	})
+}
+
+// history gives the removals of the node that is named, or of all if none is.
+func (s *session) history(ctx context.Context, names []string) ([]store.Removal, error) {
+	removals, err := store.History(ctx, s.swarm)
+	return slices.DeleteFunc(removals, func(r store.Removal) bool { return len(names) > 0 && !goesBy(names[0], r.ID, r.Hostname) }), err
+}
+
+func historyCommand() *cobra.Command {
+	return withSession(withOutputFlag(&cobra.Command{
+		Use: "history [NODE]", Short: "List the last 500 removals or more: when, by whom and why", Args: cobra.MaximumNArgs(1),
+		Example: `  nodekeeper history
+  nodekeeper history agents000002 -o json    # with the node's labels`,
+	}), noCloud, func(ctx context.Context, s *session, args []string) error {
+		removals, readErr := s.history(ctx, args)
+		if readErr != nil && len(removals) == 0 {
+			return readErr
+		}
+		if err := s.show(map[string][]store.Removal{"removals": removals}, func() {
+			if len(removals) == 0 {
+				s.out.Say("No removal is on record.")
+			} else {
+				s.out.History(removals)
+			}
+		}); err != nil {
+			return err
+		}
+		return readErr
+	})
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/report"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+)
+
+func statusCommand() *cobra.Command {
+	return withSession(withOutputFlag(&cobra.Command{
+		Use: "status", Short: "Show who holds the lease, any pause, and the operations under way", Example: "  nodekeeper status", Args: cobra.NoArgs,
+	}), noCloud, func(ctx context.Context, s *session, _ []string) error {
+		engine, err := s.swarm.Engine(ctx)
+		if err != nil {
+			return err
+		}
+		leases, leaseErr := store.Leases(ctx, s.swarm)
+		pause, pauseErr := store.ReadPause(ctx, s.swarm, engine.Time)
+		nodes, nodesErr := s.swarm.Nodes(ctx)
+		status := &report.Status{Time: engine.Time.UTC(), Leases: leases, Pause: pause, Operations: []report.Operation{}}
+		unread := errors.Join(leaseErr, pauseErr, nodesErr)
+		for i := range nodes {
+			op, err := nodes[i].Operation()
+			if unread = errors.Join(unread, err); op != nil {
+				status.Operations = append(status.Operations, report.Operation{Operation: *op, Hostname: nodes[i].Hostname})
+			}
+		}
+		if unread != nil {
+			status.Errors = messagesOf(unread)
+		}
+		return errors.Join(s.show(status, func() { s.out.Status(status) }), unread)
+	})
+}
+
+func pauseCommand() *cobra.Command {
+	var length span
+	command := &cobra.Command{
+		Use: "pause", Short: "Stop every write by run and cleanup, in the whole swarm", Args: cobra.NoArgs,
+		Example: `  nodekeeper pause
+  nodekeeper pause --for 2h`,
+	}
+	command.Flags().Var(&length, "for", "end by itself after this long (default: last until resume)")
+	return withSession(command, noCloud, func(ctx context.Context, s *session, _ []string) error {
+		if command.Flags().Changed("for") && length == 0 {
+			return exit(exitUsage, "--for must be longer than zero; leave it out to pause until resume")
+		}
+		engine, err := s.swarm.Engine(ctx)
+		if err != nil {
+			return err
+		}
+		pause, end := fleet.Pause{By: s.identity(), Since: engine.Time}, "`nodekeeper resume`"
+		if length > 0 {
+			pause.Until = engine.Time.Add(time.Duration(length))
+			end = pause.Until.UTC().Format(time.RFC3339)
+		}
+		if err := store.WritePause(ctx, s.swarm, pause); err != nil {
+			return err
+		}
+		s.out.Say("Paused until %s. No node is removed, drained or repaired, and no hook is answered.", end)
+		return nil
+	})
+}
+
+func resumeCommand() *cobra.Command {
+	return withSession(&cobra.Command{
+		Use: "resume", Short: "End a pause", Example: "  nodekeeper plan      # what will be done\n  nodekeeper resume", Args: cobra.NoArgs,
+	}, noCloud, func(ctx context.Context, s *session, _ []string) error {
+		switch wasPaused, err := store.Resume(ctx, s.swarm); {
+		case err != nil:
+			return err
+		case wasPaused:
+			s.out.Say("Resumed. Whatever is due is done on the next pass.")
+		default:
+			s.out.Say("It was not paused.")
+		}
+		return nil
+	})
+}

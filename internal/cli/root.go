@@ -1,0 +1,168 @@
+// Package cli is nodekeeper's command line.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodekeeper/nodekeeper/internal/config"
+	"github.com/nodekeeper/nodekeeper/internal/demo"
+	"github.com/nodekeeper/nodekeeper/internal/escape"
+	"github.com/nodekeeper/nodekeeper/internal/report"
+)
+
+// version is set by the linker.
+var version string
+
+const (
+	exitFailed = 1 // something could not be read or done
+	exitUsage  = 2
+	exitUnmet  = 3 // a condition was not met
+)
+
+// exitError ends a command with that code, and one line on stderr for each of its messages.
+type exitError struct {
+	code     int
+	messages []string
+}
+
+func (e *exitError) Error() string { return strings.Join(e.messages, "\n") }
+
+func exit(code int, format string, args ...any) error {
+	return &exitError{code, []string{fmt.Sprintf(format, args...)}}
+}
+
+// exitWith gives each of several joined errors a line of its own.
+func exitWith(code int, err error) error {
+	if _, decided := errors.AsType[*exitError](err); decided || err == nil {
+		return err
+	}
+	return &exitError{code, messagesOf(err)}
+}
+
+func messagesOf(err error) []string {
+	joined, several := err.(interface{ Unwrap() []error })
+	if !several || !strings.Contains(err.Error(), "\n") {
+		return []string{err.Error()}
+	}
+	var messages []string
+	for _, one := range joined.Unwrap() {
+		messages = append(messages, messagesOf(one)...)
+	}
+	return messages
+}
+
+// Main runs the process's command line, and gives its exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
+	return run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	failure, ours := errors.AsType[*exitError](err)
+	if !ours { // cobra did not get as far as the command
+		failure = &exitError{exitUsage, []string{strings.Join(strings.Fields(err.Error()), " "), "see `" + command.CommandPath() + " --help`"}}
+	}
+	for _, message := range failure.messages {
+		fmt.Fprintln(stderr, "nodekeeper:", escape.Terminal(message))
+	}
+	return failure.code
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "nodekeeper",
+		Short: "Remove the dead nodes of a Docker Swarm on Azure scale sets or AWS Auto Scaling groups",
+		Long: `Swarm keeps the node of every deleted VM as Down for ever. nodekeeper asks the cloud why each node
+is Down, and removes only those that will not come back. Run it on a manager.
+
+Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settings;
+3 a condition was not met.`,
+		Example: `  nodekeeper demo
+  nodekeeper plan --aws-region eu-west-1 --aws-group workers
+  nodekeeper cleanup --azure-subscription "$SUBSCRIPTION" --azure-resource-group swarm`,
+		Version: currentVersion(), SilenceErrors: true, SilenceUsage: true,
+	}
+	config.AddFlags(root.PersistentFlags())
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Look", []*cobra.Command{demoCommand(), planCommand(), explainCommand(), doctorCommand(), statusCommand(), historyCommand()}},
+		{"Act", []*cobra.Command{cleanupCommand(), runCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(configCommand(), versionCommand(), completionCommand())
+	return root
+}
+
+func currentVersion() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+		return info.Main.Version
+	}
+	return version
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Example: "  nodekeeper version", Args: cobra.NoArgs,
+		Run: func(command *cobra.Command, _ []string) {
+			fmt.Fprintf(command.OutOrStdout(), "nodekeeper %s (%s, %s/%s)\n", currentVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
+}
+
+func completionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "completion bash|zsh|fish|powershell", Short: "Print a shell's completion script",
+		Example:   "  source <(nodekeeper completion bash)",
+		ValidArgs: []string{"bash", "zsh", "fish", "powershell"}, Args: cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		RunE: func(command *cobra.Command, args []string) error {
+			switch root, out := command.Root(), command.OutOrStdout(); args[0] {
+			case "bash":
+				return root.GenBashCompletionV2(out, true)
+			case "zsh":
+				return root.GenZshCompletion(out)
+			case "fish":
+				return root.GenFishCompletion(out, true)
+			default:
+				return root.GenPowerShellCompletionWithDesc(out)
+			}
+		},
+	}
+}
+
+func demoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "demo", Short: "Watch it work on a simulated swarm; needs no Docker, account or network", Example: "  nodekeeper demo", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return exitWith(exitFailed, demo.Run(command.Context(), report.NewPrinter(command.OutOrStdout())))
+		},
+	}
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodekeeper/nodekeeper/internal/daemon"
+	"github.com/nodekeeper/nodekeeper/internal/metrics"
+	"github.com/nodekeeper/nodekeeper/internal/notify"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+func runCommand() *cobra.Command {
+	var dryRun bool
+	command := &cobra.Command{
+		Use: "run", Short: "Keep the swarm clean, as a service; run it on every manager", Args: cobra.NoArgs,
+		Long: "Keep the swarm clean, as a service. Run it on every manager: one copy acts, and the others stand by.",
+		Example: `  nodekeeper run
+  nodekeeper run --dry-run --aws-region eu-west-1 --aws-tag Swarm=prod`,
+	}
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "report, serve metrics and notify, but write nothing and take no lease")
+	return withSession(command, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+		service := &s.settings.Service
+		if !command.Flags().Changed("dry-run") {
+			dryRun = service.DryRun
+		}
+		d := &daemon.Daemon{
+			Name: s.settings.Policy.Owner, Identity: s.identity(), Metrics: metrics.New(currentVersion()), Log: s.logger(),
+			Service: reconcile.Service{Resync: service.Resync, Audit: service.Audit, Poll: service.Poll, Lease: service.Lease, DryRun: dryRun},
+		}
+		s.onRequest = d.Metrics.CountRequest
+		address, err := s.settings.Notify.WebhookURL()
+		if err != nil {
+			return exitWith(exitUsage, err)
+		}
+		if address != "" {
+			d.Webhook = notify.New(address, s.settings.Notify.Slack, d.Log)
+		}
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", service.Listen)
+		if err != nil {
+			return fmt.Errorf("%w; stop the other copy, or change service.listen", err)
+		}
+		d.Run(ctx, s.reconciler(nil), listener)
+		return nil
+	})
+}
+
+func (s *session) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.settings.LogLevel}
+	if s.settings.LogJSON {
+		return slog.New(slog.NewJSONHandler(s.command.ErrOrStderr(), options))
+	}
+	return slog.New(slog.NewTextHandler(s.command.ErrOrStderr(), options))
+}

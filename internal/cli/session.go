@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/config"
+	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/internal/report"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+	"github.com/nodekeeper/nodekeeper/swarm"
+)
+
+// cloud is a provider that `config check --live` can try.
+type cloud interface {
+	reconcile.Provider
+	Probe(ctx context.Context) []fleet.Probe
+}
+
+// cloudUse says what a command needs of a cloud.
+type cloudUse int
+
+const (
+	noCloud cloudUse = iota
+	optionalCloud
+	requiredCloud
+)
+
+// session is what a command works with.
+type session struct {
+	command  *cobra.Command
+	settings *config.Settings
+	swarm    *swarm.Client
+	clouds   []cloud
+	out      *report.Printer
+	json     bool
+	// onRequest is told of each cloud request. Set it before the first.
+	onRequest func(provider, result string)
+}
+
+// withSession gives a command the flags for what it uses, and runs it with a session.
+func withSession(command *cobra.Command, use cloudUse, work func(ctx context.Context, s *session, args []string) error) *cobra.Command {
+	if use != noCloud {
+		config.AddCloudFlags(command.Flags())
+	}
+	command.RunE = func(command *cobra.Command, args []string) error {
+		s, err := openSession(command, use)
+		if err != nil {
+			return exitWith(exitUsage, err)
+		}
+		defer s.swarm.Close()
+		return exitWith(exitFailed, work(command.Context(), s, args))
+	}
+	return command
+}
+
+func withOutputFlag(command *cobra.Command) *cobra.Command {
+	command.Flags().StringP("output", "o", "table", "`format`: table or json")
+	return command
+}
+
+func openSession(command *cobra.Command, use cloudUse) (*session, error) {
+	s := &session{command: command, out: report.NewPrinter(command.OutOrStdout()), onRequest: func(string, string) {}}
+	if flag := command.Flags().Lookup("output"); flag != nil {
+		if s.json = flag.Value.String() == "json"; !s.json && flag.Value.String() != "table" {
+			return nil, fmt.Errorf("--output %q is neither table nor json", flag.Value)
+		}
+	}
+	var err error
+	if s.settings, err = config.Load(command.Flags()); err != nil {
+		return nil, err
+	}
+	if use != noCloud {
+		if err := s.openClouds(command.Context()); err != nil {
+			return nil, err
+		}
+	}
+	if use == requiredCloud {
+		if err := s.needCloud(); err != nil {
+			return nil, err
+		}
+	}
+	s.swarm, err = swarm.New(s.settings.DockerHost)
+	return s, err
+}
+
+func (s *session) needCloud() error {
+	if len(s.clouds) > 0 {
+		return nil
+	}
+	return exit(exitUsage, "no cloud is set; give --aws-group or --aws-tag, or --azure-subscription and --azure-resource-group, or a settings file")
+}
+
+func (s *session) openClouds(ctx context.Context) error {
+	if set := &s.settings.Azure; set.Set() {
+		provider, err := azure.New(azure.Options{
+			Subscription: set.Subscription, ResourceGroup: set.ResourceGroup, ScaleSets: set.ScaleSets, Cloud: set.Cloud, Endpoint: set.Endpoint,
+			Claims: s.settings.Claims, OnRequest: func(result string) { s.onRequest("azure", result) },
+		})
+		if err != nil {
+			return err
+		}
+		s.clouds = append(s.clouds, provider)
+	}
+	if set := &s.settings.AWS; set.Set() {
+		provider, err := aws.New(ctx, aws.Options{
+			Region: set.Region, Groups: set.Groups, Tags: set.Tags, LifecycleHook: set.LifecycleHook,
+			Claims: s.settings.Claims, OnRequest: func(result string) { s.onRequest("aws", result) },
+		})
+		if err != nil {
+			return err
+		}
+		s.clouds = append(s.clouds, provider)
+	}
+	return nil
+}
+
+// reconciler makes one that tells progress of its work. progress may be nil.
+func (s *session) reconciler(progress func(string)) *reconcile.Reconciler {
+	providers := make([]reconcile.Provider, len(s.clouds))
+	for i, c := range s.clouds {
+		providers[i] = c
+	}
+	return reconcile.New(reconcile.Config{Swarm: s.swarm, Providers: providers, Settings: s.settings.Policy, Identity: s.identity(), Progress: progress})
+}
+
+// reconcile runs work with progress on stderr.
+func (s *session) reconcile(work func(*reconcile.Reconciler) (*reconcile.Report, error)) (*reconcile.Report, error) {
+	tell, stop := report.Progress(s.command.ErrOrStderr())
+	defer stop()
+	return work(s.reconciler(tell))
+}
+
+// identity says who is acting, for the lease, the lock, the pause and the history.
+func (s *session) identity() string {
+	host, _ := os.Hostname() // any of the parts may be missing, and the rest still helps
+	name := os.Getenv("SUDO_USER")
+	if current, err := user.Current(); err == nil {
+		name = cmp.Or(name, current.Username)
+	}
+	return fmt.Sprintf("%s@%s (%s)", cmp.Or(name, "unknown"), host, s.command.Name())
+}
+
+// settingFlags repeats the flags that chose this run's settings, but for those named, for a command to paste.
+func (s *session) settingFlags(except ...string) []string {
+	chosen := pflag.NewFlagSet("", pflag.ContinueOnError)
+	config.AddFlags(chosen)
+	config.AddCloudFlags(chosen)
+	var words []string
+	s.command.Flags().Visit(func(flag *pflag.Flag) {
+		if chosen.Lookup(flag.Name) == nil || slices.Contains(except, flag.Name) {
+			return
+		}
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			words = append(words, "--"+flag.Name, value)
+		}
+	})
+	return words
+}
+
+// show prints a result as JSON, or else in the way given.
+func (s *session) show(document any, forPeople func()) error {
+	if s.json {
+		return s.out.JSON(document)
+	}
+	forPeople()
+	return nil
+}
+
+// span is a duration flag that reads what the settings read.
+type span time.Duration
+
+func (d *span) Type() string { return "duration" }
+
+func (d *span) String() string {
+	if *d == 0 {
+		return "0"
+	}
+	return duration.Format(time.Duration(*d))
+}
+
+func (d *span) Set(text string) error {
+	parsed, err := duration.Parse(text)
+	*d = span(parsed)
+	return err
+}

@@ -1,0 +1,119 @@
+// Package daemon connects the service's loop to the outside: the log, the metrics, the routes, the webhook and systemd.
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/nodekeeper/nodekeeper/internal/escape"
+	"github.com/nodekeeper/nodekeeper/internal/journal"
+	"github.com/nodekeeper/nodekeeper/internal/metrics"
+	"github.com/nodekeeper/nodekeeper/internal/notify"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	// partingTime is how long the webhook's queue and open requests may delay the exit.
+	partingTime = 2 * time.Second
+)
+
+// Daemon is one running copy.
+type Daemon struct {
+	Name, Identity string
+	Service        reconcile.Service
+	Metrics        *metrics.Metrics
+	Webhook        *notify.Webhook // may be nil
+	Log            *slog.Logger
+
+	journal    journal.Journal
+	state      state
+	statusLine string
+}
+
+// Run serves until the context ends.
+func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, listener net.Listener) {
+	server := &http.Server{
+		Handler: d.routes(), ReadHeaderTimeout: requestTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: time.Minute,
+	}
+	// What the last pass did is still to be delivered when the context has ended.
+	parting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	var helpers sync.WaitGroup
+	helpers.Go(func() { _ = server.Serve(listener) }) // it ends only by Shutdown
+	if d.Webhook != nil {
+		helpers.Go(func() { d.Webhook.Run(parting) })
+	}
+
+	d.pulse()
+	tellSystemd(systemd.SdNotifyReady)
+	d.Log.Info("started", "name", d.Name, "listen", listener.Addr().String(), "dry_run", d.Service.DryRun)
+	d.Service.OnTurn, d.Service.OnPulse = func(turn reconcile.Turn) { d.observe(ctx, &turn) }, d.pulse
+	reconciler.Run(ctx, d.Service)
+
+	tellSystemd(systemd.SdNotifyStopping)
+	defer time.AfterFunc(partingTime, giveUp).Stop()
+	if d.Webhook != nil {
+		d.Webhook.Close()
+	}
+	_ = server.Shutdown(parting) // whatever is still open is cut off by the exit
+	helpers.Wait()
+	d.Log.Info("stopped")
+}
+
+// pulse is called by the loop itself, so a loop that hangs starves the watchdog.
+func (d *Daemon) pulse() {
+	d.state.pulse()
+	tellSystemd(systemd.SdNotifyWatchdog)
+}
+
+func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
+	events := d.journal.Events(turn)
+	for i := range events {
+		d.Log.LogAttrs(ctx, events[i].Level, events[i].Message, events[i].Attrs()...)
+	}
+	if report := turn.Report; report != nil {
+		d.Log.DebugContext(ctx, "pass", "nodes", len(report.Nodes), "took", report.Took)
+	}
+	d.Metrics.Observe(turn)
+	d.state.observe(turn)
+	events = slices.DeleteFunc(events, func(e journal.Event) bool { return !e.Notify })
+	if d.Webhook != nil && len(events) > 0 {
+		d.Webhook.Send(notify.Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: events})
+	}
+	if line := statusLine(turn); line != d.statusLine {
+		d.statusLine = line
+		tellSystemd("STATUS=" + escape.Terminal(line))
+	}
+}
+
+func statusLine(turn *reconcile.Turn) string {
+	switch {
+	case turn.SwarmErr != nil:
+		return "waiting: " + turn.SwarmErr.Error()
+	case turn.Pause != nil:
+		return "paused by " + turn.Pause.By
+	case turn.Report != nil && turn.Report.DryRun:
+		return fmt.Sprintf("dry run on %d nodes; %d problems", len(turn.Report.Nodes), len(turn.Report.Failures()))
+	case turn.Report != nil:
+		return fmt.Sprintf("acting on %d nodes; %d problems", len(turn.Report.Nodes), len(turn.Report.Failures()))
+	case turn.LeaseErr != nil:
+		return "waiting: " + turn.LeaseErr.Error()
+	case turn.Lease != nil && turn.Lease.Holder != "":
+		return "standing by for " + turn.Lease.Holder
+	default:
+		return "standing by"
+	}
+}
+
+func tellSystemd(state string) {
+	_, _ = systemd.SdNotify(false, state) // outside systemd there is nobody to tell, and inside it the watchdog notices
+}

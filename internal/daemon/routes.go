@@ -1,0 +1,105 @@
+package daemon
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+// longestSilence is more than a pass takes when every call in it times out.
+const longestSilence = 5 * time.Minute
+
+// state is what the routes answer from. They never wait for the loop.
+type state struct {
+	mu       sync.Mutex
+	pulsedAt time.Time
+	ready    bool
+	status   status
+}
+
+// status is the body of /status: the last report, and what a report lacks.
+type status struct {
+	*reconcile.Report
+	Nodes  []reconcile.NodeReport  `json:"nodes"`
+	Groups []reconcile.GroupReport `json:"groups"`
+	Leader bool                    `json:"leader"`
+	Lease  *fleet.Lease            `json:"lease"`
+	Pause  *fleet.Pause            `json:"pause"`
+	Error  string                  `json:"error"`
+}
+
+func (s *state) pulse() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pulsedAt = time.Now()
+}
+
+func (s *state) observe(turn *reconcile.Turn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next := status{Report: turn.Report, Pause: turn.Pause}
+	switch {
+	case turn.SwarmErr != nil:
+		next = s.status
+		next.Error = turn.SwarmErr.Error()
+	case turn.LeaseErr != nil:
+		next.Error = turn.LeaseErr.Error()
+	}
+	if turn.Report != nil {
+		next.Nodes, next.Groups = turn.Report.Nodes, withLastGoodReads(turn.Report.Groups, s.status.Groups)
+	}
+	next.Leader, next.Lease = turn.Leader, turn.Lease
+	s.status, s.ready = next, s.ready || turn.SwarmErr == nil
+}
+
+func withLastGoodReads(groups, before []reconcile.GroupReport) []reconcile.GroupReport {
+	groups = append([]reconcile.GroupReport{}, groups...)
+	for i := range groups {
+		for _, earlier := range before {
+			if groups[i].ReadAt == nil && earlier.Name == groups[i].Name && earlier.Provider == groups[i].Provider {
+				groups[i].ReadAt = earlier.ReadAt
+			}
+		}
+	}
+	return groups
+}
+
+func (s *state) read() (alive, ready bool, current status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.pulsedAt) < longestSilence, s.ready, s.status
+}
+
+func (d *Daemon) routes() http.Handler {
+	answer := func(w http.ResponseWriter, good bool, yes, no string) {
+		if good {
+			fmt.Fprintln(w, yes)
+		} else {
+			http.Error(w, no, http.StatusServiceUnavailable)
+		}
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", d.Metrics.Handler())
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		alive, _, _ := d.state.read()
+		answer(w, alive, "ok", "stalled")
+	})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		_, ready, _ := d.state.read()
+		answer(w, ready, "ready", "the swarm has not been read yet")
+	})
+	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+		_, _, current := d.state.read()
+		if current.Report == nil {
+			current.Nodes, current.Groups = []reconcile.NodeReport{}, []reconcile.GroupReport{}
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(current) //nolint:errchkjson // a client that has hung up needs no answer
+	})
+	return mux
+}

@@ -1,0 +1,137 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// joinTime is how long an instance may run before it should have a node.
+const joinTime = 10 * time.Minute
+
+func (s *Snapshot) notChecked(check string, err error) Finding {
+	if check == "quorum" && errors.Is(err, fleet.ErrNoQuorum) {
+		return Finding{
+			Severity: Error, Subject: "managers", Fix: s.docker("info"),
+			Detail: "The swarm has no leader. If that lasts, start the missing managers; if they are gone for good, see `docker swarm init --force-new-cluster`.",
+		}
+	}
+	return Finding{Severity: Warning, Subject: "not checked", Detail: "Its input could not be read: " + err.Error() + "."}
+}
+
+// removal gives the gentlest command that takes these Down nodes out, and what to know before running it.
+func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
+	var ids, managers []string
+	for _, v := range nodes {
+		if ids = append(ids, v.Node.ID); v.Node.InRaft() {
+			managers = append(managers, v.Node.ID)
+		}
+	}
+	switch {
+	case !slices.ContainsFunc(nodes, func(v *policy.Verdict) bool { return !v.Finding.Machine.State.Departed() || v.Action != policy.Remove }):
+		return s.nodekeeper("cleanup"), ""
+	case len(managers) > 0 || slices.ContainsFunc(nodes, func(v *policy.Verdict) bool { return v.Finding.Machine.State.Exists() }):
+		fix = s.nodekeeper(append([]string{"retire"}, ids...)...)
+	default:
+		fix = s.docker(append([]string{"node", "rm"}, ids...)...)
+	}
+	return fix, " A removed node can never come back, so first make sure that none will."
+}
+
+func quorum(s *Snapshot) []Finding {
+	members := s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.InRaft() })
+	dead := slices.DeleteFunc(slices.Clone(members), func(v *policy.Verdict) bool { return v.Node.Raft == fleet.RaftReachable })
+	spare := len(members) - len(dead) - (len(members)/2 + 1)
+	finding := Finding{
+		Severity: Info, Subject: "managers",
+		Detail: fmt.Sprintf("Reachable: %d of %d. The swarm can lose %d more and keep its quorum.", len(members)-len(dead), len(members), max(spare, 0)),
+	}
+	switch {
+	case len(dead) > 0:
+		finding.Severity = Warning
+		if spare <= 0 {
+			finding.Severity = Error
+		}
+		var caution string
+		finding.Fix, caution = s.removal(dead)
+		finding.Detail += " Unreachable, and still counted: " + names(dead) + "." + caution
+	case len(members)%2 == 0:
+		finding.Severity = Warning
+		finding.Detail += " An even number of managers survives no more losses than one fewer would."
+		finding.Fix = s.docker("swarm", "join-token", "manager")
+		if workers := s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.Role == fleet.Worker && takesTasks(v.Node) }); len(workers) > 0 {
+			finding.Fix = s.docker("node", "promote", workers[0].Node.ID)
+		}
+	}
+	return []Finding{finding}
+}
+
+func unmanagedDown(s *Snapshot) []Finding {
+	down := s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.State == fleet.NodeDown && v.Class == policy.Unmanaged })
+	if !s.HasCloud && len(down) > 0 {
+		return []Finding{{
+			Severity: Warning, Subject: names(down), Fix: "nodekeeper plan --help",
+			Detail: "No cloud is set here, so with these settings nodekeeper removes no Down node. Name their scale sets or Auto Scaling groups.",
+		}}
+	}
+	var findings []Finding
+	for _, v := range down {
+		finding := Finding{Severity: Warning, Subject: v.Node.DisplayName(), Fix: s.nodekeeper("retire", v.Node.ID)}
+		finding.Detail = fmt.Sprintf("It has been Down for at least %s, and nodekeeper will never remove it: %s.", duration.Rough(s.Now.Sub(v.Node.Updated)), v.Reason)
+		switch {
+		case v.Node.Ignored():
+			finding.Severity, finding.Fix = Info, s.docker("node", "update", "--label-rm", fleet.LabelIgnore, v.Node.ID)
+		case !v.Node.Adopted() && v.Finding.Claim != "":
+			finding.Fix = s.nodekeeper("plan", "--claim", v.Finding.Claim)
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+func neverJoined(s *Snapshot) []Finding {
+	spoken := map[string]bool{}
+	for i := range s.Plan.Verdicts {
+		finding := &s.Plan.Verdicts[i].Finding
+		spoken[finding.Machine.ID] = true
+		for _, lookalike := range finding.Lookalikes {
+			spoken[lookalike.ID] = spoken[lookalike.ID] || finding.Machine.State == fleet.CannotTell
+		}
+	}
+	var findings []Finding
+	for _, group := range s.Groups {
+		for _, instance := range group.Instances {
+			if up := s.Now.Sub(instance.Started); instance.State == fleet.Running && !instance.Reserve && !spoken[instance.ID] && up >= joinTime {
+				findings = append(findings, Finding{
+					Severity: Warning, Subject: instance.Name, Fix: s.docker("swarm", "join-token", "worker"),
+					Detail: fmt.Sprintf("It has run in %s for %s with no node. Read its boot log, and join it with the command that the fix prints.", group.Name, duration.Rough(up)),
+				})
+			}
+		}
+	}
+	return findings
+}
+
+func cloudAccess(s *Snapshot) []Finding {
+	var findings []Finding
+	for _, group := range s.Groups {
+		finding := Finding{Severity: Warning, Subject: group.Name, Fix: s.nodekeeper("config", "check", "--live")}
+		switch {
+		case s.Plan.Deleted[group.ID]:
+			finding.Detail, finding.Fix = "It has been deleted, and nodes that were adopted from it remain.", s.nodekeeper("cleanup")
+		case group.Err != nil:
+			finding.Severity, finding.Detail = Error, "None of its nodes is touched while this lasts: "+group.Err.Error()+"."
+		case group.Warning != "":
+			finding.Detail = "Draining may not work: " + group.Warning + "."
+		default:
+			continue
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
