@@ -144,6 +144,7 @@ restore_install() {
 	if [ ! -f "$work/saved/nodekeeper" ]; then
 		say 'taking the new package off again' >&2
 		remove_package
+		rm -f "$settings.rpmsave"
 		[ ! -f "$work/saved/nodekeeper.yaml" ] || install -d -m 755 "${settings%/*}"
 	elif ! same "$work/saved/nodekeeper" "$binary"; then
 		# After an install by hand the kept package is absent or another version; the saved files still serve.

@@ -35,7 +35,7 @@ for arch; do
 	name=nodekeeper_$(printf %s "$PACKAGE_VERSION" | tr '+~' '--')_linux_$arch
 	tar -C "$work" --owner=0 --group=0 --sort=name -czf "$out/$name.tar.gz" nodekeeper
 	for format in deb rpm; do
-		(cd "$stage" && PACKAGE_ARCH=$arch "$NFPM" package --config "$repo/deploy/package/nfpm.yaml" --target "$out/$name.$format")
+		(cd "$stage" && PACKAGE_ARCH=$arch "$NFPM" package --config "$repo/deploy/package/nfpm.yaml" --packager "$format" --target "$out/$name.$format")
 	done
 done
 
