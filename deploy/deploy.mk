@@ -8,8 +8,8 @@ dist: $(NFPM) ## Build tar.gz, deb and rpm packages for amd64 and arm64 in dist/
 	rm -rf dist
 	VERSION="$(VERSION)" LDFLAGS="$(LDFLAGS)" NFPM="$(NFPM)" deploy/package/build.sh dist amd64 arm64
 
-deploy-test: build dist ## Test the packages, templates and alerts (needs root and .ci/install-deploy-tools)
-	NK_TOOLS="$(NK_TOOLS)" NFPM="$(NFPM)" go test -tags deploy -count=1 -timeout 20m ./deploy/...
+deploy-test: build dist ## Test the packages, templates and alerts; needs root and .ci/install-deploy-tools
+	NK_TOOLS="$(NK_TOOLS)" NFPM="$(NFPM)" CGO_ENABLED=0 go test -trimpath -tags deploy -count 1 -timeout 20m -v ./deploy/...
 
 arm-template: ## Compile deploy/arm/azuredeploy.json from its Bicep source
 	NK_TOOLS="$(NK_TOOLS)" deploy/arm/bicep.sh build deploy/arm/main.bicep --outfile deploy/arm/azuredeploy.json

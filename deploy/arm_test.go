@@ -1,0 +1,73 @@
+package deploy_test
+
+import (
+	"strings"
+	"testing"
+)
+
+type armTemplate struct {
+	Parameters map[string]struct {
+		Type      string `json:"type"`
+		Default   any    `json:"defaultValue"`
+		MinLength int    `json:"minLength"`
+	} `json:"parameters"`
+	Variables map[string]any `json:"variables"`
+	Resources map[string]struct {
+		Properties struct {
+			Template    *armTemplate `json:"template"`
+			FailsLoudly bool         `json:"treatFailureAsDeploymentFailure"`
+			Protected   []struct {
+				Name string `json:"name"`
+			} `json:"protectedParameters"`
+		} `json:"properties"`
+	} `json:"resources"`
+}
+
+func readARMTemplate(t *testing.T) armTemplate {
+	t.Helper()
+	return decodeJSON[armTemplate](t, readFile(t, "arm/azuredeploy.json"))
+}
+
+func TestARMSwitchesAreOffAndReachTheirOwnOption(t *testing.T) {
+	template := readARMTemplate(t)
+	options := template.Variables["options"].(map[string]any)
+	for _, name := range []string{"dryRun", "drain", "repair", "cascade", "flexible"} {
+		if got := template.Parameters[name].Default; got != false {
+			t.Errorf("%s defaults to %v", name, got)
+		}
+		if got := options[name]; got != "[parameters('"+name+"')]" {
+			t.Errorf("the option %s is %v", name, got)
+		}
+	}
+}
+
+func TestARMDemandsAScaleSetBecauseNoneMeansAll(t *testing.T) {
+	sets := readARMTemplate(t).Parameters["scaleSetNames"]
+	if sets.MinLength != 1 || sets.Default != nil {
+		t.Errorf("scaleSetNames is %+v", sets)
+	}
+}
+
+func TestARMReportsAFailedInstall(t *testing.T) {
+	install := readARMTemplate(t).Resources["install"].Properties.Template
+	if !install.Resources["runCommands"].Properties.FailsLoudly {
+		t.Error("the run command lacks treatFailureAsDeploymentFailure")
+	}
+}
+
+func TestARMHidesWhatCanHoldASecret(t *testing.T) {
+	outer := readARMTemplate(t)
+	inner := outer.Resources["install"].Properties.Template
+	for _, kind := range []string{
+		outer.Parameters["packageUrl"].Type, outer.Parameters["extraSettings"].Type,
+		inner.Parameters["packageUrl"].Type, inner.Parameters["settings"].Type,
+	} {
+		if !strings.HasPrefix(kind, "secure") {
+			t.Errorf("a parameter that can hold a secret has the type %q", kind)
+		}
+	}
+	protected := inner.Resources["runCommands"].Properties.Protected
+	if len(protected) != 2 || protected[0].Name != "PACKAGE_URL" || protected[1].Name != "SETTINGS_BASE64" {
+		t.Errorf("the run command protects %v", protected)
+	}
+}

@@ -1,0 +1,69 @@
+package deploy_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// switchesOf says which switches must all be on before an action is granted. A read needs none.
+func switchesOf(t *testing.T, action string) []string {
+	t.Helper()
+	var scope []string
+	if strings.HasPrefix(action, "Microsoft.Compute/virtualMachines/") {
+		scope = []string{"flexible"}
+	}
+	switch {
+	case strings.HasSuffix(action, "/read"), strings.Contains(action, ":Describe"):
+		return nil
+	case strings.Contains(action, "LifecycleAction"):
+		return []string{"drain"}
+	case strings.HasSuffix(action, "/reimage/action"), strings.HasSuffix(action, ":SetInstanceHealth"):
+		return append([]string{"repair"}, scope...)
+	case strings.HasSuffix(action, "/virtualMachines/delete"), strings.Contains(action, ":TerminateInstance"):
+		return append([]string{"cascade"}, scope...)
+	}
+	t.Fatalf("a provider needs %s, a write that no switch covers", action)
+	return nil
+}
+
+// actionsNeeded is what a template must grant with these switches on: no less, and no more.
+func actionsNeeded(t *testing.T, cloud string, on []string) []string {
+	t.Helper()
+	isOff := func(name string) bool { return !slices.Contains(on, name) }
+	return slices.DeleteFunc(slices.Clone(actionsCalled(t, cloud)), func(action string) bool {
+		return slices.ContainsFunc(switchesOf(t, action), isOff)
+	})
+}
+
+func TestPermissionsAreExactlyWhatTheProvidersCall(t *testing.T) {
+	listed := decodeJSON[map[string]map[string][]string](t, readFile(t, "permissions.json"))
+	for _, cloud := range []string{"azure", "aws"} {
+		called := map[string][]string{}
+		for _, action := range actionsCalled(t, cloud) {
+			key := strings.Join(switchesOf(t, action), "_")
+			if key == "" {
+				key = "read"
+			}
+			called[key] = append(called[key], action)
+		}
+		for _, actions := range listed[cloud] {
+			slices.Sort(actions)
+		}
+		if diff := cmp.Diff(called, listed[cloud]); diff != "" {
+			t.Errorf("%s (-called by the provider +in permissions.json):\n%s", cloud, diff)
+		}
+	}
+}
+
+func TestSecurityPageNamesEveryPermission(t *testing.T) {
+	page := readFile(t, "../docs/security.md")
+	for _, action := range slices.Concat(actionsCalled(t, "azure"), actionsCalled(t, "aws")) {
+		short := strings.TrimPrefix(strings.TrimPrefix(action, "Microsoft.Compute/"), "autoscaling:")
+		if !strings.Contains(page, "`"+short+"`") {
+			t.Errorf("docs/security.md does not name %s", action)
+		}
+	}
+}
