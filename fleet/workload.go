@@ -73,6 +73,7 @@ type Service struct {
 	Dormant       bool // scaled to zero, or a job: it needs no node just now
 	Update        UpdateState
 	UpdateStarted time.Time
+	UpdateDelay   time.Duration // between one batch of tasks and the next
 	HasPrevious   bool
 	VirtualIPs    []NetworkAddress
 }

@@ -22,16 +22,20 @@ func (j *judge) setBrakes() {
 	for i := range j.verdicts {
 		v := &j.verdicts[i]
 		// Nodes that are on their way out would water the share down.
-		if v.Group == nil || v.Class == Unmanaged || v.Class == Superseded || !v.Finding.Machine.State.Exists() {
+		if v.Group == nil || v.Class == Superseded || !v.Finding.Machine.State.Exists() {
 			continue
 		}
 		t := tallies[v.Group.ID]
-		t.nodes++
-		if v.Class == Failed {
+		// Another owner's nodes, and those whose power state was left out, are on the same network.
+		switch state := v.Finding.Machine.State; {
+		case v.Node.State == fleet.NodeDown && (state == fleet.Running || state == fleet.Present):
 			t.failed++
-		} else if v.Node.State == fleet.NodeUnknown || j.justCameBack(v.Node) {
+		case v.Node.State == fleet.NodeUnknown, j.justCameBack(v.Node):
 			t.returned++
+		case v.Class == Unmanaged:
+			continue
 		}
+		t.nodes++
 		tallies[v.Group.ID] = t
 	}
 	j.brakes = map[string]*hold{}

@@ -27,13 +27,30 @@ func (j *judge) classify(v *Verdict) {
 	case v.Finding.Machine.State == fleet.CannotTell:
 		v.class(Unknown, v.Finding.Evidence)
 		v.Unsettled = v.Unsettled || v.Node.State == fleet.NodeReady && v.Finding.Match == fleet.Presumed && j.unread == nil
-	case v.Node.State == fleet.NodeReady:
+	case j.secondHome(v) != nil:
+		v.class(Unknown, fmt.Sprintf("it matches %s, but could also have moved to %s, which bears its name or address", v.Finding.Machine.Name, j.secondHome(v).Name))
+	case v.Node.State == fleet.NodeReady, leavesThoughDown(v):
 		j.classifyReady(v)
 	case v.Finding.Machine.State.Departed():
 		j.classifyDeparted(v)
 	default:
 		j.classifyDownOnMachine(v)
 	}
+}
+
+// secondHome finds a younger machine that a node matched by name or address could just as well be on, if its disk was restored.
+func (j *judge) secondHome(v *Verdict) *fleet.Instance {
+	if v.Finding.Match != fleet.ByName && v.Finding.Match != fleet.ByAddress || !v.Finding.Machine.State.Exists() && v.Node.State == fleet.NodeDown {
+		return nil
+	}
+	return j.vacantLookalike(v)
+}
+
+// leavesThoughDown reports whether a manager that shows Down is alive, and still needs to be seen out of raft.
+func leavesThoughDown(v *Verdict) bool {
+	machine := &v.Finding.Machine
+	return v.Node.Raft == fleet.RaftReachable && v.Finding.Match > fleet.Presumed && machine.State == fleet.Terminating &&
+		(machine.AwaitsHook || v.Node.Labels[fleet.LabelOp] != "")
 }
 
 // notOurs says why a node is not this keeper's to touch, and what would change that. Two keepers never fight.
@@ -90,7 +107,8 @@ func (j *judge) rival(v *Verdict) *Verdict {
 	}
 	id := v.Finding.Machine.ID
 	return j.cotenant(v, id, func(other *Verdict) bool {
-		return other.matches(id) && (other.Node.State != fleet.NodeDown || other.Node.Adopted() && !j.sameAddress(v, other))
+		ambiguous := other.Finding.Match > fleet.Presumed && other.Finding.Machine.ID == ""
+		return (other.matches(id) || ambiguous) && (mayBeAlive(other) || j.apart(v, other) || other.Node.Adopted() && !j.sameAddress(v, other))
 	})
 }
 
@@ -191,7 +209,7 @@ func (j *judge) classifyDownOnMachine(v *Verdict) {
 	}
 	switch machine.State {
 	case fleet.Running:
-		v.class(Failed, v.Finding.Evidence)
+		v.class(Failed, v.Finding.Evidence+", yet the swarm hears nothing from it")
 	case fleet.Stopped, fleet.Starting:
 		v.class(Stopped, v.Finding.Evidence)
 	default:
@@ -199,12 +217,19 @@ func (j *judge) classifyDownOnMachine(v *Verdict) {
 	}
 }
 
-// successor finds the node that has taken this one's place. A name can be borrowed, so the address must agree too.
+// successor finds the node that has taken this one's place. A name can be borrowed, so the address must agree too;
+// and an address can be a gateway's, so where that is all the match rests on, the name must agree.
 func (j *judge) successor(v *Verdict) *Verdict {
 	id := v.Finding.Machine.ID
 	return j.cotenant(v, id, func(other *Verdict) bool {
-		return other.matches(id) && other.Node.State == fleet.NodeReady && other.Node.Joined.After(v.Node.Joined) && j.sameAddress(v, other)
+		return other.matches(id) && other.Node.State == fleet.NodeReady && other.Node.Joined.After(v.Node.Joined) && j.sameAddress(v, other) &&
+			(v.Finding.Match != fleet.ByAddress || v.Node.ShortName() == other.Node.ShortName())
 	})
+}
+
+// apart reports whether two nodes are known to be at different addresses.
+func (j *judge) apart(a, b *Verdict) bool {
+	return j.addresses[a.Node.ID].IsValid() && j.addresses[b.Node.ID].IsValid() && !j.sameAddress(a, b)
 }
 
 func (j *judge) sameAddress(a, b *Verdict) bool {

@@ -57,6 +57,7 @@ func Decide(snapshot Snapshot, settings Settings, now time.Time) Plan {
 		j.chooseAction(v)
 		j.guardStep(v)
 		j.warnOfLastFit(v)
+		j.warnOfUnansweredHook(v)
 		if v.needsWorkload {
 			plan.NeedsTasks = append(plan.NeedsTasks, v.Node.ID)
 		}
@@ -70,13 +71,14 @@ func newJudge(snapshot Snapshot, settings Settings, now time.Time) *judge {
 	j := &judge{
 		Snapshot: snapshot, settings: settings, now: now,
 		verdicts: make([]Verdict, len(snapshot.Nodes)), addresses: fleet.Addresses(snapshot.Nodes),
-		raft: viewRaft(snapshot.Nodes), work: viewWork(snapshot.Workload), births: map[string][]time.Time{},
+		work: viewWork(snapshot.Workload), births: map[string][]time.Time{},
 	}
 	j.indexGroups()
 	for i := range j.verdicts {
-		j.verdicts[i] = Verdict{Node: &snapshot.Nodes[i], Action: None, Finding: settle(snapshot.Nodes[i].ID, snapshot.Surveys)}
+		j.verdicts[i] = Verdict{Node: &snapshot.Nodes[i], Action: None, Finding: settle(&snapshot.Nodes[i], snapshot.Surveys)}
 	}
 	j.settleMissingGroups()
+	j.raft = viewRaft(j.verdicts)
 	j.indexTenants()
 	j.findDoubts()
 	for i := range j.verdicts {

@@ -53,18 +53,18 @@ func graceStart(v *Verdict) time.Time {
 	return v.Node.Updated
 }
 
-// sharedMachine holds an unadopted node whose machine has a live node at another address.
-// That machine is then probably not this node's, and its own could be in any state.
+// sharedMachine holds an unadopted node whose machine has a live or adopted node at another address: that machine
+// is then probably not this node's. While a machine terminates it holds any such node, which is all that
+// keeps a live namesake from being taken for the machine's own, and drained.
 func (j *judge) sharedMachine(v *Verdict) *hold {
-	id := v.Finding.Machine.ID
-	if v.Class != Failed && v.Class != Stopped || v.Node.Adopted() || v.lookalike {
-		return nil
-	}
-	other := j.cotenant(v, id, func(other *Verdict) bool {
-		return other.matches(id) && mayBeAlive(other) && j.addresses[v.Node.ID].IsValid() && j.addresses[other.Node.ID].IsValid() && !j.sameAddress(v, other)
+	machine := &v.Finding.Machine
+	mayBeAStranger := (v.Class == Failed || v.Class == Stopped) && !v.Node.Adopted() && !v.lookalike
+	other := j.cotenant(v, machine.ID, func(other *Verdict) bool {
+		return other.matches(machine.ID) && j.apart(v, other) &&
+			(mayBeAStranger && (mayBeAlive(other) || other.Node.Adopted()) || machine.State == fleet.Terminating && mayBeAlive(other))
 	})
 	if other == nil {
 		return nil
 	}
-	return &hold{guard: GuardShared, why: fmt.Sprintf("that machine has a live node, %s, at another address, so this one may be from elsewhere", other.Node.ID)}
+	return &hold{guard: GuardShared, why: fmt.Sprintf("node %s matches the same machine from another address, so one of them is from elsewhere", other.Node.ID)}
 }

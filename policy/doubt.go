@@ -16,13 +16,20 @@ func (j *judge) findDoubts() {
 	j.doubts = map[string][]*Verdict{}
 	for i := range j.verdicts {
 		v := &j.verdicts[i]
-		if v.Finding.Match != fleet.Presumed || v.Node.State == fleet.NodeDown {
+		if !mayBeAlive(v) || v.Finding.Match != fleet.Presumed && !j.isTwin(v) {
 			continue
 		}
 		for _, group := range v.Finding.Groups {
 			j.doubts[group] = append(j.doubts[group], v)
 		}
 	}
+}
+
+// isTwin reports whether an unadopted node bears the name of a machine that has another live node, at another address.
+func (j *judge) isTwin(v *Verdict) bool {
+	id := v.Finding.Machine.ID
+	return v.Finding.Match == fleet.ByName &&
+		j.cotenant(v, id, func(other *Verdict) bool { return other.matches(id) && mayBeAlive(other) && j.apart(v, other) }) != nil
 }
 
 // doubter finds a live node that speaks against the listing on which a presumed node would be called gone.
@@ -49,7 +56,7 @@ func mayBeItsSibling(node *fleet.Node, foreignLabel string) bool {
 }
 
 func doubtReason(v, witness *Verdict) string {
-	return fmt.Sprintf("%s is %s with no machine in %s, so that listing is in doubt. If it lives elsewhere and this node did not: docker node update --label-add %s=true %s",
+	return fmt.Sprintf("%s is %s with no machine of its own in %s, so that listing is in doubt. If it lives elsewhere and this node did not: docker node update --label-add %s=true %s",
 		witness.Node.DisplayName(), witness.Node.State, v.Group.Name, fleet.LabelForeign, witness.Node.ID)
 }
 

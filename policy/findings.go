@@ -16,15 +16,15 @@ func (j *judge) indexGroups() {
 }
 
 // settle makes one finding of those of several providers.
-func settle(nodeID string, surveys []fleet.Survey) fleet.Finding {
+func settle(node *fleet.Node, surveys []fleet.Survey) fleet.Finding {
 	var settled fleet.Finding
 	for _, survey := range surveys {
-		settled = combine(settled, survey.Findings[nodeID])
+		settled = combine(node, settled, survey.Findings[node.ID])
 	}
 	return settled
 }
 
-func combine(strong, weak fleet.Finding) fleet.Finding {
+func combine(node *fleet.Node, strong, weak fleet.Finding) fleet.Finding {
 	if weak.Match > strong.Match {
 		strong, weak = weak, strong
 	}
@@ -44,8 +44,9 @@ func combine(strong, weak fleet.Finding) fleet.Finding {
 	if strong.Match == fleet.Presumed {
 		strong.Groups = slices.Concat(strong.Groups, weak.Groups)
 	}
-	// A node that could be from several groups is gone only if it is gone from them all.
-	if strong.Machine.State.Departed() && !weak.Machine.State.Departed() {
+	// A node that could be from several groups is gone only if it is gone from them all,
+	// and a Down one is not judged by one cloud's machine while the other cannot rule itself out.
+	if (strong.Machine.State.Departed() || node.State == fleet.NodeDown) && !weak.Machine.State.Departed() {
 		strong.Machine.State, strong.Evidence = fleet.CannotTell, weak.Evidence
 	}
 	return strong

@@ -10,13 +10,14 @@ import (
 type raftView struct {
 	members   int
 	reachable int
+	staying   int         // Reachable, and with no sign of leaving
 	leaving   *fleet.Node // demoted, and not yet out
 }
 
-func viewRaft(nodes []fleet.Node) raftView {
+func viewRaft(verdicts []Verdict) raftView {
 	var view raftView
-	for i := range nodes {
-		node := &nodes[i]
+	for i := range verdicts {
+		node := verdicts[i].Node
 		if !node.InRaft() {
 			continue
 		}
@@ -25,6 +26,9 @@ func viewRaft(nodes []fleet.Node) raftView {
 			view.leaving = node
 		} else if node.Raft == fleet.RaftReachable {
 			view.reachable++
+		}
+		if stays(&verdicts[i]) {
+			view.staying++
 		}
 	}
 	return view
@@ -35,6 +39,17 @@ func (r raftView) reachableWithout(node *fleet.Node) int {
 		return r.reachable - 1
 	}
 	return r.reachable
+}
+
+func stays(v *Verdict) bool {
+	return v.Node.Raft == fleet.RaftReachable && v.Node.Role == fleet.Manager && !v.Finding.Machine.State.Departed() && v.Node.Labels[fleet.LabelOp] == ""
+}
+
+func (r raftView) stayingWithout(v *Verdict) int {
+	if stays(v) {
+		return r.staying - 1
+	}
+	return r.staying
 }
 
 // liveManager holds a node that shows Down, but that raft or this very connection proves alive.
@@ -60,7 +75,7 @@ func (j *judge) managerFloor(v *Verdict) *hold {
 }
 
 func (j *judge) belowMinimum(v *Verdict) *hold {
-	left := j.raft.reachableWithout(v.Node)
+	left := j.raft.stayingWithout(v)
 	if left >= j.settings.MinManagers {
 		return nil
 	}

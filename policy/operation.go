@@ -48,9 +48,9 @@ func (j *judge) continueOperation(v *Verdict) bool {
 	return true
 }
 
-// mayContinue lets a node's owner also finish a retirement that was begun under another name.
+// mayContinue lets a retirement that was begun under another name be finished by the node's owner, or by anyone if it has none.
 func (j *judge) mayContinue(v *Verdict, op *fleet.Operation) bool {
-	return op.Owner == j.settings.Owner || op.Kind == fleet.OpRetire && v.Node.Labels[fleet.LabelOwner] == j.settings.Owner
+	return op.Owner == j.settings.Owner || op.Kind == fleet.OpRetire && (!v.Node.Adopted() || v.Node.Labels[fleet.LabelOwner] == j.settings.Owner)
 }
 
 // void reports whether the label was written for another node or machine, as when labels are copied or a disk is restored.
@@ -107,14 +107,16 @@ func Answered(op fleet.Operation, accepted bool, now time.Time) fleet.Operation 
 // A worker chooses its own hostname, so it could otherwise name a victim.
 func (j *judge) othersMachine(v *Verdict) *hold {
 	machine := &v.Finding.Machine
-	other := j.cotenant(v, machine.ID, mayBeAlive)
+	other := j.cotenant(v, machine.ID, func(other *Verdict) bool {
+		return mayBeAlive(other) || other.matches(machine.ID) && other.Class != Superseded
+	})
 	switch {
 	case v.lookalike || v.Finding.Match <= fleet.Presumed:
 		return &hold{guard: GuardShared, why: machine.Name + " only bears its name or address, and may be another machine"}
 	case machine.Group != v.Group.ID:
 		return &hold{guard: GuardShared, why: fmt.Sprintf("%s is no longer a member of %s", machine.Name, v.Group.Name)}
 	case other != nil:
-		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s, which is alive, also matches %s", other.Node.ID, machine.Name)}
+		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s also matches %s", other.Node.ID, machine.Name)}
 	default:
 		return nil
 	}

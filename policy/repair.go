@@ -28,7 +28,7 @@ func (j *judge) findRepairs() {
 
 // startRepair sends a failed worker's machine for a reimage or a replacement.
 func (j *judge) startRepair(v *Verdict) {
-	if j.hold(v, j.firstObjection(v, j.workersOnly, j.othersMachine, j.oneRepairAtATime, j.lockUnavailable)) {
+	if j.hold(v, j.firstObjection(v, j.workersOnly, j.othersMachine, j.failedAfterRejoining, j.oneRepairAtATime, j.lockUnavailable)) {
 		return
 	}
 	j.repairs[v.Group.ID] = v
@@ -42,6 +42,16 @@ func (*judge) workersOnly(v *Verdict) *hold {
 		return nil
 	}
 	return &hold{guard: GuardRepair, why: "a manager is never repaired; mend it, or retire it"}
+}
+
+// failedAfterRejoining holds a node that joined from an old machine, as after a reimage, and soon failed.
+// Another reimage would do the same, every hour.
+func (*judge) failedAfterRejoining(v *Verdict) *hold {
+	rejoined := v.Node.Joined.Sub(v.Finding.Machine.Created) > repairTime && v.Node.Joined.Sub(v.Finding.Machine.Started).Abs() < repairTime
+	if !rejoined || v.Node.Updated.Sub(v.Node.Joined) >= repairTime {
+		return nil
+	}
+	return &hold{guard: GuardRepair, why: "its machine joined afresh and failed again within 30 minutes, so a repair would not help"}
 }
 
 // oneRepairAtATime keeps a bad image, or a fault that no reimage cures, from taking a whole group's disks.

@@ -93,7 +93,7 @@ func (j *judge) giveUpSeat(v *Verdict) error {
 	if v.Node.ID == j.LocalID {
 		return errors.New("it is the manager that nodekeeper is talking to; run this on another")
 	}
-	j.raft.members, j.raft.reachable = j.raft.members-1, j.raft.reachableWithout(v.Node)
+	j.raft.members, j.raft.reachable, j.raft.staying = j.raft.members-1, j.raft.reachableWithout(v.Node), j.raft.stayingWithout(v)
 	return nil
 }
 
@@ -103,7 +103,7 @@ func (j *judge) leavesAnActiveNode(chosen []*Verdict) error {
 		return nil
 	}
 	for i := range j.verdicts {
-		if v := &j.verdicts[i]; available(v.Node) && !slices.Contains(chosen, v) {
+		if v := &j.verdicts[i]; available(v.Node) && !v.Finding.Machine.State.Departed() && !slices.Contains(chosen, v) {
 			return nil
 		}
 	}

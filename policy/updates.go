@@ -11,7 +11,8 @@ import (
 // Stall is an update, or a rollback, that waits for a task which no node takes.
 type Stall struct {
 	Service *fleet.Service
-	// Since is when it last moved: the later of its oldest pending task's creation and its last task's start.
+	// Since is when it should last have moved: the later of its oldest pending task's creation,
+	// and the end of the delay after its last task's start.
 	Since time.Time
 	Why   string // the scheduler's own words
 }
@@ -38,12 +39,17 @@ func Stalls(workload *fleet.Workload) []Stall {
 func stallOf(service *fleet.Service, tasks []*fleet.Task) (Stall, bool) {
 	var oldest *fleet.Task
 	var lastProgress time.Time
+	stopping := map[int]bool{}
+	for _, task := range tasks {
+		stopping[task.Slot] = stopping[task.Slot] || task.Desired.Finished() && !task.State.Finished()
+	}
 	for _, task := range tasks {
 		// A task from before the update does not hold it up, and a finished one is history.
 		if task.Created.Before(service.UpdateStarted) || task.Desired.Finished() {
 			continue
 		}
-		if task.State == fleet.TaskPending && (oldest == nil || task.Created.Before(oldest.Created)) {
+		// One whose predecessor is still stopping may only be waiting for its port or its memory.
+		if task.State == fleet.TaskPending && !stopping[task.Slot] && (oldest == nil || task.Created.Before(oldest.Created)) {
 			oldest = task
 		} else if task.State != fleet.TaskPending && task.Changed.After(lastProgress) {
 			lastProgress = task.Changed
@@ -53,8 +59,8 @@ func stallOf(service *fleet.Service, tasks []*fleet.Task) (Stall, bool) {
 		return Stall{}, false
 	}
 	stall := Stall{Service: service, Since: oldest.Created, Why: oldest.Err}
-	if lastProgress.After(stall.Since) {
-		stall.Since = lastProgress
+	if nextStep := lastProgress.Add(service.UpdateDelay); nextStep.After(stall.Since) {
+		stall.Since = nextStep
 	}
 	return stall, true
 }

@@ -16,9 +16,6 @@ import (
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
-// pauseCheck is for how long a busy pass may go on after an operator has paused it.
-const pauseCheck = time.Second
-
 var (
 	// errOvertaken means that a verdict no longer stands, so that it is to be decided again.
 	errOvertaken = errors.New("the verdict was overtaken")
@@ -41,6 +38,8 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 		}
 	}
 	held := tasksByNode(p.snapshot.Workload)
+	// A slow group can leave another's reading too old. It now rests, so a second survey is quick.
+	p.again = p.again || slices.ContainsFunc(plan.Verdicts, func(v policy.Verdict) bool { return v.Guard == policy.GuardStale })
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
 	for _, v := range managers {
 		p.underLock(ctx, v, held)
@@ -148,12 +147,13 @@ func (p *pass) write(ctx context.Context, v *policy.Verdict, request func(contex
 func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	asked := time.Now()
 	pausable := v == nil || v.Step != policy.StepRelease
-	if pausable && p.halted == nil && ctx.Err() == nil && time.Since(p.pauseReadAt) > pauseCheck {
+	if pausable && p.halted == nil && ctx.Err() == nil && time.Since(p.pauseReadAt) > store.PauseDelay {
 		if pause, err := store.ReadPause(ctx, p.config.Swarm, p.clock.now()); err != nil {
 			p.halt(fmt.Errorf("find out whether nodekeeper is paused: %w", err))
 		} else {
-			p.snapshot.Pause, p.pauseReadAt = pause, time.Now()
+			p.snapshot.Pause, p.pauseReadAt = pause, asked
 		}
 	}
 	if p.authorized != nil && !p.authorized() {
@@ -162,7 +162,7 @@ func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
 	switch {
 	case p.halted != nil || errors.Is(ctx.Err(), context.Canceled):
 		return errHalted
-	case ctx.Err() != nil, pausable && p.snapshot.Pause != nil, v != nil && !v.Expires.IsZero() && p.clock.now().After(v.Expires):
+	case ctx.Err() != nil, time.Since(asked) > slowRead, pausable && p.snapshot.Pause != nil, v != nil && !v.Expires.IsZero() && p.clock.now().After(v.Expires):
 		return errOvertaken
 	default:
 		return nil
@@ -205,7 +205,11 @@ func (p *pass) underLock(ctx context.Context, planned *policy.Verdict, held hold
 	if planned.Step == policy.StepDeleteMachine || planned.Step == policy.StepRepairMachine {
 		p.clouds.outdate() // check the machine's identity and state once more
 	}
+	surveyedAt := p.clouds.readAt
 	plan, err := p.decide(ctx)
+	if err == nil && !p.clouds.readAt.Equal(surveyedAt) {
+		plan, err = p.decide(ctx) // raft can change during a survey, and that moves no node's version
+	}
 	if err != nil {
 		p.halt(err)
 		return

@@ -56,7 +56,7 @@ func (p *pass) readSwarm(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("find out whether nodekeeper is paused: %w", err)
 	}
-	p.snapshot.Pause, p.pauseReadAt = pause, time.Now()
+	p.snapshot.Pause, p.pauseReadAt = pause, time.Time{} // the first write reads it again
 	return nil
 }
 

@@ -22,6 +22,8 @@ type Options struct {
 
 	only         []string      // if set, the ids of the only nodes to act on
 	readingAge   time.Duration // how old a survey may be and still serve for deciding that nothing is to be done
+	removed      int           // by the earlier passes of a wait
+	until        time.Time     // the end of a wait, on the local clock
 	service      bool          // also roll back stalled updates, and keep the local manager for last
 	lastResort   bool
 	contradicted map[string]time.Time
@@ -105,14 +107,16 @@ func (p *pass) withinLimit(plan policy.Plan) bool {
 	if p.MaxRemovals == nil {
 		return true
 	}
-	due := len(p.removals)
+	due, horizon := p.removed+len(p.removals), p.clock.now().Add(time.Until(p.until))
 	for i := range plan.Verdicts {
-		if plan.Verdicts[i].Removes() {
+		v := &plan.Verdicts[i]
+		dueInTime := v.Action == policy.Wait && v.Operation == nil && p.config.Settings.Rules[v.Class].Action == policy.Remove && !v.Due.After(horizon)
+		if v.Removes() || !p.until.IsZero() && dueInTime {
 			due++
 		}
 	}
 	if due > *p.MaxRemovals {
-		p.report.Refused = fmt.Sprintf("%d removals are due, and the limit allows %d", due, *p.MaxRemovals)
+		p.report.Refused = fmt.Sprintf("the removals come to %d, and the limit is %d", due, *p.MaxRemovals)
 	}
 	return due <= *p.MaxRemovals
 }

@@ -13,25 +13,33 @@ import (
 const (
 	raftExitTime = 30 * time.Second
 	raftExitPoll = 100 * time.Millisecond
+	slowRead     = 5 * time.Second
 )
 
 // remove never uses force, so that the engine itself refuses a node that has come back.
-// It would not refuse one that is Unknown, so a node that could come back is first read again.
+// It would not refuse one that is Unknown, so a node that could come back is read again just before.
 func (p *pass) remove(ctx context.Context, v *policy.Verdict) error {
-	if v.Finding.Machine.State.Exists() || v.Node.Role == fleet.Manager {
+	if machine := &v.Finding.Machine; machine.State.Exists() || machine.AwaitsHook || v.Finding.Match == fleet.Presumed || v.Node.Role == fleet.Manager {
+		return p.removeIf(ctx, v, func(current *fleet.Node) bool { return current.Version == v.Node.Version })
+	}
+	return p.write(ctx, v, func(ctx context.Context) error { return p.config.Swarm.RemoveNode(ctx, v.Node.ID, false) })
+}
+
+// removeIf reads the node last of all, and removes it if it is out of raft and passes the test.
+// A retired node that is still Ready is the one use of force.
+func (p *pass) removeIf(ctx context.Context, v *policy.Verdict, test func(current *fleet.Node) bool) error {
+	return p.write(ctx, v, func(ctx context.Context) error {
+		asked := time.Now()
 		current, err := p.config.Swarm.Node(ctx, v.Node.ID)
 		if err != nil {
 			return err
 		}
-		if current.Version != v.Node.Version || current.InRaft() {
+		// A read that an election held up has outlived the checks that came before it.
+		if current.InRaft() || !test(&current) || time.Since(asked) > slowRead {
 			return errOvertaken
 		}
-	}
-	return p.removeNow(ctx, v, false)
-}
-
-func (p *pass) removeNow(ctx context.Context, v *policy.Verdict, force bool) error {
-	return p.write(ctx, v, func(ctx context.Context) error { return p.config.Swarm.RemoveNode(ctx, v.Node.ID, force) })
+		return p.config.Swarm.RemoveNode(ctx, v.Node.ID, v.Step == policy.StepForceRemove && current.State == fleet.NodeReady)
+	})
 }
 
 // removeDemoted finishes a manager's removal in the same step as its demotion, which has restarted its grace.
@@ -44,19 +52,13 @@ func (p *pass) removeDemoted(ctx context.Context, v *policy.Verdict) error {
 		p.report.warn(fmt.Sprintf("%s changed just as it was demoted, and stays; to make it a manager again: docker node promote %s", v.Node.DisplayName(), v.Node.ID))
 		return errOvertaken
 	}
-	return p.removeNow(ctx, v, false)
+	return p.removeIf(ctx, v, func(latest *fleet.Node) bool { return latest.State == fleet.NodeDown && !latest.Ignored() })
 }
 
-// removeRetired is the one use of force.
 func (p *pass) removeRetired(ctx context.Context, v *policy.Verdict) error {
-	current, err := p.config.Swarm.Node(ctx, v.Node.ID)
-	if err != nil {
-		return err
-	}
-	if current.InRaft() || current.Labels[fleet.LabelOp] != v.Operation.Label() {
-		return errOvertaken
-	}
-	return p.removeNow(ctx, v, current.State == fleet.NodeReady)
+	return p.removeIf(ctx, v, func(current *fleet.Node) bool {
+		return current.Labels[fleet.LabelOp] == v.Operation.Label() && current.Availability == fleet.Drained
+	})
 }
 
 // seeOutOfRaft holds the lock until a live manager has left. If that was the local one,

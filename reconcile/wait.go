@@ -24,12 +24,12 @@ func (r *Reconciler) Settle(ctx context.Context, options Options, limit time.Dur
 // repeat runs passes while awaited, which is given the engine's time at the limit, names something.
 func (r *Reconciler) repeat(ctx context.Context, options Options, limit time.Duration, awaited func(*Report, time.Time) string) (*Report, error) {
 	deadline := time.Now().Add(limit)
+	options.until = deadline
 	report, err := r.Pass(ctx, options)
 	if err != nil {
 		return nil, err
 	}
 	options.readingAge = waitReadingAge
-	allowed := options.MaxRemovals
 	for !options.DryRun && report.Refused == "" && !report.localDemoted {
 		what := awaited(report, r.clock.now().Add(time.Until(deadline)))
 		if what == "" && err == nil {
@@ -40,10 +40,7 @@ func (r *Reconciler) repeat(ctx context.Context, options Options, limit time.Dur
 			report.Awaited = what
 			break
 		}
-		if allowed != nil {
-			left := *allowed - report.removals()
-			options.MaxRemovals = &left
-		}
+		options.removed = report.removals()
 		var next *Report
 		// An election makes a pass fail, and a later one succeed.
 		if next, err = r.Pass(ctx, options); err == nil {

@@ -121,6 +121,9 @@ func toService(s *types.Service) fleet.Service {
 	if update := s.UpdateStatus; update != nil && update.StartedAt != nil {
 		service.Update, service.UpdateStarted = fleet.UpdateState(update.State), *update.StartedAt
 	}
+	if pace := s.Spec.UpdateConfig; pace != nil {
+		service.UpdateDelay = pace.Delay
+	}
 	for _, vip := range s.Endpoint.VirtualIPs {
 		service.VirtualIPs = append(service.VirtualIPs, fleet.NetworkAddress{NetworkID: vip.NetworkID, Addr: parseAddr(vip.Addr)})
 	}

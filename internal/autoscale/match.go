@@ -86,6 +86,9 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 		places = append(places, named) // through NAT, a host of another network shows an address of ours
 	}
 	holders := slices.DeleteFunc(slices.Clone(s.listings), func(l *listing) bool { return !l.couldHold(places) })
+	if claimed && !address.IsValid() { // it is said to be a group's, so no other cloud may call it gone
+		return fleet.Finding{Match: fleet.Presumed, Groups: []string{s.id(s.listings[0])}, Evidence: "it is claimed, but has no address of its own to look for in EC2"}
+	}
 	if len(holders) == 0 {
 		return fleet.Finding{}
 	}
@@ -114,9 +117,6 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 
 // couldHold reports whether every address is in one of the group's subnets. A group that was not read may have any.
 func (l *listing) couldHold(addresses []netip.Addr) bool {
-	if !addresses[0].IsValid() {
-		return false
-	}
 	if l.ranges == nil {
 		return l.err != nil || l.missing && l.named
 	}

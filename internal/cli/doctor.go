@@ -16,7 +16,7 @@ func doctorCommand() *cobra.Command {
 		Use: "doctor", Short: "Say what is stuck in the swarm, why, and what mends it; writes nothing", Args: cobra.NoArgs,
 		Long: "Say what is stuck in the swarm, why, and what mends it. It writes nothing, and exits 3 if it finds\nan error. It needs no cloud; with one it checks more.",
 		Example: `  nodekeeper doctor
-  nodekeeper doctor -o json | jq -r '.findings[].fix'`,
+  nodekeeper doctor -o json | jq '.findings[] | select(.severity == "error")'`,
 	}), optionalCloud, func(ctx context.Context, s *session, _ []string) error {
 		snapshot, err := s.readForDoctor(ctx)
 		if err != nil {
@@ -39,7 +39,7 @@ func doctorCommand() *cobra.Command {
 func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
-	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, OwnFlags: s.settingFlags(), Unread: map[doctor.Input]error{}}
+	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Owner: s.settings.Policy.Owner, OwnFlags: s.settingFlags(), Unread: map[doctor.Input]error{}}
 	if host := s.settings.DockerHost; host != "" {
 		snapshot.DockerFlags = []string{"-H", host}
 	}

@@ -62,6 +62,7 @@ func pauseCommand() *cobra.Command {
 		if err := store.WritePause(ctx, s.swarm, pause); err != nil {
 			return err
 		}
+		time.Sleep(store.PauseDelay) // so that what it says next is true
 		s.out.Say("Paused until %s. No node is removed, drained or repaired, and no hook is answered.", end)
 		return nil
 	})

@@ -38,6 +38,7 @@ func (g *Gate) Do(key string, work func() error) error {
 	}
 	g.mu.Unlock()
 
+	began := time.Now()
 	err := work()
 
 	g.mu.Lock()
@@ -45,12 +46,12 @@ func (g *Gate) Do(key string, work func() error) error {
 	if err == nil {
 		delete(g.rests, key)
 	} else if !errors.Is(err, context.Canceled) {
-		g.begin(key, err)
+		g.begin(key, err, time.Since(began))
 	}
 	return err
 }
 
-func (g *Gate) begin(key string, err error) {
+func (g *Gate) begin(key string, err error, took time.Duration) {
 	if g.rests == nil {
 		g.rests = map[string]*rest{}
 	}
@@ -60,7 +61,7 @@ func (g *Gate) begin(key string, err error) {
 		r = &rest{backoff: NewBackOff(firstRest, longestRest)}
 		g.rests[key] = r
 	}
-	wait := r.backoff.NextBackOff()
+	wait := max(r.backoff.NextBackOff(), took) // a key that hangs must not hold up every pass
 	if answer, ok := errors.AsType[*Error](err); ok {
 		wait = max(wait, answer.RetryAfter)
 	}

@@ -76,8 +76,8 @@ func (s *Settings) stack(layers *viper.Viper, k *key, flags *pflag.FlagSet, inFi
 	}
 	if flag := flags.Lookup(k.flag); flag != nil && flag.Changed {
 		source, err = "--"+k.flag, errors.Join(err, layers.BindPFlag(k.name, flag))
-		// An unset shell variable must not turn one named set into all of them.
-		if list, isList := flag.Value.(pflag.SliceValue); isList && len(list.GetSlice()) == 0 {
+		// An unset shell variable must not turn one named set into all of them, or one swarm into another.
+		if list, isList := flag.Value.(pflag.SliceValue); isList && len(list.GetSlice()) == 0 || strings.TrimSpace(flag.Value.String()) == "" {
 			err = errors.New("it is empty")
 		}
 	}

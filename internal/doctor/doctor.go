@@ -62,6 +62,7 @@ type Snapshot struct {
 	Networks []fleet.Network
 	Unread   map[Input]error
 	HasCloud bool
+	Owner    string
 
 	// DockerFlags and OwnFlags lead a fix to the same swarm, with the same settings.
 	DockerFlags, OwnFlags []string
@@ -119,15 +120,17 @@ func (s *Snapshot) nodekeeper(words ...string) string {
 	return escape.Command(slices.Concat([]string{"nodekeeper"}, words, s.OwnFlags)...)
 }
 
+// mostNamed is how many nodes a finding names. Its fix removes no others.
+const mostNamed = 5
+
 // names lists a few nodes, and counts the rest.
 func names(nodes []*policy.Verdict) string {
-	const shown = 5
 	var listed []string
-	for _, v := range nodes[:min(len(nodes), shown)] {
+	for _, v := range nodes[:min(len(nodes), mostNamed)] {
 		listed = append(listed, v.Node.DisplayName())
 	}
-	if len(nodes) > shown {
-		listed = append(listed, fmt.Sprintf("and %d more", len(nodes)-shown))
+	if len(nodes) > mostNamed {
+		listed = append(listed, fmt.Sprintf("and %d more", len(nodes)-mostNamed))
 	}
 	return strings.Join(listed, ", ")
 }

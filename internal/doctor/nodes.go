@@ -24,23 +24,38 @@ func (s *Snapshot) notChecked(check string, err error) Finding {
 	return Finding{Severity: Warning, Subject: "not checked", Detail: "Its input could not be read: " + err.Error() + "."}
 }
 
-// removal gives the gentlest command that takes these Down nodes out, and what to know before running it.
+const irreversible = " A removed node can never come back, so first make sure that it will not."
+
+// removal gives the gentlest command for these nodes, and what to know before running it.
+// It never proposes removing a node that is alive, is another's, or that a safety rule protects.
 func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
-	var ids, managers []string
-	for _, v := range nodes {
-		if ids = append(ids, v.Node.ID); v.Node.InRaft() {
-			managers = append(managers, v.Node.ID)
+	var ids []string
+	seated := false
+	for _, v := range nodes[:min(len(nodes), mostNamed)] {
+		if s.HasCloud && v.Finding.Machine.State.Departed() && (v.Action == policy.Remove || v.Action == policy.Wait) {
+			return s.nodekeeper("cleanup", "--wait", "2m"), ""
+		}
+		if v.Class == policy.Unmanaged && v.Node.State == fleet.NodeDown && v.Node.Raft != fleet.RaftReachable && !s.spokenFor(v.Node) {
+			ids, seated = append(ids, v.Node.ID), seated || v.Node.InRaft()
 		}
 	}
 	switch {
-	case !slices.ContainsFunc(nodes, func(v *policy.Verdict) bool { return !v.Finding.Machine.State.Departed() || v.Action != policy.Remove }):
-		return s.nodekeeper("cleanup"), ""
-	case len(managers) > 0 || slices.ContainsFunc(nodes, func(v *policy.Verdict) bool { return v.Finding.Machine.State.Exists() }):
-		fix = s.nodekeeper(append([]string{"retire"}, ids...)...)
+	case len(nodes) == 0:
+		return "", ""
+	case len(ids) == 0 && s.HasCloud:
+		return s.nodekeeper("explain", nodes[0].Node.ID), " Bring it back, or see why nodekeeper leaves it."
+	case len(ids) == 0:
+		return s.docker("node", "inspect", "--pretty", nodes[0].Node.ID), ""
+	case seated:
+		return s.nodekeeper(append([]string{"retire"}, ids...)...), irreversible
 	default:
-		fix = s.docker(append([]string{"node", "rm"}, ids...)...)
+		return s.docker(append([]string{"node", "rm"}, ids...)...), irreversible
 	}
-	return fix, " A removed node can never come back, so first make sure that none will."
+}
+
+// spokenFor reports whether an operator or another keeper has claimed the say over a node.
+func (s *Snapshot) spokenFor(node *fleet.Node) bool {
+	return node.Ignored() || node.Adopted() && node.Labels[fleet.LabelOwner] != s.Owner
 }
 
 func quorum(s *Snapshot) []Finding {
@@ -86,8 +101,12 @@ func unmanagedDown(s *Snapshot) []Finding {
 		switch {
 		case v.Node.Ignored():
 			finding.Severity, finding.Fix = Info, s.docker("node", "update", "--label-rm", fleet.LabelIgnore, v.Node.ID)
+		case s.spokenFor(v.Node):
+			finding.Severity, finding.Fix = Info, s.nodekeeper("explain", v.Node.ID)
 		case !v.Node.Adopted() && v.Finding.Claim != "":
 			finding.Fix = s.nodekeeper("plan", "--claim", v.Finding.Claim)
+		default:
+			finding.Detail += irreversible
 		}
 		findings = append(findings, finding)
 	}

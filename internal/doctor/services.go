@@ -47,7 +47,7 @@ func unschedulable(s *Snapshot) []Finding {
 		case service.Dormant:
 		case !slices.ContainsFunc(available, func(v *policy.Verdict) bool { return constraints.Fits(v.Node) }):
 			detail, fix = s.fitsNoNode(service, constraints, available)
-		default:
+		case service.Update != fleet.Updating && service.Update != fleet.RollingBack: // those are stuckUpdates' to judge
 			detail, fix = s.schedulersReason(service, tasks[service.ID])
 		}
 		if detail == "" {
@@ -63,11 +63,13 @@ func unschedulable(s *Snapshot) []Finding {
 }
 
 // rollback is the command that ends a service's update, or "" if it is not in one that can be rolled back.
+// It checks first, because a second rollback would bring the broken spec back.
 func (s *Snapshot) rollback(service *fleet.Service) string {
 	if service.Update != fleet.Updating || !service.HasPrevious {
 		return ""
 	}
-	return s.docker("service", "rollback", "--detach", service.Name)
+	return s.docker("service", "inspect", "-f", "{{.UpdateStatus.State}}", service.Name) + " | grep -qx updating && " +
+		s.docker("service", "rollback", "--detach", service.Name)
 }
 
 func (s *Snapshot) dropConstraint(service *fleet.Service, text string) string {
@@ -119,7 +121,7 @@ func (s *Snapshot) schedulersReason(service *fleet.Service, tasks []*fleet.Task)
 	default:
 		fix = s.docker("service", "ps", "--no-trunc", service.Name)
 	}
-	return detail, cmp.Or(s.rollback(service), fix)
+	return detail, fix
 }
 
 func stuckUpdates(s *Snapshot) []Finding {
@@ -138,10 +140,15 @@ func stuckUpdates(s *Snapshot) []Finding {
 	for i := range s.Workload.Services {
 		service := &s.Workload.Services[i]
 		if _, err := policy.UpdateTimeout(service, policy.Settings{}); err != nil {
-			findings = append(findings, Finding{
+			finding := Finding{
 				Severity: Warning, Subject: service.Name, Detail: "Its updates are never rolled back, because of its " + err.Error() + ".",
 				Fix: s.docker("service", "update", "--detach", "--label-add", fleet.LabelUpdateTimeout+"=10m", service.Name),
-			})
+			}
+			if service.Update == fleet.Updating {
+				finding.Detail += " Mend it once this update is over: a change now would replace the spec to roll back to."
+				finding.Fix = s.docker("service", "ps", service.Name)
+			}
+			findings = append(findings, finding)
 		}
 	}
 	return findings

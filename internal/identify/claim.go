@@ -16,8 +16,10 @@ func (c Claims) Cover(node *fleet.Node) bool {
 		return false
 	}
 	for _, glob := range c {
+		// A shell negates a class with !, which path.Match would take for a member of it.
+		glob = strings.ReplaceAll(strings.ToLower(glob), "[!", "[^")
 		for _, name := range [...]string{node.ShortName(), strings.ToLower(node.Hostname)} {
-			if fits, err := path.Match(strings.ToLower(glob), name); err == nil && fits {
+			if fits, err := path.Match(glob, name); err == nil && fits {
 				return true
 			}
 		}

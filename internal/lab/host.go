@@ -4,15 +4,19 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // bootScript is the first process of a host. Its arguments are the hostname and the engine's flags.
@@ -41,6 +45,31 @@ func (h *Host) DockerHost() string { return "unix://" + h.Socket() }
 // Command prepares a program that runs on the host's network.
 func (h *Host) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	return exec.CommandContext(ctx, "nsenter", append([]string{"--net=/run/netns/" + h.netns, program}, args...)...) //nolint:gosec // the tests choose the commands
+}
+
+// Within runs work on the host's network. A socket that it opens stays there.
+func (h *Host) Within(work func() error) {
+	h.lab.tb.Helper()
+	failure := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		home, homeErr := os.Open("/proc/thread-self/ns/net")
+		away, awayErr := os.Open("/run/netns/" + h.netns)
+		defer home.Close()
+		defer away.Close()
+		err := errors.Join(homeErr, awayErr)
+		if err == nil {
+			err = unix.Setns(int(away.Fd()), unix.CLONE_NEWNET) //nolint:gosec // a descriptor fits an int
+		}
+		if err == nil {
+			err = errors.Join(work(), unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) //nolint:gosec // likewise
+		}
+		failure <- err
+	}()
+	if err := <-failure; err != nil {
+		h.lab.tb.Fatal(err)
+	}
 }
 
 // Boot starts the host with whatever its disk holds, and waits for its engine.

@@ -14,7 +14,8 @@ import (
 )
 
 // Image is the one image of the lab, once LoadImage has put it on a host: busybox, at /busybox.
-const Image = "lab-busybox:1"
+// An engine tries a pull before each task, so the name points at a closed port of the host itself.
+const Image = "127.0.0.1:1/busybox:1"
 
 // InitSwarm makes the host the first manager, with a heartbeat by which nodes go Down in seconds.
 func (h *Host) InitSwarm() {

@@ -16,6 +16,7 @@ import (
 const (
 	// listingLag is how long a new VM may be left out of a listing that a surplus VM makes look complete.
 	listingLag     = 15 * time.Minute
+	answerLife     = 30 * time.Second
 	parentNotFound = "ParentResourceNotFound"
 )
 
@@ -55,14 +56,16 @@ func (s *survey) readDirectly(ctx context.Context) {
 // absent reports whether a direct read, in this survey or an earlier one, found no such VM for this node.
 func (s *survey) absent(l *listing, node *fleet.Node, id string) bool {
 	q := question{node.ID, strings.ToLower(id)}
-	absent := s.provider.absent[q]
+	askedAt, absent := s.provider.absent[q]
+	// The node's own VM stays gone, but a restored disk may have taken its name, and only a complete listing would show that.
+	absent = absent && (l.settled || l.missing || s.now.Sub(askedAt) < answerLife)
 	if code, asked := l.answers[q.vm]; asked {
 		// A set that vanished in mid-survey says nothing of a node that was only presumed to be its own.
-		absent = isNotFound(code) || code == parentNotFound && node.Adopted()
+		askedAt, absent = s.now, isNotFound(code) || code == parentNotFound && node.Adopted()
 	}
 	// A Ready node that was never adopted is evidence against the answer, so ask again for it next time.
 	if absent && (node.Adopted() || node.State == fleet.NodeDown) {
-		s.stillAbsent[q] = true
+		s.stillAbsent[q] = askedAt
 	}
 	return absent
 }

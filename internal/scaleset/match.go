@@ -20,7 +20,7 @@ type survey struct {
 	listings     []*listing
 	undiscovered *listing
 	index        *identify.Index
-	stillAbsent  map[question]bool
+	stillAbsent  map[question]time.Time
 	spoken       map[string]bool // the instances that some node matches
 }
 
@@ -142,7 +142,7 @@ func (s *survey) againstNamesakes(node *fleet.Node, finding fleet.Finding) fleet
 		return finding
 	}
 	for _, l := range s.listings {
-		if l.key == finding.Machine.Group || !l.couldName(node) || !l.known && bornTogether(node, &finding.Machine) {
+		if l.key == finding.Machine.Group || !l.couldName(node) || !l.known && s.bornTogether(node, &finding.Machine) {
 			continue
 		}
 		if gone, evidence := s.isGoneFrom(l, node); !gone {
@@ -155,10 +155,10 @@ func (s *survey) againstNamesakes(node *fleet.Node, finding fleet.Finding) fleet
 	return finding
 }
 
-// bornTogether reports whether a Ready node joined as the live VM came up. That lets new nodes be adopted
+// bornTogether reports whether a Ready node joined just now, as the live VM came up. That lets new nodes be adopted
 // while some other set cannot be read at all, as when a deleted one is still in the settings.
-func bornTogether(node *fleet.Node, vm *fleet.Instance) bool {
-	return node.State == fleet.NodeReady && vm.State.Exists() && node.Joined.Sub(vm.Created) < listingLag
+func (s *survey) bornTogether(node *fleet.Node, vm *fleet.Instance) bool {
+	return node.State == fleet.NodeReady && vm.State.Exists() && s.now.Sub(vm.Created) < listingLag
 }
 
 // couldName reports whether the set could have given the node its hostname. One that was not read may have any prefix.
@@ -176,7 +176,7 @@ func (l *listing) blind() bool { return !l.known && (l.named || !l.missing) }
 
 // presume judges a node that was never adopted and matches no VM. It is gone only if it is gone from every set that it could be from.
 func (s *survey) presume(node *fleet.Node) fleet.Finding {
-	claimed := s.provider.scope.Claims.Cover(node)
+	claimed := s.provider.scope.Claims.Cover(node) && !fromElsewhere(node)
 	finding := fleet.Finding{Match: fleet.Presumed, Machine: fleet.Instance{State: fleet.Gone}}
 	for _, l := range s.listings {
 		if !l.couldName(node) && (!claimed || !l.known && !l.blind()) {

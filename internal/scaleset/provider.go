@@ -33,8 +33,8 @@ type Provider struct {
 	scope Scope
 	gate  cloudcall.Gate
 
-	sets   map[string]Set    // as last read, by id in lower case
-	absent map[question]bool // "not found" stays true, so each VM is asked for once
+	sets   map[string]Set         // as last read, by id in lower case
+	absent map[question]time.Time // "not found" stays true, so each VM is asked for once
 }
 
 // New makes a provider.
@@ -47,7 +47,7 @@ func (*Provider) Name() string { return providerName }
 
 // Survey reads the sets, and gives a finding for each node. The clock is the engine's.
 func (p *Provider) Survey(ctx context.Context, nodes []fleet.Node, clock func() time.Time) fleet.Survey {
-	s := &survey{provider: p, nodes: nodes, now: clock(), stillAbsent: map[question]bool{}}
+	s := &survey{provider: p, nodes: nodes, now: clock(), stillAbsent: map[question]time.Time{}}
 	s.listings, s.undiscovered = p.choose(ctx, nodes)
 	p.each(s.listings, func(l *listing) error {
 		err := l.read(ctx, p.api)

@@ -99,7 +99,7 @@ func (w *World) AddGroup(kind Kind, name string) *Group {
 func (w *World) Launch(g *Group, number int) *Machine {
 	m := &Machine{Group: g, Number: number, Addr: address(g.Subnet, number)}
 	w.Do(func() {
-		serial := w.next()
+		serial := w.nextSerial()
 		m.Created, m.Started = w.now(), w.now().Add(time.Millisecond)
 		m.ID = fmt.Sprintf("00000000-0000-4000-8000-%012x", serial)
 		switch g.Kind {

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ func (l *Link) CreateRecord(_ context.Context, record fleet.Record) (id string, 
 		case slices.ContainsFunc(w.records, func(r fleet.Record) bool { return strings.EqualFold(r.Name, record.Name) }):
 			return fleet.ErrExists
 		}
-		id = w.newID()
+		id = fmt.Sprintf("config%019x", w.next())
 		record.ID, record.Version, record.Updated = id, w.next(), w.engineNow()
 		w.records = append(w.records, record)
 		w.notify(record.Name)

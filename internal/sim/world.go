@@ -34,6 +34,7 @@ type World struct {
 
 	mu       sync.Mutex
 	ahead    time.Duration
+	version  uint64
 	serial   uint64
 	timers   []timer
 	nodes    map[string]*Node
@@ -98,6 +99,12 @@ func (w *World) after(d time.Duration, run func()) {
 }
 
 func (w *World) next() uint64 {
+	w.version++
+	return w.version
+}
+
+// nextSerial counts apart from versions, so that nothing nodekeeper writes changes the ids of a replay.
+func (w *World) nextSerial() uint64 {
 	w.serial++
 	return w.serial
 }
@@ -105,7 +112,7 @@ func (w *World) next() uint64 {
 // newID looks like an id of the swarm's, and is the same on every run.
 func (w *World) newID() string {
 	const golden = 0x9E3779B97F4A7C15
-	serial := w.next()
+	serial := w.nextSerial()
 	return fmt.Sprintf("%016x%09x", serial*golden, serial)
 }
 

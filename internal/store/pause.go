@@ -11,6 +11,9 @@ import (
 // PauseName is the name of the pause's config object.
 const PauseName = "nodekeeper.pause"
 
+// PauseDelay is for how long a busy pass may go on after a pause was written.
+const PauseDelay = 500 * time.Millisecond
+
 const (
 	kindPause  = "pause"
 	labelUntil = "nodekeeper.until"

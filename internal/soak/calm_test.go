@@ -1,0 +1,82 @@
+package soak
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+)
+
+// calmDown ends every fault, gives both keepers time, and checks that all the work gets done, and then stops.
+func (s *stage) calmDown() {
+	s.stopService(false)
+	s.locked(func() {
+		s.happen(event{Kind: "mend"})
+		s.happen(event{Kind: "resume"})
+		s.world.Tasks = slices.DeleteFunc(s.world.Tasks, func(task *fleet.Task) bool { return task.ServiceID != s.world.Services[0].ID })
+		for _, h := range s.hosts {
+			if h.broken, h.cut, h.mute = false, false, false; h.Power != sim.Running && !h.Gone {
+				s.world.Start(h.Machine)
+			}
+		}
+	})
+	for _, wait := range []time.Duration{2 * time.Minute, 2 * time.Minute, 25 * time.Minute, 25 * time.Minute, 2*time.Hour + time.Minute, 25 * time.Minute} {
+		s.pass(wait)
+		s.locked(s.rejoinTheRemoved)
+		s.cleanup(blue, nil)
+		s.cleanup(green, nil)
+	}
+	s.locked(s.checkNothingIsLeft)
+	told := len(s.story)
+	if s.cleanup(blue, nil); len(s.story) > told+1 {
+		s.wrong("a further pass wrote again")
+	}
+}
+
+func (s *stage) rejoinTheRemoved() {
+	for _, h := range s.hosts {
+		if !h.Doomed() && h.node.Removed && !h.stranger {
+			s.join(h)
+		}
+	}
+}
+
+func (s *stage) checkNothingIsLeft() {
+	if !s.world.HasQuorum() {
+		s.wrong("the swarm has lost its quorum")
+	}
+	if s.world.Evictions > 0 {
+		s.wrong("a write evicted a task")
+	}
+	for _, node := range s.world.Nodes() {
+		if node == s.world.Control || node.Ignored() {
+			continue
+		}
+		if h := s.hostOf[node.Machine]; (h.Gone || h.node != node) && s.mayClaim(node) {
+			s.wrong("dead node %.6s on %s was left behind", node.ID, node.Hostname)
+		}
+		if node.Availability == fleet.Drained && node.State == fleet.NodeReady && !s.truth.retired[node] {
+			s.wrong("node %.6s stays drained", node.ID)
+		}
+	}
+}
+
+// mayClaim reports whether the evidence that the contract asks for exists for a dead node.
+func (s *stage) mayClaim(node *sim.Node) bool {
+	g, h := node.Machine.Group, s.hostOf[node.Machine]
+	sameCloud := func(other *sim.Group) bool { return (other.Kind == sim.AutoScaling) == (g.Kind == sim.AutoScaling) }
+	switch {
+	case h.stranger || s.truth.impersonated[node.Hostname] || h.young && !h.Gone:
+		return false
+	case g.Deleted && slices.ContainsFunc(s.hosts, func(other *host) bool { return other.Group == g && !other.Gone && !other.stranger }):
+		return false // a live machine from a missing group leaves open that it is only mistyped
+	case !h.Gone:
+		return !s.NAT && !s.Namesakes && !h.Detached && !g.Deleted && !s.Repair // superseded needs an address of its own
+	case node.Adopted():
+		return node.Labels[fleet.LabelInstance] == node.Machine.ID && !s.Repair && !s.Namesakes
+	default:
+		unsure := s.Namesakes || s.Strangers || s.Repair || len(s.truth.impersonated) > 0 || node.Labels[fleet.LabelForeign] != ""
+		return !unsure && (g.Kind != sim.Flexible || s.Claim) && !slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && sameCloud(other) })
+	}
+}

@@ -1,0 +1,245 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+)
+
+const (
+	failedGrace = 20 * time.Minute
+	heartbeat   = 15 * time.Second
+	hook        = "nodekeeper"
+)
+
+// setting is what stays the same throughout a history.
+type setting struct {
+	Kinds     []sim.Kind // of the groups
+	Size      int
+	Managers  int
+	Skew      time.Duration
+	Namesakes bool // the Uniform sets share one prefix
+	Strangers bool // a set that nobody has configured shares it too
+	Discover  bool
+	Claim     bool
+	Repair    bool
+	Adopted   bool // nodekeeper was there from the start
+	NAT       bool // the first group's workers all connect from one address
+}
+
+func drawSetting(t *rapid.T) setting {
+	rarely := rapid.SampledFrom([]bool{false, false, false, true})
+	return setting{
+		Kinds:     rapid.SliceOfN(rapid.SampledFrom([]sim.Kind{sim.Uniform, sim.AutoScaling, sim.Uniform, sim.Flexible}), 1, 3).Draw(t, "kinds"),
+		Size:      rapid.IntRange(3, 5).Draw(t, "size"),
+		Managers:  rapid.SampledFrom([]int{2, 0, 4}).Draw(t, "managers"),
+		Skew:      rapid.SampledFrom([]time.Duration{0, -2 * time.Hour, 2 * time.Hour, 40 * time.Second}).Draw(t, "skew"),
+		Namesakes: rarely.Draw(t, "namesakes"), Strangers: rarely.Draw(t, "strangers"), NAT: rarely.Draw(t, "nat"),
+		Discover: rapid.Bool().Draw(t, "discover"), Claim: rapid.Bool().Draw(t, "claim"),
+		Repair: rarely.Draw(t, "repair"), Adopted: rapid.Bool().Draw(t, "adopted"),
+	}
+}
+
+// host is a machine, and the truth about it that neither the swarm nor the cloud can see.
+type host struct {
+	*sim.Machine
+	node *sim.Node // the one on its disk
+
+	broken, cut bool      // its engine is dead; it is partitioned
+	mute        bool      // a manager that raft reaches, but that shows Down
+	stranger    bool      // it is no configured group's
+	impostor    bool      // a stranger that bears a member's hostname
+	young       bool      // it seems to have been created after its node joined
+	changed     time.Time // when the cloud began what it is now doing to it
+	lagUntil    time.Time
+	healed      time.Time
+	repairs     int // since its node was last Ready
+}
+
+func (h *host) alive() bool { return !h.Gone && h.Power == sim.Running && !h.broken && !h.cut }
+
+// stage is one history's world, actors and record.
+type stage struct {
+	setting
+	ctx   context.Context
+	world *sim.World
+
+	// mu guards the stage and the world's fields. Whoever holds it does not sleep.
+	mu       sync.Mutex
+	groups   []*sim.Group
+	hosts    []*host
+	hostOf   map[*sim.Machine]*host
+	numbers  map[*sim.Group]int // the first that was never used
+	truth    truth
+	service  *runningService
+	began    time.Time
+	wrongs   []string
+	story    []string
+	nestings int
+}
+
+func newStage(ctx context.Context, set setting) *stage {
+	s := &stage{setting: set, ctx: ctx, world: sim.New(), hostOf: map[*sim.Machine]*host{}, numbers: map[*sim.Group]int{}, truth: newTruth(), began: time.Now()}
+	s.world.EngineSkew, s.world.TaskStop, s.world.OnWrite = set.Skew, 3*time.Second, s.judge
+	for i, kind := range set.Kinds {
+		g := s.world.AddGroup(kind, []string{"agents", "batch", "cache"}[i])
+		g.Overprovision, g.Notice, g.Hooks, g.Tags = kind == sim.Uniform, i == 0, []string{hook}, map[string]string{"Swarm": "prod"}
+		if set.Namesakes && kind == sim.Uniform {
+			g.Prefix = "swarm-"
+		}
+		s.groups = append(s.groups, g)
+		for range set.Size {
+			s.join(s.launch(g, s.numbers[g]))
+		}
+	}
+	var nodes []*sim.Node
+	for i, h := range s.hosts {
+		if nodes = append(nodes, h.node); i < set.Managers {
+			s.world.Promote(h.node)
+		}
+	}
+	s.world.AddService("web", nil, nodes...)
+	s.addStrangers()
+	time.Sleep(20 * time.Minute)
+	if set.Adopted {
+		s.cleanup(blue, nil)
+	}
+	return s
+}
+
+// addStrangers adds hosts that only look like members.
+func (s *stage) addStrangers() {
+	first := s.groups[0]
+	outside := func(hostname string, last byte) *host {
+		return s.adopt(&sim.Machine{Hostname: hostname, Addr: netip.AddrFrom4([4]byte{192, 168, 0, last}), Group: &sim.Group{}})
+	}
+	strangers := []*host{outside(first.Prefix+"backup", 1), outside("ip-192-168-0-2", 2)}
+	switch {
+	case first.Kind == sim.AutoScaling:
+		neighbour := s.launch(first, 200)
+		neighbour.Detached, s.numbers[first] = true, s.Size
+		// Through NAT, a host of another network shows an address in the group's subnet.
+		behindNAT := outside("ip-192-168-0-3", 3)
+		behindNAT.Addr = netip.AddrFrom4([4]byte{10, first.Subnet, 9, 9})
+		strangers = append(strangers, neighbour, behindNAT)
+	case first.Kind == sim.Uniform && s.Strangers:
+		// One of them stays up: were all Down, nothing could tell them from deleted members.
+		witness := outside(first.Prefix+"00ZZ00", 4)
+		s.hosts = slices.DeleteFunc(s.hosts, func(h *host) bool { return h == witness })
+		strangers = append(strangers, witness, outside(first.Prefix+"00ZZ01", 5))
+	}
+	for _, h := range strangers {
+		h.stranger = true
+		s.join(h)
+	}
+}
+
+func (s *stage) adopt(m *sim.Machine) *host {
+	h := &host{Machine: m, changed: time.Now()}
+	s.hosts, s.hostOf[m] = append(s.hosts, h), h
+	return h
+}
+
+func (s *stage) launch(g *sim.Group, number int) *host {
+	s.numbers[g] = max(s.numbers[g], number+1)
+	return s.adopt(s.world.Launch(g, number))
+}
+
+func (s *stage) join(h *host) {
+	h.node, h.broken, h.mute, h.repairs = s.world.Join(h.Machine), false, false, 0
+	s.truth.last[h.node] = &conditions{}
+	if s.NAT && h.Group == s.groups[0] && !h.stranger && h.Group.Kind != sim.AutoScaling {
+		h.node.Addr = netip.MustParseAddr("192.168.9.9")
+	}
+}
+
+func (s *stage) tell(format string, args ...any) {
+	s.story = append(s.story, fmt.Sprintf("%12s  ", time.Since(s.began).Round(time.Millisecond))+fmt.Sprintf(format, args...))
+}
+
+// locked runs one instant of the history. The truth is noted on both sides of it.
+func (s *stage) locked(work func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.world.Do(func() {})
+	s.noteTruth()
+	work()
+	s.noteTruth()
+}
+
+// pass lets time go by: the swarm notices what has changed, and the clouds get on with their work.
+func (s *stage) pass(d time.Duration) {
+	if d > 15*time.Minute {
+		s.stopService(false) // hours of idle turns would only cost time
+	}
+	for _, step := range []time.Duration{heartbeat, time.Minute, 4 * time.Minute, d} {
+		if step = min(step, d); step > 0 {
+			time.Sleep(step + 7*time.Microsecond) // never at the very instant of a timer
+			d -= step
+			s.locked(func() {
+				s.cloudsGoOn()
+				if step >= heartbeat {
+					s.swarmNotices()
+				}
+			})
+		}
+	}
+}
+
+func (s *stage) swarmNotices() {
+	for _, node := range s.world.Nodes() {
+		h := s.hostOf[node.Machine]
+		switch {
+		case h == nil || h.node == node && h.alive() && !h.mute:
+			s.comeUp(node)
+		case h.node == node && h.alive():
+			s.world.SetState(node, fleet.NodeDown)
+			if node.InRaft() {
+				node.Raft = fleet.RaftReachable
+			}
+		default:
+			if s.world.SetState(node, fleet.NodeDown); node.InRaft() {
+				node.Raft = fleet.RaftUnreachable
+			}
+		}
+	}
+}
+
+func (s *stage) comeUp(node *sim.Node) {
+	if h := s.hostOf[node.Machine]; h != nil {
+		h.repairs = 0
+	}
+	s.world.SetState(node, fleet.NodeReady)
+}
+
+func (s *stage) cloudsGoOn() {
+	for _, h := range s.hosts {
+		age := time.Since(h.changed)
+		h.Unlisted = time.Now().Before(h.lagUntil)
+		switch {
+		case h.Gone && !h.Forgotten && age > time.Hour:
+			s.world.Forget(h.Machine)
+		case h.Gone || age < time.Minute:
+		case h.Deleting, h.Surplus, h.Lifecycle == "Terminating:Proceed", h.Lifecycle == sim.Waiting && age > 2*time.Hour:
+			s.destroy(h)
+		case h.Power == sim.Starting:
+			s.world.Start(h.Machine)
+		default:
+			h.Creating = false
+		}
+	}
+}
+
+func (s *stage) destroy(h *host) {
+	s.tell("%s is destroyed", h.Hostname)
+	h.changed = time.Now()
+	s.world.Destroy(h.Machine, sim.CauseScaleIn)
+}

@@ -1,0 +1,281 @@
+package soak
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+)
+
+const (
+	minManagers  = 2
+	drainTimeout = time.Minute
+	// readingLife is how stale the contract lets a cloud reading be.
+	readingLife = 31 * time.Second
+)
+
+// truth is what the checks know. None of it comes from nodekeeper's own view.
+type truth struct {
+	writer       *process
+	paused       time.Time
+	retired      map[*sim.Node]bool
+	condemned    map[*sim.Machine]bool
+	impersonated map[string]bool
+	drained      map[*sim.Node]time.Time
+	demoted      map[*sim.Node]time.Time
+	// last holds when each of a node's conditions was last true.
+	last map[*sim.Node]*conditions
+}
+
+type conditions struct {
+	doomed     time.Time // its machine was gone, or going
+	ranThrough time.Time // its machine had run for a whole grace
+	downLong   time.Time // it had been Down for a whole grace
+	heeded     time.Time // it was not labelled to be ignored
+	unbraked   time.Time // its group had no mass failure
+	spare      time.Time // enough other managers were Reachable
+}
+
+func newTruth() truth {
+	return truth{
+		retired: map[*sim.Node]bool{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
+		drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
+	}
+}
+
+func (s *stage) noteTruth() {
+	now := time.Now()
+	set := func(field *time.Time, holds bool) {
+		if holds {
+			*field = now
+		}
+	}
+	reachable := 0
+	for node := range s.truth.last {
+		if node.Raft == fleet.RaftReachable {
+			reachable++
+		}
+	}
+	partitioned := s.partitionedGroups()
+	for node, c := range s.truth.last {
+		m := node.Machine
+		set(&c.doomed, m.Doomed())
+		set(&c.ranThrough, m.Power == sim.Running && now.Sub(m.Started) >= failedGrace)
+		set(&c.downLong, node.State == fleet.NodeDown && now.Sub(node.DownSince) >= failedGrace)
+		set(&c.heeded, !node.Ignored())
+		set(&c.unbraked, !partitioned[m.Group])
+		set(&c.spare, reachable+1 >= minManagers) // the control node is one more
+	}
+}
+
+// partitionedGroups finds the groups of which most nodes are cut off, or were until a moment ago.
+func (s *stage) partitionedGroups() map[*sim.Group]bool {
+	var partitioned map[*sim.Group]bool
+	for _, g := range s.groups {
+		nodes, suspects, owners := 0, 0, map[string]bool{}
+		for _, h := range s.hosts {
+			if h.Group != g || h.Gone || h.node.Removed || h.stranger {
+				continue
+			}
+			nodes++
+			plain := h.Power == sim.Running && !h.Doomed() && !h.Detached && !h.Unlisted && !h.node.Ignored() && !s.truth.impersonated[h.Hostname] &&
+				!h.young && time.Since(h.Created) > failedGrace
+			if plain && (h.cut && h.node.State == fleet.NodeDown || time.Since(h.healed) < 9*time.Minute && h.node.State == fleet.NodeReady) {
+				suspects++
+				owners[h.node.Labels[fleet.LabelOwner]] = true
+			}
+		}
+		if suspects > 2 && 2*suspects > nodes && len(owners) == 1 && !s.Namesakes {
+			if partitioned == nil {
+				partitioned = map[*sim.Group]bool{}
+			}
+			partitioned[g] = true
+		}
+	}
+	return partitioned
+}
+
+func (s *stage) wrong(format string, args ...any) {
+	s.wrongs = append(s.wrongs, fmt.Sprintf(format, args...))
+	s.tell("WRONG: "+format, args...)
+}
+
+// judge sees each write just before it takes effect. The stage and the world are both locked.
+func (s *stage) judge(w sim.Write) {
+	s.noteTruth()
+	p := s.truth.writer
+	// An operator's pause takes up to a second to reach a busy pass.
+	if paused := s.truth.paused; !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond && !answersTheCloud(w) {
+		s.wrong("%s during a pause", w.Call)
+	}
+	if w.Machine != nil {
+		s.tell("%s: %s of %s", p.owner, w.Call, w.Machine.Name)
+		s.judgeMachineWrite(p, w)
+		return
+	}
+	s.tell("%s: %s node %.6s on %s", p.owner, verb(w), w.Node.ID, w.Node.Hostname)
+	if w.Node == s.world.Control {
+		s.wrong("wrote to the control node")
+		return
+	}
+	s.judgeOwnership(p, w)
+	if w.Spec == nil {
+		s.judgeRemoval(p, w)
+	} else {
+		s.judgeUpdate(p, w)
+	}
+}
+
+// answersTheCloud reports whether a write only records what came of a step that was already under way.
+func answersTheCloud(w sim.Write) bool {
+	return w.Spec != nil && (strings.Contains(w.Spec.Labels[fleet.LabelOp], `"sent"`) || strings.Contains(w.Spec.Labels[fleet.LabelOp], `"refused"`))
+}
+
+func verb(w sim.Write) string {
+	switch before := w.Node.Spec; {
+	case w.Spec == nil:
+		return w.Call
+	case w.Spec.Role != before.Role:
+		return "demotes"
+	case w.Spec.Availability == fleet.Drained && before.Availability != fleet.Drained:
+		return "drains"
+	case w.Spec.Labels[fleet.LabelForeign] != "" && before.Labels[fleet.LabelForeign] == "":
+		return "labels as foreign"
+	case w.Spec.Labels[fleet.LabelInstance] != before.Labels[fleet.LabelInstance]:
+		return "adopts"
+	default:
+		return "relabels"
+	}
+}
+
+func recently(t time.Time) bool { return time.Since(t) <= readingLife }
+
+func (s *stage) judgeOwnership(p *process, w sim.Write) {
+	node, h := w.Node, s.hostOf[w.Node.Machine]
+	switch owner := node.Labels[fleet.LabelOwner]; {
+	case s.truth.retired[node] || answersTheCloud(w):
+	case owner != "" && owner != p.owner && (w.Spec != nil || !node.Machine.Doomed()):
+		s.wrong("%s wrote to %s's node", p.owner, owner)
+	case s.truth.last[node].heeded.Before(p.sent.Add(-time.Minute)), w.Spec != nil && node.Ignored():
+		s.wrong("wrote to an ignored node")
+	case h.stranger && !h.impostor && verb(w) != "labels as foreign":
+		s.wrong("wrote to a stranger")
+	}
+}
+
+// mayGo is the promise: a node whose machine exists goes only if it is superseded, retired, or has been
+// Down on a running machine for its whole grace, and not as one of many.
+func (s *stage) mayGo(p *process, node *sim.Node) bool {
+	c := s.truth.last[node]
+	superseded := s.hostOf[node.Machine].node != node
+	failed := !c.downLong.Before(p.sent) && recently(c.ranThrough) && recently(c.unbraked)
+	return recently(c.doomed) || superseded || s.truth.retired[node] || failed
+}
+
+func (s *stage) judgeRemoval(p *process, w sim.Write) {
+	node := w.Node
+	switch {
+	case node.InRaft():
+		s.wrong("removed a node from inside raft")
+	case s.truth.retired[node]:
+	case w.Force:
+		s.wrong("removed a node by force")
+	case time.Since(s.truth.demoted[node]) < time.Minute && (node.State == fleet.NodeDown || node.Updated.After(p.sent.Add(s.Skew))):
+	case !s.mayGo(p, node):
+		s.wrong("removed node %.6s, which may come back", node.ID)
+	case node.State != fleet.NodeDown && !node.Updated.After(p.sent.Add(s.Skew)) && (!node.Machine.Doomed() || node.Machine.Lifecycle == sim.Waiting && !node.Machine.Gone):
+		s.wrong("removed node %.6s, which is not Down", node.ID)
+	}
+}
+
+func (s *stage) judgeUpdate(p *process, w sim.Write) {
+	node, h := w.Node, s.hostOf[w.Node.Machine]
+	// Two hosts under one name are told apart only while the true one is up.
+	excused := h.impostor && !s.trueBearerIsUp(node) || h.node != node || node.Machine.Doomed()
+	switch verb(w) {
+	case "adopts":
+		if w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID && !excused && !h.Gone {
+			s.wrong("adopted node %.6s as another machine", node.ID)
+		}
+	case "drains":
+		s.truth.drained[node] = time.Now()
+		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused && !h.impostor {
+			s.wrong("drained node %.6s, which is not leaving", node.ID)
+		}
+	case "demotes":
+		s.judgeDemotion(p, node)
+	}
+}
+
+func (s *stage) trueBearerIsUp(impostor *sim.Node) bool {
+	for _, h := range s.hosts {
+		if !h.impostor && !h.Gone && h.Hostname == impostor.Hostname && h.node.State == fleet.NodeReady && !h.node.Removed &&
+			h.node.Joined.Before(impostor.Joined) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *stage) judgeDemotion(p *process, node *sim.Node) {
+	s.truth.demoted[node] = time.Now()
+	c := s.truth.last[node]
+	leaving := node.Availability == fleet.Drained || recently(c.doomed) || s.hostOf[node.Machine].node != node
+	switch {
+	case !leaving && !s.mayGo(p, node):
+		s.wrong("demoted node %.6s, which may come back", node.ID)
+	case !leaving && node.Raft == fleet.RaftReachable:
+		s.wrong("demoted a Reachable manager")
+	case !leaving && !recently(c.spare):
+		s.wrong("demoted a manager that may come back, below the minimum")
+	}
+	for other := range s.truth.last {
+		if other.InRaft() && other.Role == fleet.Worker {
+			s.wrong("demoted two managers at once")
+		}
+	}
+}
+
+func (s *stage) judgeMachineWrite(p *process, w sim.Write) {
+	h := s.hostOf[w.Machine]
+	node := h.node
+	switch {
+	case h.stranger:
+		s.wrong("%s of a stranger", w.Call)
+	case w.Call == "Delete" && !s.truth.condemned[h.Machine]:
+		s.wrong("deleted %s, which nobody retired", h.Name)
+	case w.Call == "Delete" && node.InRaft():
+		s.wrong("deleted the machine of a manager")
+	case w.Call == "Repair":
+		// The label that comes before a repair restarts nothing in truth, so the same grace applies.
+		c := s.truth.last[node]
+		if h.repairs++; h.repairs > 1 {
+			s.wrong("repaired %s twice", h.Name)
+		} else if !node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !recently(c.unbraked) || node.InRaft()) {
+			s.wrong("repaired %s, which has not failed", h.Name)
+		}
+	case w.Call == "CompleteHook" && node.State == fleet.NodeReady && !node.Removed && h.alive() && !node.Updated.After(p.sent.Add(s.Skew-readingLife)):
+		if drained := s.truth.drained[node]; drained.IsZero() {
+			s.wrong("completed the hook of %s, which was never drained", h.Name)
+		}
+	}
+	if w.Call == "CompleteHook" && !node.Removed && node.State == fleet.NodeReady && time.Since(s.truth.drained[node]) < drainTimeout-time.Second {
+		s.judgeEarlyRelease(node)
+	}
+	if w.Call != "ExtendHook" {
+		h.changed = time.Now()
+	}
+}
+
+func (s *stage) judgeEarlyRelease(node *sim.Node) {
+	if node.InRaft() {
+		s.wrong("let a manager go before it had left raft")
+	}
+	for _, task := range s.world.Tasks {
+		if task.NodeID == node.ID && task.Desired.Finished() && !task.State.Finished() {
+			s.wrong("let a machine go before its tasks had stopped")
+		}
+	}
+}

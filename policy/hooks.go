@@ -1,0 +1,58 @@
+package policy
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+func (*judge) keepHookAlive(v *Verdict) {
+	if v.Finding.Machine.AwaitsHook {
+		v.Step = StepExtendHook
+	}
+}
+
+// tendHookUnseen looks after the hook of a node that is Unknown, and so must not be written to.
+func (j *judge) tendHookUnseen(v *Verdict, op *fleet.Operation) {
+	if op.Kind == fleet.OpRepair || void(v, op) {
+		return
+	}
+	j.keepHookAlive(v)
+	patience := time.Duration(0)
+	if v.Node.InRaft() {
+		patience = demotionReserve // an election makes every node Unknown, just when the next manager is due
+	}
+	if v.Step == StepExtendHook && !j.now.Before(op.Deadline.Add(patience)) {
+		v.Step = StepReleaseHook
+	}
+	j.watch(v)
+}
+
+// unattendedHooks lists the waiting instances on which no node could be alive: there is nothing to drain.
+func (j *judge) unattendedHooks() []fleet.Instance {
+	if !j.settings.Drain || j.Pause != nil {
+		return nil
+	}
+	var unattended []fleet.Instance
+	for _, survey := range j.Surveys {
+		for i := range survey.Groups {
+			for _, instance := range survey.Groups[i].Instances {
+				// One that the cloud does not describe yet could be that of any live node without a machine.
+				undescribed := instance.Created.IsZero() && len(j.doubts[instance.Group]) > 0
+				if instance.AwaitsHook && !undescribed && j.cotenant(nil, instance.ID, mayBeAlive) == nil {
+					unattended = append(unattended, instance)
+				}
+			}
+		}
+	}
+	return unattended
+}
+
+// warnOfUnansweredHook says so when a live node's machine waits for a hook that no drain will answer.
+func (j *judge) warnOfUnansweredHook(v *Verdict) {
+	othersOwn := v.Node.Adopted() && v.Node.Labels[fleet.LabelOwner] != j.settings.Owner
+	if v.Finding.Machine.AwaitsHook && v.Node.State == fleet.NodeReady && v.Action == None && v.Step == NoStep && v.Warning == "" && !othersOwn {
+		v.Warning = fmt.Sprintf("%s is not drained, so the hook of %s is left to time out", v.Node.DisplayName(), v.Finding.Machine.Name)
+	}
+}
