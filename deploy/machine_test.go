@@ -4,6 +4,7 @@ package deploy_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io/fs"
 	"os"
@@ -79,6 +80,8 @@ func newCgroups(t *testing.T) []string {
 	if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
 		mounts = map[string]string{"": "/sys/fs/cgroup"}
 	}
+	// One name for all, because nspawn copies the path from one hierarchy to the other.
+	name := "nodekeeper-test-" + rand.Text()
 	var groups []string
 	for line := range strings.Lines(readFile(t, "/proc/self/cgroup")) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
@@ -86,8 +89,8 @@ func newCgroups(t *testing.T) []string {
 		if _, err := os.Stat(mount); !tracked || err != nil {
 			continue
 		}
-		group, err := os.MkdirTemp(mount+fields[2], "nodekeeper-test-") //nolint:usetesting // A cgroup, not a scratch folder.
-		must(t, err)
+		group := filepath.Join(mount, fields[2], name)
+		must(t, os.Mkdir(group, 0o755))
 		t.Cleanup(func() { removeCgroup(t, group) })
 		groups = append(groups, group)
 	}
