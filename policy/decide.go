@@ -41,6 +41,7 @@ type judge struct {
 	addresses map[string]netip.Addr
 	tenants   map[string][]*Verdict // by instance id: the nodes that match it, or may
 	doubts    map[string][]*Verdict // by group id: the Ready nodes that contradict its listing
+	strays    map[string][]*Verdict // by group id: the live nodes whose machines are nowhere to be found
 	births    map[string][]time.Time
 	brakes    map[string]*hold
 	repairs   map[string]*Verdict // by group id: the repair under way

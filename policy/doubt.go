@@ -13,14 +13,19 @@ const foreignAfter = 10 * time.Minute
 // findDoubts notes each live node that looks like a group's and has no machine in it.
 // Either that listing is short, or another group gives out the same names.
 func (j *judge) findDoubts() {
-	j.doubts = map[string][]*Verdict{}
+	j.doubts, j.strays = map[string][]*Verdict{}, map[string][]*Verdict{}
 	for i := range j.verdicts {
 		v := &j.verdicts[i]
-		if !mayBeAlive(v) || v.Finding.Match != fleet.Presumed && !j.isTwin(v) {
+		if !mayBeAlive(v) {
 			continue
 		}
 		for _, group := range v.Finding.Groups {
-			j.doubts[group] = append(j.doubts[group], v)
+			if v.Finding.Match == fleet.Presumed || j.isTwin(v) {
+				j.doubts[group] = append(j.doubts[group], v)
+			}
+			if state := v.Finding.Machine.State; state == fleet.Gone || state == fleet.CannotTell {
+				j.strays[group] = append(j.strays[group], v)
+			}
 		}
 	}
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -38,15 +39,21 @@ func (j *judge) unattendedHooks() []fleet.Instance {
 	for _, survey := range j.Surveys {
 		for i := range survey.Groups {
 			for _, instance := range survey.Groups[i].Instances {
-				// One that the cloud does not describe yet could be that of any live node without a machine.
-				undescribed := instance.Created.IsZero() && len(j.doubts[instance.Group]) > 0
-				if instance.AwaitsHook && !undescribed && j.cotenant(nil, instance.ID, mayBeAlive) == nil {
+				if instance.AwaitsHook && j.cotenant(nil, instance.ID, mayBeAlive) == nil && !j.mayHostAStray(&instance) {
 					unattended = append(unattended, instance)
 				}
 			}
 		}
 	}
 	return unattended
+}
+
+// mayHostAStray reports whether an instance that no node matches could be that of a live node with no machine,
+// as when the cloud does not describe it yet, or a disk was restored onto it.
+func (j *judge) mayHostAStray(instance *fleet.Instance) bool {
+	return len(j.tenants[instance.ID]) == 0 && slices.ContainsFunc(j.strays[instance.Group], func(v *Verdict) bool {
+		return v.Node.Labels[fleet.LabelForeign] == ""
+	})
 }
 
 // warnOfUnansweredHook says so when a live node's machine waits for a hook that no drain will answer.

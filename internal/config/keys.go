@@ -137,10 +137,10 @@ func AddFlags(flags *pflag.FlagSet) {
 func AddCloudFlags(flags *pflag.FlagSet) {
 	flags.String("azure-subscription", "", "Azure subscription `id`")
 	flags.String("azure-resource-group", "", "Azure resource `group`")
-	flags.StringSlice("azure-scale-set", nil, "scale set `name` or resource id; repeatable (default: all in the group)")
+	flags.StringArray("azure-scale-set", nil, "scale set `name` or resource id; repeatable (default: all in the group)")
 	flags.String("aws-region", "", "AWS `region`")
-	flags.StringSlice("aws-group", nil, "Auto Scaling group `name`; repeatable")
-	flags.StringSlice("aws-tag", nil, "take the groups that have this `KEY=VALUE`; repeatable")
-	flags.StringSlice("claim", nil, "hostname `glob` of old nodes that came from these groups; repeatable")
+	flags.StringArray("aws-group", nil, "Auto Scaling group `name`; repeatable")
+	flags.StringArray("aws-tag", nil, "take the groups that have this `KEY=VALUE`; repeatable")
+	flags.StringArray("claim", nil, "hostname `glob` of old nodes that came from these groups; repeatable")
 	flags.String(flagGrace, "", "`time` to wait for nodes whose machines are gone or rejoined (default 10s)")
 }

@@ -37,7 +37,7 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 	for i := range all {
 		k := &all[i]
 		source, err := s.stack(layers, k, flags, inFile)
-		values := trimmed(k, layers.Get(k.name))
+		values := trimmed(k, layers.Get(k.name), strings.HasPrefix(source, "--"))
 		if err == nil && k.list && slices.Contains(values, "") {
 			err = errors.New("one of its names is empty")
 		}
@@ -77,18 +77,23 @@ func (s *Settings) stack(layers *viper.Viper, k *key, flags *pflag.FlagSet, inFi
 	if flag := flags.Lookup(k.flag); flag != nil && flag.Changed {
 		source, err = "--"+k.flag, errors.Join(err, layers.BindPFlag(k.name, flag))
 		// An unset shell variable must not turn one named set into all of them, or one swarm into another.
-		if list, isList := flag.Value.(pflag.SliceValue); isList && len(list.GetSlice()) == 0 || strings.TrimSpace(flag.Value.String()) == "" {
+		if strings.TrimSpace(flag.Value.String()) == "" {
 			err = errors.New("it is empty")
 		}
 	}
 	return source, err
 }
 
-func trimmed(k *key, value any) []string {
+// trimmed gives a key's values. In a flag or a variable, commas separate those of a list.
+func trimmed(k *key, value any, fromFlag bool) []string {
 	values, isList := value.([]string)
-	if text, _ := value.(string); !isList && k.list {
+	switch text, _ := value.(string); {
+	case isList && fromFlag:
+		values = strings.Split(strings.Join(values, ","), ",")
+	case isList:
+	case k.list:
 		values = splitList(text)
-	} else if !isList {
+	default:
 		values = []string{text}
 	}
 	values = slices.Clone(values)

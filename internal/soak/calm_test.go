@@ -67,16 +67,25 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 	g, h := node.Machine.Group, s.hostOf[node.Machine]
 	sameCloud := func(other *sim.Group) bool { return (other.Kind == sim.AutoScaling) == (g.Kind == sim.AutoScaling) }
 	switch {
-	case h.stranger || s.truth.impersonated[node.Hostname] || h.young && !h.Gone:
-		return false
-	case g.Deleted && slices.ContainsFunc(s.hosts, func(other *host) bool { return other.Group == g && !other.Gone && !other.stranger }):
+	case h.stranger || s.truth.impersonated[node.Hostname] || s.Namesakes:
+		return false // its name is not its own
+	case g.Deleted && s.anyLiveHost(func(other *host) bool { return other.Group == g }):
 		return false // a live machine from a missing group leaves open that it is only mistyped
-	case !h.Gone:
-		return !s.NAT && !s.Namesakes && !h.Detached && !g.Deleted && !s.Repair // superseded needs an address of its own
+	case !h.Gone && (s.NAT || h.Detached || h.young):
+		return false // superseded needs an address of its own, on a machine that is known to be the same
+	case s.Repair && s.anyLiveHost(func(other *host) bool { return other.Hostname == node.Hostname }):
+		return false // it may pass for the failed node of its namesake, and those are not removed but repaired
 	case node.Adopted():
-		return node.Labels[fleet.LabelInstance] == node.Machine.ID && !s.Repair && !s.Namesakes
+		return node.Labels[fleet.LabelInstance] == node.Machine.ID
+	case g.Kind == sim.Flexible && (!s.Claim || s.NAT):
+		return false
 	default:
-		unsure := s.Namesakes || s.Strangers || s.Repair || len(s.truth.impersonated) > 0 || node.Labels[fleet.LabelForeign] != ""
-		return !unsure && (g.Kind != sim.Flexible || s.Claim) && !slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && sameCloud(other) })
+		blind := slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && (sameCloud(other) || s.Claim) })
+		doubted := s.Strangers || len(s.truth.impersonated) > 0 || s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
+		return !blind && !doubted && node.Labels[fleet.LabelForeign] == ""
 	}
+}
+
+func (s *stage) anyLiveHost(test func(*host) bool) bool {
+	return slices.ContainsFunc(s.hosts, func(h *host) bool { return !h.Gone && !h.stranger && test(h) })
 }

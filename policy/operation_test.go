@@ -1,0 +1,276 @@
+package policy
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+const (
+	releasesHook = "leaving drain release-hook"
+	extendsHook  = "leaving drain extend-hook"
+	demotes      = "leaving drain demote"
+)
+
+func leaving(s *scene, age time.Duration) *subject {
+	return s.node().adopted().waiting().in(fleet.OpLeave, fleet.PhaseDraining, age)
+}
+
+func busy(s *scene, n *subject) *subject { s.runs(n).Desired = fleet.TaskShutdown; return n }
+
+func TestLeave(t *testing.T) {
+	replacedBy := func(s *scene, next fleet.Task, stopped time.Duration) *subject {
+		n := leaving(s, time.Minute)
+		old := s.runs(n)
+		old.State, old.Changed = fleet.TaskShutdown, ago(stopped)
+		next.ServiceID, next.Slot, next.Desired = old.ServiceID, old.Slot, fleet.TaskRunning
+		s.Workload.Tasks = append(s.Workload.Tasks, next)
+		return n
+	}
+	check(t, []row{
+		{"notice", "leaving drain drain", func(s *scene) *subject { return s.node().adopted().waiting() }},
+		{"with draining off", "leaving none", func(s *scene) *subject { s.settings.Drain = false; return s.node().adopted().waiting() }},
+		{"a task still runs", extendsHook, func(s *scene) *subject { return busy(s, leaving(s, time.Minute)) }},
+		{"the tasks are unread", extendsHook, func(s *scene) *subject { s.Workload = nil; return leaving(s, time.Minute) }},
+		{"its replacement is starting", extendsHook, func(s *scene) *subject { return replacedBy(s, fleet.Task{State: "starting"}, time.Second) }},
+		{"or takes too long", releasesHook, func(s *scene) *subject { return replacedBy(s, fleet.Task{State: "preparing"}, 20*time.Second) }},
+		{"or fits nowhere", releasesHook, func(s *scene) *subject {
+			return replacedBy(s, fleet.Task{State: fleet.TaskPending, Err: "no node"}, time.Second)
+		}},
+		{"an attachment is not waited for", releasesHook, func(s *scene) *subject { n := leaving(s, time.Minute); s.runs(n).ServiceID = ""; return n }},
+		{"the deadline", releasesHook, func(s *scene) *subject { return busy(s, leaving(s, 5*time.Minute)) }},
+		{"back in service", "healthy none undo", func(s *scene) *subject { return leaving(s, time.Minute).on(fleet.Running) }},
+		{"made active", "leaving none undo", func(s *scene) *subject {
+			return leaving(s, time.Minute).with(func(n *subject) { n.Availability = fleet.Active })
+		}},
+		{"and then not drained again", "leaving none", func(s *scene) *subject {
+			n := leaving(s, time.Minute)
+			n.Availability = fleet.Active
+			n.Spec = *s.decide(n).Spec
+			return n
+		}},
+		{"it outlives the machine", "leaving none undo", func(s *scene) *subject { return leaving(s, time.Hour).on(fleet.Gone) }},
+		{"Down, it is removed as usual", removedAsScaledIn, func(s *scene) *subject { return leaving(s, time.Minute).down(time.Minute) }},
+		{"Unknown, it is not written to", "unknown none extend-hook", func(s *scene) *subject {
+			return leaving(s, time.Minute).with(func(n *subject) { n.State = fleet.NodeUnknown })
+		}},
+	})
+}
+
+func TestLeavingManager(t *testing.T) {
+	manager := func(s *scene, age time.Duration) *subject { return leaving(s, age).manager(fleet.RaftReachable) }
+	local := func(s *scene, mayDemote bool) *subject {
+		n := manager(s, time.Minute)
+		s.LocalID, s.MayDemoteLocal = n.ID, mayDemote
+		return n
+	}
+	check(t, []row{
+		{"it ignores the minimum", demotes, func(s *scene) *subject { return manager(s, time.Minute) }},
+		{"tasks first", extendsHook, func(s *scene) *subject { return busy(s, manager(s, time.Minute)) }},
+		{"but not to the last moment", demotes, func(s *scene) *subject { return busy(s, manager(s, 4*time.Minute)) }},
+		{"though it shows Down", demotes, func(s *scene) *subject { return manager(s, time.Minute).down(time.Minute) }},
+		{"never the last", "leaving hold quorum extend-hook", func(s *scene) *subject { s.subjects = nil; return manager(s, time.Minute) }},
+		{"never at the cost of quorum", "leaving hold quorum extend-hook", func(s *scene) *subject {
+			s.node().manager(fleet.RaftUnreachable)
+			return manager(s, time.Minute)
+		}},
+		{"the hook is answered at the deadline all the same", releasesHook, func(s *scene) *subject { s.subjects = nil; return manager(s, 5*time.Minute) }},
+		{"a busy lock gets a little longer", "leaving hold lock extend-hook", func(s *scene) *subject { s.LockTrouble = "busy"; return manager(s, 6*time.Minute) }},
+		{"but not for ever", releasesHook, func(s *scene) *subject { s.LockTrouble = "busy"; return manager(s, 7*time.Minute) }},
+		{"it is demoted even after that", demotes, func(s *scene) *subject { return manager(s, 0).in(fleet.OpLeave, fleet.PhaseCommitted, 7*time.Minute) }},
+		{"the local one is left to another copy", "leaving hold live-manager extend-hook", func(s *scene) *subject { return local(s, false) }},
+		{"unless there is none", demotes, func(s *scene) *subject { return local(s, true) }},
+		{"and then it goes last", "leaving hold live-manager extend-hook", func(s *scene) *subject { leaving(s, time.Minute); return local(s, true) }},
+	})
+}
+
+func TestUnattendedHooks(t *testing.T) {
+	for name, c := range map[string]struct {
+		released bool
+		arrange  func(s *scene, n *subject)
+	}{
+		"no node":                      {true, func(s *scene, _ *subject) { s.subjects = s.subjects[:10] }},
+		"a Down node":                  {true, func(_ *scene, n *subject) { n.down(time.Second) }},
+		"a Ready node":                 {false, func(*scene, *subject) {}},
+		"a live node with no machine":  {false, func(_ *scene, n *subject) { n.presumed() }},
+		"one whose disk was restored":  {false, func(_ *scene, n *subject) { n.finding.Machine = machine("old", fleet.Gone); n.adopted() }},
+		"no node, but during a pause":  {false, func(s *scene, _ *subject) { s.subjects, s.Pause = nil, &fleet.Pause{} }},
+		"no node, but draining is off": {false, func(s *scene, _ *subject) { s.subjects, s.settings.Drain = nil, false }},
+	} {
+		s := newScene()
+		n := s.node().waiting()
+		s.group.Instances = []fleet.Instance{n.finding.Machine}
+		c.arrange(s, n)
+		if got := len(Decide(s.snapshot(), s.settings, now).Unattended) > 0; got != c.released {
+			t.Errorf("%s: released is %v", name, got)
+		}
+	}
+}
+
+func TestRetirementAndCascade(t *testing.T) {
+	const deletes, shared = "leaving drain delete-machine", "leaving hold shared-machine"
+	retiring := func(s *scene, phase fleet.Phase) *subject {
+		return s.node().adopted().in(fleet.OpRetire, phase, time.Minute)
+	}
+	cascading := func(s *scene, phase fleet.Phase) *subject {
+		return s.node().adopted().in(fleet.OpCascade, phase, time.Minute)
+	}
+	active := func(n *subject) { n.Availability = fleet.Active }
+	check(t, []row{
+		{"a retirement waits for tasks", "leaving drain", func(s *scene) *subject { return busy(s, retiring(s, fleet.PhaseDraining)) }},
+		{"and then uses force", "leaving remove force-remove", func(s *scene) *subject { return retiring(s, fleet.PhaseDraining) }},
+		{"but not on a node that is in use again", "healthy none undo", func(s *scene) *subject { return retiring(s, fleet.PhaseCommitted).with(active) }},
+		{"nor on one that is a manager again", "leaving hold live-manager", func(s *scene) *subject { return retiring(s, fleet.PhaseCommitted).manager(fleet.RaftReachable) }},
+		{"it keeps the minimum of managers", "leaving hold min-managers", func(s *scene) *subject { return retiring(s, fleet.PhaseDraining).manager(fleet.RaftReachable) }},
+		{"and is undone if that lasts", "healthy none undo", func(s *scene) *subject {
+			return s.node().adopted().in(fleet.OpRetire, fleet.PhaseDraining, time.Hour).manager(fleet.RaftReachable)
+		}},
+		{"a label for another node is void", "healthy none undo", func(s *scene) *subject {
+			return s.node().adopted().label(fleet.LabelOp, retiring(s, fleet.PhaseCommitted).Labels[fleet.LabelOp]).with(func(n *subject) { n.Availability = fleet.Drained })
+		}},
+		{"so is one for another machine", "healthy none undo", func(s *scene) *subject {
+			return cascading(s, fleet.PhaseCommitted).with(func(n *subject) { n.finding.Machine.ID = "another" })
+		}},
+		{"a damaged label", "healthy hold operation", func(s *scene) *subject { return s.node().label(fleet.LabelOp, "{") }},
+		{"does not keep a dead node", removedAsScaledIn, func(s *scene) *subject { return s.node().dead().label(fleet.LabelOp, "{") }},
+		{"another keeper's cascade", "healthy hold operation", func(s *scene) *subject {
+			s.settings.Owner = "green"
+			return s.node().in(fleet.OpCascade, fleet.PhaseDraining, time.Minute)
+		}},
+		{"anyone finishes retiring a node with no owner", "leaving remove force-remove", func(s *scene) *subject {
+			s.settings.Owner = "green"
+			return s.node().in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
+		}},
+		{"a cascade deletes", deletes, func(s *scene) *subject { return cascading(s, fleet.PhaseDraining) }},
+		{"and tries again after a refusal", deletes, func(s *scene) *subject { return cascading(s, fleet.PhaseRefused) }},
+		{"but gives the cloud time to show it", "leaving drain", func(s *scene) *subject { return cascading(s, fleet.PhaseSent) }},
+		{"then it waits for the node to go Down", "leaving none", func(s *scene) *subject { return cascading(s, fleet.PhaseSent).on(fleet.Terminating) }},
+		{"not while the cloud is unread", "leaving drain", func(s *scene) *subject { return cascading(s, fleet.PhaseCommitted).on(fleet.CannotTell) }},
+		{"not a machine in use again", "leaving hold operation", func(s *scene) *subject { return cascading(s, fleet.PhaseCommitted).with(active) }},
+		{"not one that another node matches", shared, func(s *scene) *subject { n := cascading(s, fleet.PhaseDraining); s.twin(n); return n }},
+		{"not one that has left the group", shared, func(s *scene) *subject {
+			return cascading(s, fleet.PhaseDraining).with(func(n *subject) { n.finding.Machine.Group = "" })
+		}},
+		{"not once it is ignored", "unmanaged hold operation", func(s *scene) *subject { return cascading(s, fleet.PhaseDraining).label(fleet.LabelIgnore, "true") }},
+	})
+}
+
+func TestRepair(t *testing.T) {
+	const repairs, held = "failed repair repair-machine", "failed hold repair"
+	failed := func(s *scene) *subject { return s.repairs().node().adopted().failed() }
+	check(t, []row{
+		{"a failed worker", repairs, failed},
+		{"not in its grace", "failed wait", func(s *scene) *subject { return failed(s).down(time.Minute) }},
+		{"never a manager", held, func(s *scene) *subject { return failed(s).manager(fleet.RaftUnreachable) }},
+		{"one at a time", held, func(s *scene) *subject { failed(s); return failed(s) }},
+		{"even across passes", held, func(s *scene) *subject {
+			n := failed(s)
+			failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour)
+			return n
+		}},
+		{"never a lookalike", "failed hold shared-machine", func(s *scene) *subject { return failed(s).on(fleet.Gone).like(machine("restored", fleet.Running)) }},
+		{"never a machine with a Ready node", "failed hold shared-machine", func(s *scene) *subject { n := failed(s); s.twin(n); return n }},
+		{"nor one whose other node reboots", "failed hold shared-machine", func(s *scene) *subject { n := failed(s); s.twin(n).down(time.Second); return n }},
+		{"not one that failed again after a reimage", held, func(s *scene) *subject {
+			return failed(s).with(func(n *subject) { n.Joined, n.finding.Machine.Started = ago(121*time.Minute), ago(125*time.Minute) })
+		}},
+		{"sent once", "failed wait", func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Minute) }},
+		{"even if a crash leaves that in doubt", "failed wait", func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseCommitted, time.Minute) }},
+		{"it has not helped", held, func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour) }},
+		{"it never reached the cloud", "failed none undo", func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseCommitted, time.Hour) }},
+		{"it did, and was not recorded", held, func(s *scene) *subject {
+			return failed(s).in(fleet.OpRepair, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding.Machine.Started = ago(59 * time.Minute) })
+		}},
+		{"it was refused", repairs, func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseRefused, time.Hour) }},
+		{"and the node has stirred since", "failed none undo", func(s *scene) *subject {
+			return failed(s).in(fleet.OpRepair, fleet.PhaseRefused, time.Hour).down(time.Minute)
+		}},
+		{"it came back", "healthy none undo", func(s *scene) *subject { return s.node().adopted().in(fleet.OpRepair, fleet.PhaseSent, time.Minute) }},
+	})
+}
+
+func TestRetireRefuses(t *testing.T) {
+	manager := func(s *scene) *subject { return s.node().adopted().manager(fleet.RaftReachable) }
+	for name, c := range map[string]struct {
+		want    string
+		cascade bool
+		arrange func(*scene) []*subject
+	}{
+		"nothing, for a worker":    {"", true, func(s *scene) []*subject { return []*subject{s.node()} }},
+		"nothing, for one of four": {"", false, func(s *scene) []*subject { s.managers(2); return []*subject{manager(s)} }},
+		"nothing, for a dead one": {"", false, func(s *scene) []*subject {
+			s.managers(1)
+			return []*subject{manager(s).failed().manager(fleet.RaftUnreachable)}
+		}},
+		"nothing, if unmanaged":     {"", false, func(s *scene) []*subject { return []*subject{s.node().label(fleet.LabelIgnore, "true")} }},
+		"an unmanaged cascade":      {"for certain", true, func(s *scene) []*subject { return []*subject{s.node().label(fleet.LabelIgnore, "true")} }},
+		"a shared machine":          {"also matches", true, func(s *scene) []*subject { n := s.node().adopted(); s.twin(n); return []*subject{n} }},
+		"two of four managers":      {"min_managers", false, func(s *scene) []*subject { s.managers(1); return []*subject{manager(s), manager(s)} }},
+		"one of four, as one goes":  {"min_managers", false, func(s *scene) []*subject { s.managers(1); manager(s).waiting(); return []*subject{manager(s)} }},
+		"the local manager":         {"talking to", false, func(s *scene) []*subject { s.managers(4); return s.subjects[:1] }},
+		"the last active node":      {"last active", false, func(s *scene) []*subject { s.subjects[0].Availability = fleet.Drained; return s.subjects[1:] }},
+		"below the group's minimum": {"minimum size", true, func(s *scene) []*subject { s.group.Minimum = 9; return s.subjects[1:3] }},
+		"in a pause":                {"resume", false, func(s *scene) []*subject { s.Pause = &fleet.Pause{}; return s.subjects[1:2] }},
+		"during another operation":  {"under way", false, func(s *scene) []*subject { return []*subject{leaving(s, time.Minute)} }},
+	} {
+		s := newScene()
+		var ids []string
+		for _, n := range c.arrange(s) {
+			ids = append(ids, n.ID)
+		}
+		verdicts, err := Retire(s.snapshot(), s.settings, now, ids, c.cascade)
+		if c.want == "" && (err != nil || verdicts[0].Spec.Availability != fleet.Drained) || c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+}
+
+func TestStalls(t *testing.T) {
+	pending := fleet.Task{ServiceID: "s", Slot: 1, State: fleet.TaskPending, Desired: "ready", Created: ago(9 * time.Minute)}
+	other := func(task fleet.Task) fleet.Task { task.ServiceID = "s"; return task }
+	for name, c := range map[string]struct {
+		stood  time.Duration // or 0 for no stall
+		update fleet.UpdateState
+		delay  time.Duration
+		tasks  []fleet.Task
+	}{
+		"stuck":                    {9 * time.Minute, fleet.Updating, 0, []fleet.Task{pending}},
+		"a stuck rollback":         {9 * time.Minute, fleet.RollingBack, 0, []fleet.Task{pending}},
+		"paused":                   {0, "paused", 0, []fleet.Task{pending}},
+		"pending from before":      {0, fleet.Updating, 0, []fleet.Task{other(fleet.Task{State: fleet.TaskPending, Created: ago(day)})}},
+		"its old task is stopping": {0, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{Slot: 1, State: fleet.TaskRunning, Desired: fleet.TaskShutdown})}},
+		"others keep moving":       {time.Minute, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{State: fleet.TaskRunning, Created: ago(2 * time.Minute), Changed: ago(time.Minute)})}},
+		"between two steps":        {time.Minute, fleet.Updating, 5 * time.Minute, []fleet.Task{pending, other(fleet.Task{State: fleet.TaskRunning, Created: ago(7 * time.Minute), Changed: ago(6 * time.Minute)})}},
+	} {
+		var stood time.Duration
+		for _, stall := range Stalls(&fleet.Workload{Services: []fleet.Service{{ID: "s", Update: c.update, UpdateStarted: ago(10 * time.Minute), UpdateDelay: c.delay}}, Tasks: c.tasks}) {
+			stood = now.Sub(stall.Since)
+		}
+		if stood != c.stood {
+			t.Errorf("%s: it has stood for %s, not %s", name, stood, c.stood)
+		}
+	}
+}
+
+func TestRollbackTimeout(t *testing.T) {
+	labelled := func(value string) fleet.Service {
+		return fleet.Service{Update: fleet.Updating, HasPrevious: true, Labels: map[string]string{fleet.LabelUpdateTimeout: value}}
+	}
+	for name, c := range map[string]struct {
+		service fleet.Service
+		want    time.Duration
+	}{
+		"the setting":      {fleet.Service{Update: fleet.Updating, HasPrevious: true}, time.Hour},
+		"the label wins":   {labelled("2 min"), 2 * time.Minute},
+		"0s opts out":      {labelled("0s"), 0},
+		"no duration":      {labelled("30"), 0},
+		"no previous spec": {fleet.Service{Update: fleet.Updating}, 0},
+		"a rollback":       {fleet.Service{Update: fleet.RollingBack, HasPrevious: true}, 0},
+	} {
+		if got := RollbackTimeout(&c.service, Settings{UpdateTimeout: time.Hour}); got != c.want {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}
