@@ -4,6 +4,9 @@ NK_TOOLS ?= $(HOME)/.cache/nodekeeper-tools
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(NK_TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 TAGS := e2e,deploy
+SEED ?= $(shell date +%s)
+HISTORIES ?= 100000
+FUZZTIME ?= 20s
 export NK_TOOLS
 
 .PHONY: help build demo test race lint e2e soak fuzz bench clean
@@ -26,12 +29,27 @@ race: ## Run them under the race detector; needs a C compiler
 lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 	CGO_ENABLED=0 go vet -trimpath -tags $(TAGS) ./...
 	CGO_ENABLED=0 GOFLAGS=-trimpath $(GOLANGCI) run ./...
+	cd e2e/ghosts && CGO_ENABLED=0 go vet -trimpath ./... && CGO_ENABLED=0 GOFLAGS=-trimpath $(GOLANGCI) run ./...
 
 $(GOLANGCI):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 e2e: build ## Run the binary against real engines and moto; needs root
 	CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 25m -v ./e2e
+
+soak: ## Check 100,000 random histories; SEED=n replays a run
+	CGO_ENABLED=0 go test -trimpath -c -o bin/soak.test ./internal/soak
+	@seed=$(SEED); for half in $$seed $$((seed + 5000000000)); do echo "$$half"; done | xargs -t -P 2 -I {} \
+		bin/soak.test -test.run '^TestHistories$$' -test.v -rapid.nofailfile -rapid.checks $$(($(HISTORIES) / 2)) -rapid.seed {}
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
+		echo "$$package $$target"; CGO_ENABLED=0 go test -trimpath -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "$$package" || exit; done
+
+bench: build ## Measure everything in docs/performance.md; needs root
+	CGO_ENABLED=0 go test -trimpath -p 1 -run '^$$' -bench . ./policy ./internal/doctor
+	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench Plan -benchtime 5x ./e2e
+	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench 'Remov|Idle' -benchtime 1x -timeout 40m ./e2e
 
 clean: ## Delete what was built
 	rm -rf bin dist

@@ -55,8 +55,6 @@ func (j *judge) callOff(v *Verdict, op *fleet.Operation) bool {
 	switch {
 	case op.Kind == fleet.OpLeave && machine.State.Exists():
 		j.undo(v, op, "it is back in service, so its drain is undone")
-	case op.Kind != fleet.OpRetire && v.Contradicted && j.now.After(op.Deadline.Add(foreignAfter)):
-		j.undo(v, op, "it has long outlived that machine, so its drain is undone")
 	// A retired node that still exists has lost nothing yet, whatever its phase.
 	case (!committed(op) || op.Kind == fleet.OpRetire) && v.Node.Availability != fleet.Drained:
 		j.undo(v, op, fmt.Sprintf("an operator made it available again, which calls its %s off", op.Kind))
@@ -109,7 +107,7 @@ func (j *judge) finishDeparture(v *Verdict, op *fleet.Operation) {
 	case op.Phase == fleet.PhaseSent && !j.overdue(op):
 		v.say(Drain, "waiting for the cloud to show that "+machine.Name+" is being deleted")
 		v.LookAgain = op.Deadline
-	case j.hold(v, j.firstObjection(v, j.promotedAgain, j.backInUse, j.othersMachine, j.lockUnavailable)):
+	case j.hold(v, j.firstObjection(v, j.promotedAgain, j.backInUse, j.othersMachine, j.groupAtMinimum, j.lockUnavailable)):
 	default:
 		v.record(StepDeleteMachine, op.In(fleet.PhaseCommitted))
 		v.say(Drain, "it is drained, so "+machine.Name+" is deleted")
@@ -141,4 +139,12 @@ func (*judge) backInUse(v *Verdict) *hold {
 		return nil
 	}
 	return &hold{guard: GuardOperation, why: "it is in use again; drain it to go on, or undo this with `nodekeeper release`"}
+}
+
+// groupAtMinimum holds a delete that the cloud would refuse on every pass, since the group has shrunk meanwhile.
+func (*judge) groupAtMinimum(v *Verdict) *hold {
+	if v.Group.Desired == fleet.SizeUnstated || v.Group.Desired > v.Group.Minimum {
+		return nil
+	}
+	return &hold{guard: GuardOperation, why: v.Group.Name + " is at its minimum size; lower that, or undo this with `nodekeeper release`"}
 }

@@ -33,6 +33,8 @@ func (j *judge) continueOperation(v *Verdict) bool {
 
 	v.Operation, v.Due = op, op.Deadline
 	switch {
+	case j.outlivedItsLeave(v, op):
+		j.undo(v, op, "it has long outlived that machine, so its drain is undone")
 	case v.Class == Unmanaged && op.Kind != fleet.OpRetire:
 		j.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind)})
 	case v.Node.State == fleet.NodeUnknown:
@@ -46,6 +48,13 @@ func (j *judge) continueOperation(v *Verdict) bool {
 		j.continueDeparture(v, op)
 	}
 	return true
+}
+
+// outlivedItsLeave reports whether a node is still Ready long after the machine that it was taken to be on has gone.
+// One that was never adopted is unmanaged by then, and would otherwise stay drained.
+func (j *judge) outlivedItsLeave(v *Verdict, op *fleet.Operation) bool {
+	stray := v.Class == Unmanaged && !v.Node.Adopted() && !v.Node.Ignored() && v.Node.State == fleet.NodeReady && op.Kind == fleet.OpLeave
+	return (stray || v.Contradicted && op.Kind != fleet.OpRetire) && j.now.After(op.Deadline.Add(foreignAfter))
 }
 
 // mayContinue lets a retirement that was begun under another name be finished by the node's owner, or by anyone if it has none.

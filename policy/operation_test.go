@@ -52,6 +52,9 @@ func TestLeave(t *testing.T) {
 			return n
 		}},
 		{"it outlives the machine", "leaving none undo", func(s *scene) *subject { return leaving(s, time.Hour).on(fleet.Gone) }},
+		{"a stranger outlives the machine that it was taken for", "unmanaged none undo", func(s *scene) *subject {
+			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
+		}},
 		{"Down, it is removed as usual", removedAsScaledIn, func(s *scene) *subject { return leaving(s, time.Minute).down(time.Minute) }},
 		{"Unknown, it is not written to", "unknown none extend-hook", func(s *scene) *subject {
 			return leaving(s, time.Minute).with(func(n *subject) { n.State = fleet.NodeUnknown })
@@ -144,6 +147,10 @@ func TestRetirementAndCascade(t *testing.T) {
 			return s.node().in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
 		}},
 		{"a cascade deletes", deletes, func(s *scene) *subject { return cascading(s, fleet.PhaseDraining) }},
+		{"not once the group has shrunk to its minimum", "leaving hold operation", func(s *scene) *subject {
+			s.group.Minimum = s.group.Desired
+			return cascading(s, fleet.PhaseRefused)
+		}},
 		{"and tries again after a refusal", deletes, func(s *scene) *subject { return cascading(s, fleet.PhaseRefused) }},
 		{"but gives the cloud time to show it", "leaving drain", func(s *scene) *subject { return cascading(s, fleet.PhaseSent) }},
 		{"then it waits for the node to go Down", "leaving none", func(s *scene) *subject { return cascading(s, fleet.PhaseSent).on(fleet.Terminating) }},

@@ -32,12 +32,12 @@ func (k *keeper) crashAt(n int, after bool) (crashed func() bool) {
 
 // cloudsGoOn takes the machines that may go, and brings reimaged ones back.
 func (b *bed) cloudsGoOn() {
-	for _, node := range b.Nodes() {
+	for _, node := range b.nodes {
 		switch m := b.machine(node); {
 		case m.Gone:
 		case m.Deleting || m.Lifecycle == "Terminating:Proceed":
 			b.Kill(node)
-		case m.Repairs > 0 && node.State == fleet.NodeDown && len(b.Nodes()) == 11:
+		case m.Repairs > 0 && !m.Doomed() && node.State == fleet.NodeDown && !b.Look(node).Removed && len(b.Nodes()) == 11:
 			b.Join(node.Machine)
 		}
 	}
@@ -88,10 +88,10 @@ func crashOnce(t *testing.T, kind fleet.OpKind, group sim.Kind, write int, after
 		b.AddService("web", nil, b.nodes...)
 		b.OnWrite = func(w sim.Write) {
 			if w.Machine != nil && w.Machine != node.Machine || w.Node != nil && w.Node.Machine != node.Machine {
-				t.Errorf("write %d: %s touched another machine", write, w.Call)
+				b.t.Errorf("write %d: %s touched another machine", write, w.Call)
 			}
 			if (w.Call == "CompleteHook" || w.Call == "Delete") && node.InRaft() {
-				t.Errorf("write %d: %s while the node was in raft", write, w.Call)
+				b.t.Errorf("write %d: %s while the node was in raft", write, w.Call)
 			}
 		}
 		k := b.keeper(b.Control)
@@ -110,11 +110,11 @@ func crashOnce(t *testing.T, kind fleet.OpKind, group sim.Kind, write int, after
 		m := b.machine(node)
 		wantGone := !neverBegun && kind != fleet.OpRetire && (kind != fleet.OpRepair || group == sim.AutoScaling)
 		if b.Look(node).Removed == neverBegun || m.Gone != wantGone || m.Lifecycle == sim.Waiting || m.Repairs != map[bool]int{true: 1}[kind == fleet.OpRepair] {
-			t.Errorf("write %d: the node is %+v, and its machine %+v", write, b.Look(node), m)
+			b.t.Errorf("write %d: the node is %+v, and its machine %+v", write, b.Look(node), m)
 		}
 		for _, left := range b.Nodes() {
 			if left.Availability != fleet.Active || left.Labels[fleet.LabelOp] != "" {
-				t.Errorf("write %d: %s is left as %+v", write, left.Hostname, left.Spec)
+				b.t.Errorf("write %d: %s is left as %+v", write, left.Hostname, left.Spec)
 			}
 		}
 	})

@@ -29,13 +29,13 @@ func TestRemovalIsReportedAndRemembered(t *testing.T) {
 		time.Sleep(time.Minute)
 		k := b.keeper(b.Control)
 		report := k.pass()
-		history, err := store.History(t.Context(), b.Connect(b.Control))
+		history, err := store.History(b.t.Context(), b.Connect(b.Control))
 		if report.Released != (reconcile.Released{Tasks: 1, Attachments: 1}) || err != nil || len(history) != 1 || history[0].Class != "scaled-in" {
-			t.Errorf("released %+v; history %+v, %v", report.Released, history, err)
+			b.t.Errorf("released %+v; history %+v, %v", report.Released, history, err)
 		}
 		k.count(writes)
 		if k.pass(); k.count(writes) > 0 {
-			t.Error("a second pass wrote")
+			b.t.Error("a second pass wrote")
 		}
 	})
 }
@@ -66,7 +66,7 @@ func TestLateChangesSpareTheNode(t *testing.T) {
 				b.fail(b.nodes[0])
 				report := b.keeper(b.Control).before(c.at, func() { c.change(b, b.nodes[0]) }).pass()
 				if b.expectRemoved(false, b.nodes[0]); len(report.Failures()) > 0 {
-					t.Errorf("that is no failure: %v", report.Failures())
+					b.t.Errorf("that is no failure: %v", report.Failures())
 				}
 			})
 		})
@@ -108,8 +108,8 @@ func TestUnreadablePauseStopsEverything(t *testing.T) {
 		b.Kill(b.nodes[0])
 		time.Sleep(time.Minute)
 		k := b.keeper(b.Control).failing("Records", errors.New("broken"))
-		if _, err := k.Pass(t.Context(), reconcile.Options{}); err == nil || k.count(writes) > 0 {
-			t.Errorf("it went on: %v", err)
+		if _, err := k.Pass(b.t.Context(), reconcile.Options{}); err == nil || k.count(writes) > 0 {
+			b.t.Errorf("it went on: %v", err)
 		}
 	})
 }
@@ -121,7 +121,7 @@ func TestRemovalsNeedNeitherTasksNorHistory(t *testing.T) {
 			time.Sleep(time.Minute)
 			report := b.keeper(b.Control).failing(broken, errors.New("broken")).pass()
 			if b.expectRemoved(true, b.nodes[0]); len(report.Warnings) != 1 || len(report.Failures()) > 0 {
-				t.Errorf("%s: want one warning, got %q and %q", broken, report.Warnings, report.Failures())
+				b.t.Errorf("%s: want one warning, got %q and %q", broken, report.Warnings, report.Failures())
 			}
 		})
 	}
@@ -134,7 +134,7 @@ func TestWarnsOfTasksThatWereNotReleased(t *testing.T) {
 		time.Sleep(time.Minute)
 		report := b.keeper(b.Control).before("CreateRecord", func() { b.Attach(b.nodes[0], "backend") }).pass()
 		if report.Released.Attachments != 0 || !strings.Contains(strings.Join(report.Warnings, ""), "did not release") {
-			t.Errorf("released %+v, warnings %q", report.Released, report.Warnings)
+			b.t.Errorf("released %+v, warnings %q", report.Released, report.Warnings)
 		}
 	})
 }
@@ -152,7 +152,7 @@ func TestManagersGoOneAtATimeAndFirst(t *testing.T) {
 		}
 		b.keeper(b.Control).pass()
 		if got := strings.Join(order, ", "); got != "UpdateNode in raft, RemoveNode out, UpdateNode in raft, RemoveNode out, RemoveNode out worker" {
-			t.Error(got)
+			b.t.Error(got)
 		}
 	})
 }
@@ -168,12 +168,12 @@ func TestManagerTrouble(t *testing.T) {
 	t.Run("a busy lock holds them until it runs out", func(t *testing.T) {
 		onBed(t, sim.Uniform, func(b *bed) {
 			dead := twoDead(b)
-			if _, err := store.Lock(t.Context(), b.Connect(b.Control), "another", time.Now()); err != nil {
-				t.Fatal(err)
+			if _, err := store.Lock(b.t.Context(), b.Connect(b.Control), "another", time.Now()); err != nil {
+				b.t.Fatal(err)
 			}
 			report := b.keeper(b.Control).pass()
 			if b.expectRemoved(false, dead...); report.Nodes[0].Rule != policy.GuardLock || len(report.Failures()) > 0 {
-				t.Errorf("%+v, %q", report.Nodes[0], report.Failures())
+				b.t.Errorf("%+v, %q", report.Nodes[0], report.Failures())
 			}
 			time.Sleep(time.Minute)
 			b.keeper(b.Control).pass()
@@ -185,7 +185,7 @@ func TestManagerTrouble(t *testing.T) {
 			twoDead(b)
 			k := b.keeper(b.Control).failing("UpdateNode", errors.New("would lose quorum"))
 			if report := k.pass(); len(report.Failures()) != 1 || k.count(func(c sim.Call) bool { return c.Name == "UpdateNode" }) != 1 {
-				t.Errorf("want one try: %q", report.Failures())
+				b.t.Errorf("want one try: %q", report.Failures())
 			}
 		})
 	})
@@ -212,7 +212,7 @@ func TestManagerTrouble(t *testing.T) {
 				return proceed()
 			}).pass()
 			if surveys < 2 || b.Look(node).Role != fleet.Manager {
-				t.Errorf("after %d surveys it is a %s", surveys, b.Look(node).Role)
+				b.t.Errorf("after %d surveys it is a %s", surveys, b.Look(node).Role)
 			}
 		})
 	})
@@ -239,17 +239,17 @@ func TestSettle(t *testing.T) {
 			b.Destroy(b.nodes[0].Machine, sim.CauseScaleIn)
 			time.AfterFunc(15*time.Second, func() { b.SetState(b.nodes[0], fleet.NodeDown) })
 			began := time.Now()
-			report, err := b.keeper(b.Control).Settle(t.Context(), reconcile.Options{}, 2*time.Minute)
+			report, err := b.keeper(b.Control).Settle(b.t.Context(), reconcile.Options{}, 2*time.Minute)
 			if took := time.Since(began); err != nil || report.Awaited != "" || !report.Nodes[0].Removed() || took < 25*time.Second || took > 27*time.Second {
-				t.Errorf("after %s: %v, %+v", took, err, report.Nodes[0])
+				b.t.Errorf("after %s: %v, %+v", took, err, report.Nodes[0])
 			}
 		})
 	})
 	t.Run("it says what it still waited for", func(t *testing.T) {
 		onBed(t, sim.Uniform, func(b *bed) {
 			b.Launch(b.group, 20).Surplus = true
-			if report, _ := b.keeper(b.Control).Settle(t.Context(), reconcile.Options{}, time.Minute); report.Awaited != "agents has 11 instances, and wants 10" {
-				t.Error(report.Awaited)
+			if report, _ := b.keeper(b.Control).Settle(b.t.Context(), reconcile.Options{}, time.Minute); report.Awaited != "agents has 11 instances, and wants 10" {
+				b.t.Error(report.Awaited)
 			}
 		})
 	})
@@ -260,8 +260,8 @@ func TestSettle(t *testing.T) {
 				time.Sleep(3 * time.Second)
 			}
 			k := b.keeper(b.Control)
-			if report, _ := k.Settle(t.Context(), reconcile.Options{MaxRemovals: new(3)}, time.Minute); report.Refused == "" || k.count(writes) > 0 {
-				t.Errorf("it wrote, or says %q", report.Refused)
+			if report, _ := k.Settle(b.t.Context(), reconcile.Options{MaxRemovals: new(3)}, time.Minute); report.Refused == "" || k.count(writes) > 0 {
+				b.t.Errorf("it wrote, or says %q", report.Refused)
 			}
 		})
 	})
@@ -279,13 +279,13 @@ func TestDeniedWriteNamesThePermissionAndResumes(t *testing.T) {
 				}
 				return proceed()
 			})
-			retired, err := k.Retire(t.Context(), reconcile.Retirement{NodeIDs: []string{b.nodes[1].ID}, Cascade: true, Wait: time.Minute})
+			retired, err := k.Retire(b.t.Context(), reconcile.Retirement{NodeIDs: []string{b.nodes[1].ID}, Cascade: true, Wait: time.Minute})
 			if failures := strings.Join(append(retired.Failures(), k.pass().Failures()...), "\n"); err != nil || strings.Count(failures, denial.Permission) != 3 {
-				t.Errorf("%v: %s", err, failures)
+				b.t.Errorf("%v: %s", err, failures)
 			}
 			b.keeper(b.Control).pass()
 			if repaired, deleted := b.machine(b.nodes[0]), b.machine(b.nodes[1]); repaired.Repairs != 1 || !deleted.Deleting {
-				t.Errorf("once allowed: %d repairs, deleting %v", repaired.Repairs, deleted.Deleting)
+				b.t.Errorf("once allowed: %d repairs, deleting %v", repaired.Repairs, deleted.Deleting)
 			}
 		})
 	}
@@ -301,12 +301,12 @@ func TestReleaseTakesOnlyOurMarksOff(t *testing.T) {
 		k := b.keeper(b.Control).before("UpdateNode", func() {
 			b.Edit(b.nodes[2], func(s fleet.Spec) fleet.Spec { return s.WithLabels(map[string]string{"disk": "ssd"}) })
 		})
-		if report, err := k.Release(t.Context(), nil, false); err != nil || len(report.Deeds) != 9 {
-			t.Fatal(err, report.Deeds)
+		if report, err := k.Release(b.t.Context(), nil, false); err != nil || len(report.Deeds) != 9 {
+			b.t.Fatal(err, report.Deeds)
 		}
 		if drained, others, edited := b.Look(b.nodes[0]), b.Look(b.nodes[1]), b.Look(b.nodes[2]); drained.Availability != fleet.Active ||
 			len(drained.Labels) != 0 || !others.Adopted() || len(edited.Labels) != 1 {
-			t.Errorf("%+v\n%+v\n%+v", drained.Spec, others.Spec, edited.Spec)
+			b.t.Errorf("%+v\n%+v\n%+v", drained.Spec, others.Spec, edited.Spec)
 		}
 	})
 }

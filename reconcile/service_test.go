@@ -37,10 +37,10 @@ func TestIdleServiceAsksTheCloudOnlyToAudit(t *testing.T) {
 			k := b.keeper(b.Control).serve(dryRun)
 			k.count(cloudCalls)
 			if wait(4 * time.Minute); k.count(cloudCalls) != 0 {
-				t.Error("it asked between audits")
+				b.t.Error("it asked between audits")
 			}
 			if wait(2 * time.Minute); k.count(listings) != 1 {
-				t.Error("it did not audit exactly once")
+				b.t.Error("it did not audit exactly once")
 			}
 		})
 	}
@@ -56,7 +56,7 @@ func TestBurstSharesListings(t *testing.T) {
 		}
 		wait(15 * time.Second)
 		if b.expectRemoved(true, b.nodes...); k.count(listings) > 3 {
-			t.Error("it listed more than once a second")
+			b.t.Error("it listed more than once a second")
 		}
 	})
 }
@@ -68,15 +68,15 @@ func TestPollsOnlyForNotice(t *testing.T) {
 		k := b.keeper(b.Control).serve(false)
 		k.count(cloudCalls)
 		if wait(time.Minute); k.count(cloudCalls) != 4 {
-			t.Error("want one call each 15 s")
+			b.t.Error("want one call each 15 s")
 		}
 		b.Do(func() { b.nodes[0].Machine.Lifecycle = sim.Waiting })
 		wait(time.Minute)
 		if m := b.machine(b.nodes[0]); m.HooksCompleted != 0 || m.Heartbeats < 4 || m.Heartbeats > 7 {
-			t.Errorf("while its task runs: %+v", m)
+			b.t.Errorf("while its task runs: %+v", m)
 		}
 		if wait(20 * time.Second); b.machine(b.nodes[0]).HooksCompleted != 1 {
-			t.Error("the hook was not completed")
+			b.t.Error("the hook was not completed")
 		}
 	})
 }
@@ -94,7 +94,7 @@ func TestHonoursRetryAfterForThatGroupAlone(t *testing.T) {
 		wait(19 * time.Minute)
 		b.Do(func() { b.group.Fault = nil })
 		if calls := k.count(func(c sim.Call) bool { return c.About == b.group.SetID() }); calls != 1 {
-			t.Errorf("%d calls to the throttled set", calls)
+			b.t.Errorf("%d calls to the throttled set", calls)
 		}
 		b.expectRemoved(true, other[0])
 		b.expectRemoved(false, b.nodes[0])
@@ -109,19 +109,19 @@ func TestLease(t *testing.T) {
 		onBed(t, sim.Uniform, func(b *bed) {
 			first, second := b.keeper(b.Control).serve(false), b.keeper(b.managers(2)[0]).serve(false)
 			if wait(time.Minute); !first.leads() || second.leads() {
-				t.Fatal("want the first alone to lead")
+				b.t.Fatal("want the first alone to lead")
 			}
 			first.failing("RelabelRecord", down)
 			for range 60 {
 				if wait(time.Second); first.leads() && second.leads() {
-					t.Fatal("both lead")
+					b.t.Fatal("both lead")
 				}
 			}
 			first.count(writes)
 			b.Kill(b.nodes[9])
 			wait(15 * time.Second)
 			if b.expectRemoved(true, b.nodes[9]); first.count(func(c sim.Call) bool { return c.Name == "RemoveNode" }) > 0 {
-				t.Error("the copy that lost the lease wrote")
+				b.t.Error("the copy that lost the lease wrote")
 			}
 		})
 	})
@@ -145,7 +145,7 @@ func TestLease(t *testing.T) {
 			first, second := b.keeper(b.Control).serve(false), b.keeper(b.Control).serve(false)
 			first.stop()
 			if wait(3 * time.Second); !second.leads() {
-				t.Error("the second does not lead")
+				b.t.Error("the second does not lead")
 			}
 		})
 	})
@@ -155,7 +155,7 @@ func TestLease(t *testing.T) {
 			wait(time.Hour)
 			b.Promote(b.nodes[0])
 			if wait(5 * time.Second); !k.leads() {
-				t.Error("it does not lead")
+				b.t.Error("it does not lead")
 			}
 		})
 	})
@@ -164,7 +164,7 @@ func TestLease(t *testing.T) {
 			b.Kill(b.nodes[0])
 			k := b.keeper(b.Control).serve(true)
 			if wait(time.Minute); k.leads() || k.count(writes) > 0 {
-				t.Error("it wrote")
+				b.t.Error("it wrote")
 			}
 		})
 	})
@@ -184,17 +184,17 @@ func TestLeavingHolder(t *testing.T) {
 				b.Do(func() {
 					b.OnWrite = func(w sim.Write) {
 						if w.Call == "CompleteHook" && leaving[w.Machine.Number].InRaft() {
-							t.Error("a hook was completed for a manager in raft")
+							b.t.Error("a hook was completed for a manager in raft")
 						}
 					}
 					leaving[0].Machine.Lifecycle, leaving[1].Machine.Lifecycle = sim.Waiting, sim.Waiting
 				})
 				wait(time.Minute)
 				if b.machine(leaving[0]).HooksCompleted+b.machine(leaving[1]).HooksCompleted != 2 {
-					t.Error("not both hooks were completed")
+					b.t.Error("not both hooks were completed")
 				}
 				if own := holder.count(func(c sim.Call) bool { return c.Name == "CompleteHook" && c.About == leaving[0].Machine.ID }); (own == 0) != standby {
-					t.Errorf("the holder answered its own hook %d times", own)
+					b.t.Errorf("the holder answered its own hook %d times", own)
 				}
 			})
 		})
@@ -206,12 +206,12 @@ func TestLabelsAForeignNodeAfterTenMinutes(t *testing.T) {
 		stranger := b.Join(&sim.Machine{Hostname: "agents00000K"})
 		k := b.keeper(b.Control).serve(false)
 		if wait(9 * time.Minute); b.Look(stranger).Labels[fleet.LabelForeign] != "" {
-			t.Error("too soon")
+			b.t.Error("too soon")
 		}
 		wait(2 * time.Minute)
 		k.count(cloudCalls)
 		if wait(2 * time.Minute); b.Look(stranger).Labels[fleet.LabelForeign] == "" || k.count(cloudCalls) > 0 {
-			t.Error("it is not labelled, or still costs cloud calls")
+			b.t.Error("it is not labelled, or still costs cloud calls")
 		}
 	})
 }
@@ -224,21 +224,21 @@ func TestRollsBackOnceAndNotInAPauseOrADryRun(t *testing.T) {
 		service := b.AddService("db", nil)
 		b.StallUpdate(service, []string{"node.role==nobody"})
 		if wait(5*time.Minute - time.Second); k.count(rollbacks) != 0 {
-			t.Error("too soon")
+			b.t.Error("too soon")
 		}
 		if wait(20 * time.Minute); k.count(rollbacks) != 1 {
-			t.Error("want one rollback")
+			b.t.Error("want one rollback")
 		}
 		b.pause()
 		b.StallUpdate(service, []string{"node.role==nobody"})
 		if wait(20 * time.Minute); k.count(rollbacks)+dry.count(rollbacks) != 0 {
-			t.Error("rolled back in a pause or a dry run")
+			b.t.Error("rolled back in a pause or a dry run")
 		}
-		if _, err := store.Resume(t.Context(), b.Connect(b.Control)); err != nil {
-			t.Fatal(err)
+		if _, err := store.Resume(b.t.Context(), b.Connect(b.Control)); err != nil {
+			b.t.Fatal(err)
 		}
 		if wait(time.Second); k.count(rollbacks) != 1 {
-			t.Error("it did not go on at the resume")
+			b.t.Error("it did not go on at the resume")
 		}
 	})
 }
@@ -254,7 +254,7 @@ func TestLongRunStaysFlat(t *testing.T) {
 			for _, family := range families {
 				s.series += len(family.GetMetric())
 			}
-			objects, _ := b.Connect(b.Control).Records(t.Context(), "")
+			objects, _ := b.Connect(b.Control).Records(b.t.Context(), "")
 			var memory runtime.MemStats
 			runtime.GC()
 			runtime.GC() // the first only empties the pools into their victim caches
@@ -279,7 +279,7 @@ func TestLongRunStaysFlat(t *testing.T) {
 		}
 		early, late := churn(20), churn(100)
 		if late.goroutines > early.goroutines || late.series > early.series || late.objects > early.objects+1 || late.heapKB > early.heapKB+300 {
-			t.Errorf("after 800 removals %+v; after 4,800 %+v", early, late)
+			b.t.Errorf("after 800 removals %+v; after 4,800 %+v", early, late)
 		}
 	})
 }

@@ -46,6 +46,8 @@ type page struct {
 	Removals []Removal `json:"removals"`
 }
 
+func (p *page) latest() time.Time { return p.Removals[len(p.Removals)-1].Time }
+
 // readPages gives the pages, newest first. Those that cannot be read are named in damage, and otherwise left alone.
 func readPages(ctx context.Context, records Records) (pages []page, damage, err error) {
 	listed, err := records.Records(ctx, historyPrefix)
@@ -55,7 +57,8 @@ func readPages(ctx context.Context, records Records) (pages []page, damage, err 
 			pages = append(pages, read)
 		}
 	}
-	slices.SortFunc(pages, func(a, b page) int { return cmp.Compare(b.name, a.name) })
+	// The pages of one big pass differ in their names only by chance, so their entries decide.
+	slices.SortFunc(pages, func(a, b page) int { return cmp.Or(b.latest().Compare(a.latest()), cmp.Compare(b.name, a.name)) })
 	return pages, damage, err
 }
 

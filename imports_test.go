@@ -1,0 +1,67 @@
+// Package nodekeeper holds the tests of the tree as a whole.
+package nodekeeper
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/nodekeeper/nodekeeper/"
+
+// rules say which packages, tests apart, may import what. Each applies to the edges that fit its first two patterns.
+var rules = []struct{ why, importer, imported, onlyImporter, onlyImported string }{
+	{why: "fleet is the shared words", importer: `^fleet$`, onlyImported: `^std:`},
+	{
+		why: "policy does no I/O, and knows no cloud", importer: `^(policy|internal/(constraint|duration))$`,
+		onlyImported: `^(fleet|internal/(constraint|duration)|std:(cmp|errors|fmt|maps|math|net/netip|regexp|slices|strconv|strings|time))$`,
+	},
+	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloudcall|duration|store))$`},
+	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(scaleset|autoscale|identify))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},
+	{why: "one package talks to the engine", imported: `docker/docker/client`, onlyImporter: `^swarm$`},
+	{why: "Docker's types stay in it", imported: `docker/docker/`, onlyImporter: `^(swarm|internal/standin)$`},
+	{why: "one package talks to Azure", imported: `/Azure/`, onlyImporter: `^providers/azure$`},
+	{why: "one package talks to AWS", imported: `/aws/`, onlyImporter: `^providers/aws$`},
+	{why: "the binary holds no test rig", imported: `^(internal/(standin|lab)|std:testing)$`, onlyImporter: `^internal/(standin|lab)$`},
+}
+
+func fits(pattern, name string) bool { return regexp.MustCompile(pattern).MatchString(name) }
+
+func run(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return string(out)
+}
+
+func TestWhoMayImportWhat(t *testing.T) {
+	listed := run(t, "go", "list", "-f", `{{range .Imports}}{{$.ImportPath}} {{.}}{{"\n"}}{{end}}`, "./...")
+	if !strings.Contains(listed, module+"swarm github.com/docker/docker/client") {
+		t.Fatalf("go list gave %s", listed)
+	}
+	for edge := range strings.Lines(listed) {
+		importer, imported, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(edge), module), " ")
+		if own, isOwn := strings.CutPrefix(imported, module); isOwn {
+			imported = own
+		} else if strings.Contains(imported, ".") {
+			imported = "module:" + imported
+		} else {
+			imported = "std:" + imported
+		}
+		for _, rule := range rules {
+			if fits(rule.importer, importer) && fits(rule.imported, imported) && (!fits(rule.onlyImporter, importer) || !fits(rule.onlyImported, imported)) {
+				t.Errorf("%s imports %s, but %s", importer, imported, rule.why)
+			}
+		}
+	}
+}
+
+func TestPolicyReadsNoClock(t *testing.T) {
+	files := strings.Fields(run(t, "go", "list", "-f", `{{range .GoFiles}}policy/{{.}} {{end}}`, "./policy"))
+	if read := regexp.MustCompile(`time\.(Now|Since|Until|Sleep|After|New|Tick).*`).FindString(run(t, "cat", files...)); read != "" || len(files) == 0 {
+		t.Errorf("policy has %s", read)
+	}
+}

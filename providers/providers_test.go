@@ -1,0 +1,136 @@
+// Package providers tests both providers' SDK code over HTTP, against the stand-ins.
+package providers
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/internal/standin"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+// cloud is a day-old group of five, served in pages of two after an empty one.
+type cloud struct {
+	*sim.World
+	t        *testing.T
+	nodes    []*sim.Node
+	server   *standin.Server
+	provider reconcile.Provider
+
+	listing, write string // patterns of requests
+	refuse         func(status int, azureCode, awsCode string) http.HandlerFunc
+}
+
+func inEachCloud(t *testing.T, test func(c *cloud)) {
+	t.Helper()
+	for name, kind := range map[string]sim.Kind{"uniform": sim.Uniform, "flexible": sim.Flexible, "aws": sim.AutoScaling} {
+		t.Run(name, func(t *testing.T) {
+			c := &cloud{World: sim.New(), t: t}
+			c.nodes = c.Populate(c.AddGroup(kind, "agents"), 5)
+			c.Advance(24 * time.Hour)
+			var err error
+			if kind == sim.AutoScaling {
+				c.server, c.listing, c.write = standin.AWS(t, c.World), "DescribeInstances", "SetInstanceHealth|Terminate"
+				c.refuse = func(status int, _, code string) http.HandlerFunc { return standin.AWSError(status, code, "refused") }
+				c.server.Setenv(t)
+				c.provider, err = aws.New(t.Context(), aws.Options{Groups: []string{"agents"}})
+			} else {
+				c.server, c.listing, c.write = standin.Azure(t, c.World), "skiptoken=1", "^(POST|DELETE)"
+				c.refuse = func(status int, code, _ string) http.HandlerFunc { return standin.AzureError(status, code, 0) }
+				c.server.Setenv(t)
+				c.provider, err = azure.New(azure.Options{Subscription: sim.Subscription, ResourceGroup: sim.ResourceGroup, Endpoint: c.server.URL, Claims: []string{"agents*"}})
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			c.server.PageSize, c.server.EmptyFirstPage = 2, true
+			test(c)
+		})
+	}
+}
+
+// survey reads by an engine's clock, which like the cloud's is far from this machine's.
+func (c *cloud) survey() (fleet.Group, func(*sim.Node) fleet.Instance) {
+	nodes, _ := c.Connect(c.Control).Nodes(c.t.Context())
+	survey := c.provider.Survey(c.t.Context(), nodes, func() time.Time { return c.Now().Add(c.EngineSkew) })
+	return survey.Groups[0], func(node *sim.Node) fleet.Instance { return survey.Findings[node.ID].Machine }
+}
+
+func TestReadsEveryPageAndState(t *testing.T) {
+	inEachCloud(t, func(c *cloud) {
+		c.Kill(c.nodes[0])
+		c.nodes[1].Machine.Power, c.nodes[2].Machine.Power, c.nodes[3].Machine.Deleting = sim.Stopped, sim.Starting, true
+		group, machineOf := c.survey()
+		for i, want := range []fleet.MachineState{fleet.Gone, fleet.Stopped, fleet.Starting, fleet.Terminating, fleet.Running} {
+			if got := machineOf(c.nodes[i]).State; got != want {
+				c.t.Errorf("node %d is %s, want %s", i, got, want)
+			}
+		}
+		if group.Err != nil || group.Desired != 3 || group.Size() != 3 {
+			c.t.Errorf("%+v", group)
+		}
+	})
+}
+
+func TestTimesAreSetByTheDateOfTheReplies(t *testing.T) {
+	inEachCloud(t, func(c *cloud) {
+		c.EngineSkew = 3 * time.Hour
+		node := c.Join(c.Launch(c.Groups[0], 9))
+		if _, machineOf := c.survey(); machineOf(node).Created.Sub(node.Joined).Abs() > time.Minute {
+			c.t.Errorf("it joined at %s, from a machine created at %s", node.Joined, machineOf(node).Created)
+		}
+	})
+}
+
+func TestFailedPageIsCannotTell(t *testing.T) {
+	inEachCloud(t, func(c *cloud) {
+		c.Kill(c.nodes[0])
+		c.server.Answer(c.listing, c.refuse(http.StatusForbidden, "AuthorizationFailed", "UnauthorizedOperation"))
+		group, machineOf := c.survey()
+		if group.Err == nil || !strings.Contains(group.Err.Error(), "; grant ") || machineOf(c.nodes[0]).State != fleet.CannotTell {
+			c.t.Errorf("%v, and the dead node's machine is %s", group.Err, machineOf(c.nodes[0]).State)
+		}
+	})
+}
+
+func TestThrottleRestsTheGroupForAsLongAsItAsks(t *testing.T) {
+	inEachCloud(t, func(c *cloud) {
+		c.server.Answer("", func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Retry-After", "600")
+			c.refuse(http.StatusTooManyRequests, "OperationNotAllowed", "Throttling")(w, r)
+		})
+		c.survey()
+		asked := c.server.Count("")
+		if group, _ := c.survey(); group.RetryIn < 9*time.Minute || !strings.Contains(group.Err.Error(), "throttled") || c.server.Count("") != asked {
+			c.t.Errorf("%+v, after %d more requests", group, c.server.Count("")-asked)
+		}
+	})
+}
+
+func TestWritesReachOneMachineAndAreSentOnce(t *testing.T) {
+	inEachCloud(t, func(c *cloud) {
+		ctx := c.t.Context()
+		_, machineOf := c.survey()
+		err := errors.Join(c.provider.Repair(ctx, machineOf(c.nodes[0])), c.provider.Delete(ctx, machineOf(c.nodes[1])))
+		c.Do(func() {
+			if err != nil || c.nodes[0].Machine.Repairs != 1 || !c.nodes[1].Machine.Deleting {
+				c.t.Errorf("%v: %+v, %+v", err, c.nodes[0].Machine, c.nodes[1].Machine)
+			}
+		})
+		for status, refused := range map[int]bool{http.StatusServiceUnavailable: false, http.StatusForbidden: true} {
+			c.server.Heal()
+			c.server.Answer(c.write, c.refuse(status, "Refused", "AccessDenied"))
+			before := c.server.Count(c.write)
+			if err := c.provider.Repair(ctx, machineOf(c.nodes[2])); err == nil || errors.Is(err, fleet.ErrRefused) != refused || c.server.Count(c.write) != before+1 {
+				c.t.Errorf("HTTP %d gives %v, in %d requests", status, err, c.server.Count(c.write)-before)
+			}
+		}
+	})
+}
