@@ -78,12 +78,12 @@ func (p *pass) inParallel(ctx context.Context, verdicts []*policy.Verdict, held 
 	var done atomic.Int64
 	for _, v := range verdicts {
 		writes.Go(func() error {
-			p.perform(ctx, v, held)
+			_ = p.perform(ctx, v, held) // each outcome is in the report
 			p.config.Progress(fmt.Sprintf("%d of %d nodes done", done.Add(1), len(verdicts)))
 			return nil
 		})
 	}
-	_ = writes.Wait() // each outcome is in the report
+	_ = writes.Wait()
 }
 
 // perform takes one step, and records how it went.
@@ -149,7 +149,7 @@ func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
 	defer p.mu.Unlock()
 	asked := time.Now()
 	pausable := v == nil || v.Step != policy.StepRelease
-	if pausable && p.halted == nil && ctx.Err() == nil && time.Since(p.pauseReadAt) > store.PauseDelay {
+	if pausable && !p.stopped() && ctx.Err() == nil && time.Since(p.pauseReadAt) > store.PauseDelay {
 		if pause, err := store.ReadPause(ctx, p.config.Swarm, p.clock.now()); err != nil {
 			p.halt(fmt.Errorf("find out whether nodekeeper is paused: %w", err))
 		} else {
@@ -160,7 +160,7 @@ func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
 		p.halted = errNoLease
 	}
 	switch {
-	case p.halted != nil || errors.Is(ctx.Err(), context.Canceled):
+	case p.stopped() || errors.Is(ctx.Err(), context.Canceled):
 		return errHalted
 	case ctx.Err() != nil, time.Since(asked) > slowRead, pausable && p.snapshot.Pause != nil, v != nil && !v.Expires.IsZero() && p.clock.now().After(v.Expires):
 		return errOvertaken
@@ -168,6 +168,9 @@ func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
 		return nil
 	}
 }
+
+// stopped reports whether the pass writes nothing more. The report says why.
+func (p *pass) stopped() bool { return p.halted != nil }
 
 func (p *pass) halt(err error) {
 	p.halted = err

@@ -66,7 +66,8 @@ func TestEveryOperationSurvivesACrashAtEachWrite(t *testing.T) {
 			for _, after := range []bool{false, true} {
 				t.Run(fmt.Sprintf("%s/group kind %d/after %v", kind, group, after), func(t *testing.T) {
 					write := 1
-					for ; crashOnce(t, kind, group, write, after, begin); write++ {
+					for crashOnce(t, kind, group, write, after, begin) {
+						write++
 					}
 					if write <= 5 {
 						t.Errorf("only %d writes were tried", write-1)
@@ -107,10 +108,8 @@ func crashOnce(t *testing.T, kind fleet.OpKind, group sim.Kind, write int, after
 			b.keeper(b.Control).pass()
 			b.cloudsGoOn()
 		}
-		m := b.machine(node)
-		wantGone := !neverBegun && kind != fleet.OpRetire && (kind != fleet.OpRepair || group == sim.AutoScaling)
-		if b.Look(node).Removed == neverBegun || m.Gone != wantGone || m.Lifecycle == sim.Waiting || m.Repairs != map[bool]int{true: 1}[kind == fleet.OpRepair] {
-			b.t.Errorf("write %d: the node is %+v, and its machine %+v", write, b.Look(node), m)
+		if !b.endedWell(kind, node, neverBegun) {
+			b.t.Errorf("write %d: the node is %+v, and its machine %+v", write, b.Look(node), b.machine(node))
 		}
 		for _, left := range b.Nodes() {
 			if left.Availability != fleet.Active || left.Labels[fleet.LabelOp] != "" {
@@ -119,4 +118,12 @@ func crashOnce(t *testing.T, kind fleet.OpKind, group sim.Kind, write int, after
 		}
 	})
 	return crashed
+}
+
+// endedWell reports whether the node and its machine are as the operation should leave them.
+func (b *bed) endedWell(kind fleet.OpKind, node *sim.Node, neverBegun bool) bool {
+	m := b.machine(node)
+	wantGone := !neverBegun && kind != fleet.OpRetire && (kind != fleet.OpRepair || b.group.Kind == sim.AutoScaling)
+	wantRepairs := map[bool]int{true: 1}[kind == fleet.OpRepair]
+	return b.Look(node).Removed != neverBegun && m.Gone == wantGone && m.Lifecycle != sim.Waiting && m.Repairs == wantRepairs
 }

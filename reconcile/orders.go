@@ -100,7 +100,7 @@ func (r *Reconciler) obey(ctx context.Context, options Options, decide func(*pas
 	for round := 1; !p.DryRun; round++ {
 		p.again = false
 		p.act(ctx, policy.Plan{Verdicts: verdicts})
-		if p.halted != nil || !slices.ContainsFunc(verdicts, func(v policy.Verdict) bool { return p.wants(&v) }) {
+		if p.stopped() || !slices.ContainsFunc(verdicts, func(v policy.Verdict) bool { return p.wants(&v) }) {
 			break
 		}
 		next, err := decide(p)

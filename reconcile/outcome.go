@@ -111,7 +111,7 @@ func (p *pass) reportNodes(verdicts []policy.Verdict) {
 		rows = append(rows, row)
 	}
 	p.report.Nodes = overlay(rows, p.outcomes)
-	if p.again && p.halted == nil && !p.DryRun {
+	if p.again && !p.stopped() && !p.DryRun {
 		p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(time.Second))
 	}
 }
@@ -165,5 +165,5 @@ func (p *pass) reportGroups() {
 		}
 		p.report.Groups = append(p.report.Groups, row)
 	}
-	p.Reconciler.deleted = stillDeleted
+	p.deleted = stillDeleted
 }

@@ -67,7 +67,7 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 	}
 	for round := 1; p.withinLimit(plan) && !p.DryRun; round++ {
 		p.act(ctx, plan)
-		if !p.again || p.halted != nil || round == mostRounds {
+		if !p.again || p.stopped() || round == mostRounds {
 			break
 		}
 		p.again = false

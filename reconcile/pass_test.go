@@ -202,9 +202,10 @@ func TestManagerTrouble(t *testing.T) {
 			node, surveys := b.managers(4)[0], 0
 			b.fail(node)
 			b.keeper(b.Control).intercept(func(call sim.Call, proceed func() error) error {
-				if call.Name == "CreateRecord" {
+				switch call.Name {
+				case "CreateRecord":
 					b.SetState(b.nodes[9], fleet.NodeDown) // which calls for another survey
-				} else if call.Name == "SetVMs" {
+				case "SetVMs":
 					if surveys++; surveys == 2 {
 						b.Do(func() { node.Raft = fleet.RaftReachable })
 					}

@@ -12,7 +12,7 @@ import (
 
 // rollBackStalls ends the updates that have stood still for their time-out.
 func (p *pass) rollBackStalls(ctx context.Context) {
-	if p.halted != nil || p.snapshot.Pause != nil {
+	if p.stopped() || p.snapshot.Pause != nil {
 		return
 	}
 	workload, err := p.readUpdates(ctx)

@@ -136,7 +136,7 @@ func TestJSONIsOneDocumentEvenWhenTheCloudFails(t *testing.T) {
 	if err := json.Unmarshal([]byte(s.run(1, "cleanup -o json")), &document); err != nil {
 		t.Fatal(err)
 	}
-	for _, field := range strings.Fields("id hostname role state group instance class action reason due done error") {
+	for field := range strings.FieldsSeq("id hostname role state group instance class action reason due done error") {
 		if _, present := document.Nodes[0][field]; !present {
 			t.Errorf("a node has no %s", field)
 		}

@@ -99,7 +99,7 @@ func (d *Daemon) routes() http.Handler {
 			current.Nodes, current.Groups = []reconcile.NodeReport{}, []reconcile.GroupReport{}
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(current) //nolint:errchkjson // a client that has hung up needs no answer
+		_ = json.NewEncoder(w).Encode(current) // a client that has hung up needs no answer
 	})
 	return mux
 }

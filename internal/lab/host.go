@@ -60,10 +60,10 @@ func (h *Host) Within(work func() error) {
 		defer away.Close()
 		err := errors.Join(homeErr, awayErr)
 		if err == nil {
-			err = unix.Setns(int(away.Fd()), unix.CLONE_NEWNET) //nolint:gosec // a descriptor fits an int
+			err = unix.Setns(int(away.Fd()), unix.CLONE_NEWNET)
 		}
 		if err == nil {
-			err = errors.Join(work(), unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)) //nolint:gosec // likewise
+			err = errors.Join(work(), unix.Setns(int(home.Fd()), unix.CLONE_NEWNET))
 		}
 		failure <- err
 	}()

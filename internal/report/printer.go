@@ -35,7 +35,7 @@ func NewPrinter(out io.Writer) *Printer {
 // IsTerminal reports whether the stream is one.
 func IsTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) //nolint:gosec // a descriptor fits an int
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // JSON prints one document.

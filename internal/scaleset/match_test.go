@@ -77,9 +77,9 @@ func (s *scene) padded() *sim.Node {
 	return node
 }
 
-func (s *scene) unreadable(name string) {
-	s.AddGroup(sim.Uniform, name).Fault = sim.Refusal(http.StatusForbidden, "AuthorizationFailed")
-	s.scope.SetIDs = []string{s.set.SetID(), scaleset.SetID(sim.ResourceGroupID(), name)}
+func (s *scene) addUnreadableSet() {
+	s.AddGroup(sim.Uniform, "batch").Fault = sim.Refusal(http.StatusForbidden, "AuthorizationFailed")
+	s.scope.SetIDs = []string{s.set.SetID(), scaleset.SetID(sim.ResourceGroupID(), "batch")}
 }
 
 type row struct {
@@ -155,17 +155,17 @@ func TestUniform(t *testing.T) {
 
 func TestSetsThatMayShareNames(t *testing.T) {
 	check(t, sim.Uniform, map[string]row{
-		"an unread set may have any prefix": {presumedUnclear, func(s *scene) *sim.Node { s.unreadable("batch"); return s.dead(s.nodes[0]) }},
-		"so it may hold a namesake":         {"hostname: cannot tell", func(s *scene) *sim.Node { s.unreadable("batch"); return s.nodes[0] }},
+		"an unread set may have any prefix": {presumedUnclear, func(s *scene) *sim.Node { s.addUnreadableSet(); return s.dead(s.nodes[0]) }},
+		"so it may hold a namesake":         {"hostname: cannot tell", func(s *scene) *sim.Node { s.addUnreadableSet(); return s.nodes[0] }},
 		"even of a node that has just joined": {"hostname: cannot tell", func(s *scene) *sim.Node {
-			s.unreadable("batch")
+			s.addUnreadableSet()
 			return s.Join(s.nodes[0].Machine)
 		}},
 		"but not of one that came up with its VM": {"hostname: running", func(s *scene) *sim.Node {
-			s.unreadable("batch")
+			s.addUnreadableSet()
 			return s.Join(s.Launch(s.set, 9))
 		}},
-		"an adopted node is not in doubt": {"adoption: gone", func(s *scene) *sim.Node { s.unreadable("batch"); return s.dead(s.adopted(s.nodes[0])) }},
+		"an adopted node is not in doubt": {"adoption: gone", func(s *scene) *sim.Node { s.addUnreadableSet(); return s.dead(s.adopted(s.nodes[0])) }},
 		"two sets have the name": {"hostname: cannot tell", func(s *scene) *sim.Node {
 			other := s.AddGroup(sim.Uniform, "batch")
 			other.Prefix = s.set.Prefix

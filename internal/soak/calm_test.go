@@ -65,7 +65,6 @@ func (s *stage) checkNothingIsLeft() {
 // mayClaim reports whether the evidence that the contract asks for exists for a dead node.
 func (s *stage) mayClaim(node *sim.Node) bool {
 	g, h := node.Machine.Group, s.hostOf[node.Machine]
-	sameCloud := func(other *sim.Group) bool { return (other.Kind == sim.AutoScaling) == (g.Kind == sim.AutoScaling) }
 	switch {
 	case h.stranger || s.truth.impersonated[node.Hostname] || s.Namesakes:
 		return false // its name is not its own
@@ -77,13 +76,18 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 		return false // it may pass for the failed node of its namesake, and those are not removed but repaired
 	case node.Adopted():
 		return node.Labels[fleet.LabelInstance] == node.Machine.ID
-	case g.Kind == sim.Flexible && (!s.Claim || s.NAT):
-		return false
 	default:
-		blind := slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && (sameCloud(other) || s.Claim) })
-		doubted := s.Strangers || len(s.truth.impersonated) > 0 || s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
-		return !blind && !doubted && node.Labels[fleet.LabelForeign] == ""
+		return s.mayPresume(g) && node.Labels[fleet.LabelForeign] == ""
 	}
+}
+
+// mayPresume reports whether a name alone ties a node that was never adopted to the group.
+func (s *stage) mayPresume(g *sim.Group) bool {
+	sameCloud := func(other *sim.Group) bool { return (other.Kind == sim.AutoScaling) == (g.Kind == sim.AutoScaling) }
+	nameless := g.Kind == sim.Flexible && (!s.Claim || s.NAT)
+	blind := slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && (sameCloud(other) || s.Claim) })
+	doubted := s.Strangers || len(s.truth.impersonated) > 0 || s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
+	return !nameless && !blind && !doubted
 }
 
 func (s *stage) anyLiveHost(test func(*host) bool) bool {

@@ -199,7 +199,7 @@ var hostEvents = map[string]struct {
 	"impostor": {func(s *stage, h *host) bool {
 		return s.member(h) && h.node.State == fleet.NodeReady && h.alive() && !h.node.Removed && !h.young && !s.NAT
 	}, func(s *stage, h *host, how int) {
-		twin := s.adopt(&sim.Machine{Hostname: h.Hostname, Addr: netip.AddrFrom4([4]byte{192, 168, 1, byte(len(s.hosts))}), Group: &sim.Group{}})
+		twin := s.track(&sim.Machine{Hostname: h.Hostname, Addr: netip.AddrFrom4([4]byte{192, 168, 1, byte(len(s.hosts))}), Group: &sim.Group{}})
 		twin.stranger, twin.impostor = true, true
 		s.join(twin)
 		twin.Gone, twin.Forgotten = how%2 == 0, true

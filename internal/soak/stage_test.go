@@ -119,7 +119,7 @@ func newStage(ctx context.Context, set setting) *stage {
 func (s *stage) addStrangers() {
 	first := s.groups[0]
 	outside := func(hostname string, last byte) *host {
-		return s.adopt(&sim.Machine{Hostname: hostname, Addr: netip.AddrFrom4([4]byte{192, 168, 0, last}), Group: &sim.Group{}})
+		return s.track(&sim.Machine{Hostname: hostname, Addr: netip.AddrFrom4([4]byte{192, 168, 0, last}), Group: &sim.Group{}})
 	}
 	strangers := []*host{outside(first.Prefix+"backup", 1), outside("ip-192-168-0-2", 2)}
 	switch {
@@ -142,7 +142,7 @@ func (s *stage) addStrangers() {
 	}
 }
 
-func (s *stage) adopt(m *sim.Machine) *host {
+func (s *stage) track(m *sim.Machine) *host {
 	h := &host{Machine: m, changed: time.Now()}
 	s.hosts, s.hostOf[m] = append(s.hosts, h), h
 	return h
@@ -150,7 +150,7 @@ func (s *stage) adopt(m *sim.Machine) *host {
 
 func (s *stage) launch(g *sim.Group, number int) *host {
 	s.numbers[g] = max(s.numbers[g], number+1)
-	return s.adopt(s.world.Launch(g, number))
+	return s.track(s.world.Launch(g, number))
 }
 
 func (s *stage) join(h *host) {

@@ -80,9 +80,7 @@ func (s *stage) partitionedGroups() map[*sim.Group]bool {
 				continue
 			}
 			nodes++
-			plain := h.Power == sim.Running && !h.Doomed() && !h.Detached && !h.Unlisted && !h.node.Ignored() && !s.truth.impersonated[h.Hostname] &&
-				!h.young && time.Since(h.Created) > failedGrace
-			if plain && (h.cut && h.node.State == fleet.NodeDown || time.Since(h.healed) < 9*time.Minute && h.node.State == fleet.NodeReady) {
+			if s.plainlyCutOff(h) {
 				suspects++
 				owners[h.node.Labels[fleet.LabelOwner]] = true
 			}
@@ -95,6 +93,13 @@ func (s *stage) partitionedGroups() map[*sim.Group]bool {
 		}
 	}
 	return partitioned
+}
+
+// plainlyCutOff reports whether a host is, or just was, partitioned, and nothing else is odd about it.
+func (s *stage) plainlyCutOff(h *host) bool {
+	plain := h.Power == sim.Running && !h.Doomed() && !h.Detached && !h.Unlisted && !h.node.Ignored() && !s.truth.impersonated[h.Hostname] &&
+		!h.young && time.Since(h.Created) > failedGrace
+	return plain && (h.cut && h.node.State == fleet.NodeDown || time.Since(h.healed) < 9*time.Minute && h.node.State == fleet.NodeReady)
 }
 
 func (s *stage) wrong(format string, args ...any) {
@@ -249,13 +254,7 @@ func (s *stage) judgeMachineWrite(p *process, w sim.Write) {
 	case w.Call == "Delete" && node.InRaft():
 		s.wrong("deleted the machine of a manager")
 	case w.Call == "Repair":
-		// The label that comes before a repair restarts nothing in truth, so the same grace applies.
-		c := s.truth.last[node]
-		if h.repairs++; h.repairs > 1 {
-			s.wrong("repaired %s twice", h.Name)
-		} else if !node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !recently(c.unbraked) || node.InRaft()) {
-			s.wrong("repaired %s, which has not failed", h.Name)
-		}
+		s.judgeRepair(h)
 	case w.Call == "CompleteHook" && node.State == fleet.NodeReady && !node.Removed && h.alive() && !node.Updated.After(p.sent.Add(s.Skew-readingLife)):
 		if drained := s.truth.drained[node]; drained.IsZero() {
 			s.wrong("completed the hook of %s, which was never drained", h.Name)
@@ -266,6 +265,16 @@ func (s *stage) judgeMachineWrite(p *process, w sim.Write) {
 	}
 	if w.Call != "ExtendHook" {
 		h.changed = time.Now()
+	}
+}
+
+// The label that comes before a repair restarts nothing in truth, so the same grace applies.
+func (s *stage) judgeRepair(h *host) {
+	c := s.truth.last[h.node]
+	if h.repairs++; h.repairs > 1 {
+		s.wrong("repaired %s twice", h.Name)
+	} else if !h.node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !recently(c.unbraked) || h.node.InRaft()) {
+		s.wrong("repaired %s, which has not failed", h.Name)
 	}
 }
 

@@ -62,7 +62,7 @@ func AWSError(status int, code, message string) http.HandlerFunc {
 
 func (q queryAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Date", q.world.Now().UTC().Format(http.TimeFormat))
-	err := r.ParseForm() //nolint:gosec // only the test that started this server calls it
+	err := r.ParseForm()
 	action := r.Form.Get("Action")
 	if err != nil || q.intercepted(action, w, r) {
 		return

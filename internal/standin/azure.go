@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -81,17 +82,20 @@ func (a arm) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// shapeOf gives a request without its names, such as "GET virtualMachineScaleSets/* virtualMachines".
+func shapeOf(method string, path []string) string {
+	words := []string{method}
+	for pair := range slices.Chunk(path, 2) {
+		words = append(words, pair[0]+strings.Repeat("/*", len(pair)-1))
+	}
+	return strings.Join(words, " ")
+}
+
 func (a arm) route(r *http.Request) (any, error) {
 	ctx, id := r.Context(), r.URL.Path
 	group, rest, _ := strings.Cut(id, "/providers/Microsoft.Compute/")
 	parts := strings.Split(rest, "/")
-	shape := r.Method
-	for i := 0; i < len(parts); i += 2 {
-		shape += " " + parts[i]
-		if i+1 < len(parts) {
-			shape += "/*"
-		}
-	}
+	shape := shapeOf(r.Method, parts)
 	viewed := strings.EqualFold(r.URL.Query().Get("$expand"), "instanceView")
 	vmJSON := func(vm scaleset.VM) object { return describeVM(vm, viewed) }
 	switch shape {
