@@ -40,6 +40,9 @@ type Instance struct {
 	AwaitsHook  bool // its termination waits for nodekeeper's answer
 }
 
+// Dying reports whether the machine is gone or going, with no hook to hold it.
+func (i *Instance) Dying() bool { return i.State.Departed() && !i.AwaitsHook }
+
 // SizeUnstated is the Desired of a group that states none.
 const SizeUnstated = -1
 

@@ -43,6 +43,7 @@ type Operation struct {
 	Started  time.Time    `json:"started"`
 	Deadline time.Time    `json:"deadline"`
 	Before   Availability `json:"before"`
+	Ignored  bool         `json:"ignored,omitempty"` // the node had LabelIgnore already, so the label does not hold the operation
 }
 
 type storedOperation struct {

@@ -29,6 +29,8 @@ func (j *judge) classify(v *Verdict) {
 		v.Unsettled = v.Unsettled || v.Node.State == fleet.NodeReady && v.Finding.Match == fleet.Presumed && j.unread == nil
 	case j.secondHome(v) != nil:
 		v.class(Unknown, fmt.Sprintf("it matches %s, but could also have moved to %s, which bears its name or address", v.Finding.Machine.Name, j.secondHome(v).Name))
+	case j.gateway(v) != nil:
+		v.class(Unknown, fmt.Sprintf("only its address ties it to %s, which is node %s's and may be its gateway", v.Finding.Machine.Name, j.gateway(v).Node.ID))
 	case v.Node.State == fleet.NodeReady, leavesThoughDown(v):
 		j.classifyReady(v)
 	case v.Finding.Machine.State.Departed():
@@ -44,6 +46,20 @@ func (j *judge) secondHome(v *Verdict) *fleet.Instance {
 		return nil
 	}
 	return j.vacantLookalike(v)
+}
+
+// gateway finds the node of a machine that this one may only connect through.
+func (j *judge) gateway(v *Verdict) *Verdict {
+	if v.Finding.Match != fleet.ByAddress {
+		return nil
+	}
+	return j.cotenant(v, v.Finding.Machine.ID, func(other *Verdict) bool { return mayBeBehind(v, other) })
+}
+
+// mayBeBehind reports whether only an address ties a node to a machine to which a node of another name has a better claim.
+func mayBeBehind(v, other *Verdict) bool {
+	return v.Finding.Match == fleet.ByAddress && other.Finding.Match > fleet.ByAddress && other.matches(v.Finding.Machine.ID) &&
+		v.Node.ShortName() != other.Node.ShortName()
 }
 
 // leavesThoughDown reports whether a manager that shows Down is alive, and still needs to be seen out of raft.
@@ -218,12 +234,12 @@ func (j *judge) classifyDownOnMachine(v *Verdict) {
 }
 
 // successor finds the node that has taken this one's place. A name can be borrowed, so the address must agree too;
-// and an address can be a gateway's, so where that is all the match rests on, the name must agree.
+// and an address can be a gateway's, so where that is all that either match rests on, the name must agree.
 func (j *judge) successor(v *Verdict) *Verdict {
 	id := v.Finding.Machine.ID
 	return j.cotenant(v, id, func(other *Verdict) bool {
 		return other.matches(id) && other.Node.State == fleet.NodeReady && other.Node.Joined.After(v.Node.Joined) && j.sameAddress(v, other) &&
-			(v.Finding.Match != fleet.ByAddress || v.Node.ShortName() == other.Node.ShortName())
+			(min(v.Finding.Match, other.Finding.Match) > fleet.ByAddress || v.Node.ShortName() == other.Node.ShortName())
 	})
 }
 

@@ -55,7 +55,7 @@ func graceStart(v *Verdict) time.Time {
 
 // sharedMachine holds an unadopted node whose machine has a live or adopted node at another address: that machine
 // is then probably not this node's. While a machine terminates it holds any such node, which is all that
-// keeps a live namesake from being taken for the machine's own, and drained.
+// keeps a live namesake from being taken for the machine's own, and drained; and likewise a host behind its address.
 func (j *judge) sharedMachine(v *Verdict) *hold {
 	machine := &v.Finding.Machine
 	mayBeAStranger := (v.Class == Failed || v.Class == Stopped) && !v.Node.Adopted() && !v.lookalike
@@ -63,8 +63,11 @@ func (j *judge) sharedMachine(v *Verdict) *hold {
 		return other.matches(machine.ID) && j.apart(v, other) &&
 			(mayBeAStranger && (mayBeAlive(other) || other.Node.Adopted()) || machine.State == fleet.Terminating && mayBeAlive(other))
 	})
-	if other == nil {
-		return nil
+	if other != nil {
+		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s matches the same machine from another address, so one of them is from elsewhere", other.Node.ID)}
 	}
-	return &hold{guard: GuardShared, why: fmt.Sprintf("node %s matches the same machine from another address, so one of them is from elsewhere", other.Node.ID)}
+	if behind := j.cotenant(v, machine.ID, func(other *Verdict) bool { return mayBeBehind(other, v) }); behind != nil && machine.State == fleet.Terminating {
+		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s shows the same address under another name, and would be taken for this machine's", behind.Node.ID)}
+	}
+	return nil
 }

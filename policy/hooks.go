@@ -24,7 +24,7 @@ func (j *judge) tendHookUnseen(v *Verdict, op *fleet.Operation) {
 	if v.Node.InRaft() {
 		patience = demotionReserve // an election makes every node Unknown, just when the next manager is due
 	}
-	if v.Step == StepExtendHook && !j.now.Before(op.Deadline.Add(patience)) {
+	if v.Step == StepExtendHook && !j.now.Before(op.Deadline.Add(patience)) && !j.quorumRestsOn(v) {
 		v.Step = StepReleaseHook
 	}
 	j.watch(v)

@@ -106,6 +106,32 @@ func (j *judge) lockUnavailable(*Verdict) *hold {
 	return &hold{guard: GuardLock, why: j.LockTrouble, brief: true}
 }
 
+// waitsForTheDying holds a demotion that would leave the quorum resting on managers that may die at any moment.
+// Those go first. The local one cannot, so it is not waited for.
+func (j *judge) waitsForTheDying(v *Verdict) *hold {
+	if v.Finding.Machine.Dying() {
+		return nil
+	}
+	var dying *Verdict
+	left := j.raft.reachableWithout(v.Node)
+	for i := range j.verdicts {
+		if other := &j.verdicts[i]; other.Node.Raft == fleet.RaftReachable && other.Finding.Machine.Dying() && other.Node.ID != j.LocalID {
+			dying, left = other, left-1
+		}
+	}
+	if dying == nil || 2*left > j.raft.members-1 {
+		return nil
+	}
+	return &hold{guard: GuardQuorum, why: dying.Node.DisplayName() + " may die at any moment, and must leave raft first", brief: true}
+}
+
+// quorumRestsOn reports whether the managers that stay would be no majority if this one went with its seat.
+// Where none stays, there is no swarm to save.
+func (j *judge) quorumRestsOn(v *Verdict) bool {
+	staying := j.raft.stayingWithout(v)
+	return v.Node.InRaft() && v.Node.Raft != fleet.RaftUnreachable && staying > 0 && 2*staying <= j.raft.members
+}
+
 // keepsQuorum holds a demotion after which the Reachable managers would be no majority, or none at all.
 func (j *judge) keepsQuorum(v *Verdict) *hold {
 	switch left := j.raft.reachableWithout(v.Node); {

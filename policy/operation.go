@@ -35,7 +35,7 @@ func (j *judge) continueOperation(v *Verdict) bool {
 	switch {
 	case j.outlivedItsLeave(v, op):
 		j.undo(v, op, "it has long outlived that machine, so its drain is undone")
-	case v.Class == Unmanaged && op.Kind != fleet.OpRetire:
+	case v.Class == Unmanaged && (op.Kind != fleet.OpRetire || v.Node.Ignored() && !op.Ignored):
 		j.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind)})
 	case v.Node.State == fleet.NodeUnknown:
 		v.Unsettled = true
@@ -97,7 +97,7 @@ func (v *Verdict) record(step Step, op fleet.Operation) {
 func (j *judge) newOperation(v *Verdict, kind fleet.OpKind, phase fleet.Phase, timeout time.Duration) fleet.Operation {
 	return fleet.Operation{
 		Kind: kind, Phase: phase, Owner: j.settings.Owner, Node: v.Node.ID, Instance: v.Finding.Machine.ID,
-		Started: j.now, Deadline: j.now.Add(timeout), Before: v.Node.Availability,
+		Started: j.now, Deadline: j.now.Add(timeout), Before: v.Node.Availability, Ignored: v.Node.Ignored(),
 	}
 }
 
@@ -126,7 +126,12 @@ func (j *judge) othersMachine(v *Verdict) *hold {
 		return &hold{guard: GuardShared, why: fmt.Sprintf("%s is no longer a member of %s", machine.Name, v.Group.Name)}
 	case other != nil:
 		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s also matches %s", other.Node.ID, machine.Name)}
-	default:
-		return nil
 	}
+	// A host that was renamed and joined again matches nothing, until the cloud reports its new name.
+	for i := range j.verdicts {
+		if other := &j.verdicts[i]; other != v && mayBeAlive(other) && j.sameAddress(v, other) {
+			return &hold{guard: GuardShared, why: fmt.Sprintf("node %s is alive at the same address, so it may be on %s", other.Node.ID, machine.Name)}
+		}
+	}
+	return nil
 }

@@ -28,7 +28,7 @@ func (j *judge) findRepairs() {
 
 // startRepair sends a failed worker's machine for a reimage or a replacement.
 func (j *judge) startRepair(v *Verdict) {
-	if j.hold(v, j.firstObjection(v, j.workersOnly, j.othersMachine, j.failedAfterRejoining, j.oneRepairAtATime, j.lockUnavailable)) {
+	if j.hold(v, j.firstObjection(v, j.workersOnly, j.othersMachine, j.setAside, j.failedAfterRejoining, j.oneRepairAtATime, j.lockUnavailable)) {
 		return
 	}
 	j.repairs[v.Group.ID] = v
@@ -42,6 +42,14 @@ func (*judge) workersOnly(v *Verdict) *hold {
 		return nil
 	}
 	return &hold{guard: GuardRepair, why: "a manager is never repaired; mend it, or retire it"}
+}
+
+// setAside spares a machine that was taken out of service, as an operator does to look into it.
+func (*judge) setAside(v *Verdict) *hold {
+	if !v.Finding.Machine.Reserve {
+		return nil
+	}
+	return &hold{guard: GuardRepair, why: v.Finding.Machine.Name + " has been set aside, as on standby, so it is not repaired"}
 }
 
 // failedAfterRejoining holds a node that joined from an old machine, as after a reimage, and soon failed.

@@ -20,7 +20,7 @@ func reserve(op *fleet.Operation) time.Duration {
 
 // vacateSeat demotes a departing manager. It reports true only if the departure is to go on without that.
 func (j *judge) vacateSeat(v *Verdict, op *fleet.Operation) bool {
-	objection := j.firstObjection(v, j.demotionUnderWay, j.keepsQuorum, j.retirementFloor, j.localGoesLast, j.lockTrouble)
+	objection := j.firstObjection(v, j.demotionUnderWay, j.keepsQuorum, j.waitsForTheDying, j.retirementFloor, j.localGoesLast, j.lockTrouble)
 	if objection == nil {
 		next := *op
 		if !committed(op) {
@@ -34,26 +34,30 @@ func (j *judge) vacateSeat(v *Verdict, op *fleet.Operation) bool {
 		j.watch(v)
 		return false
 	}
-	// The cloud takes a waiting machine anyway, so in the end its hook is answered whatever is in the way.
-	end := op.Deadline
+	// The cloud takes a waiting machine anyway, so in the end its hook is answered, unless the quorum would go with it.
+	end, needed := op.Deadline, j.quorumRestsOn(v)
 	if objection.brief {
 		end = end.Add(reserve(op))
 	}
-	if v.Finding.Machine.AwaitsHook && op.Kind != fleet.OpRetire && !j.now.Before(end) && objection.guard != GuardLiveManager {
+	if v.Finding.Machine.AwaitsHook && op.Kind != fleet.OpRetire && !j.now.Before(end) && objection.guard != GuardLiveManager && !needed {
 		v.Warning = fmt.Sprintf("%s leaves while it is still a manager: %s", v.Node.DisplayName(), objection.why)
 		return true
 	}
 	j.hold(v, objection)
 	j.watch(v)
-	if j.now.Before(end.Add(reserve(op))) {
+	if needed || j.now.Before(end.Add(reserve(op))) {
 		j.keepHookAlive(v)
+	}
+	if needed && objection.guard == GuardQuorum && !objection.brief && taken(v, op) {
+		v.Warning = fmt.Sprintf("the swarm loses its quorum when %s goes; bring an Unreachable manager back, or `docker node demote` it", v.Node.DisplayName())
 	}
 	return false
 }
 
 // seatCannotWait keeps slow tasks from using up the time that a leaving manager needs to get out of raft.
+// With no hook to hold its machine, it has none to spare.
 func (j *judge) seatCannotWait(v *Verdict, op *fleet.Operation) bool {
-	return taken(v, op) && v.Node.ID != j.LocalID && !j.now.Before(op.Deadline.Add(-reserve(op)))
+	return taken(v, op) && v.Node.ID != j.LocalID && (v.Finding.Machine.Dying() || !j.now.Before(op.Deadline.Add(-reserve(op))))
 }
 
 // retirementFloor keeps an operator from retiring a live manager below the minimum. A machine that is going anyway has no floor.

@@ -37,7 +37,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 			others = append(others, v)
 		}
 	}
-	held := tasksByNode(p.snapshot.Workload)
+	held, nodesReadAt := tasksByNode(p.snapshot.Workload), p.nodesReadAt
 	// A slow group can leave another's reading too old. It now rests, so a second survey is quick.
 	p.again = p.again || slices.ContainsFunc(plan.Verdicts, func(v policy.Verdict) bool { return v.Guard == policy.GuardStale })
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
@@ -46,7 +46,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 	}
 	p.inParallel(ctx, others, held)
 	if p.only == nil {
-		p.releaseUnattended(ctx, plan.Unattended)
+		p.releaseUnattended(ctx, plan.Unattended, nodesReadAt)
 	}
 	for _, v := range machines {
 		p.underLock(ctx, v, held)
@@ -67,9 +67,11 @@ func (p *pass) wants(v *policy.Verdict) bool {
 	}
 }
 
-// demotionRank puts the dead first, since they weigh on the quorum, and those whose going disturbs the swarm last.
+// demotionRank puts the dead first, since they weigh on the quorum, then those that may die at any moment,
+// and last those whose going disturbs the swarm.
 func (p *pass) demotionRank(v *policy.Verdict) int {
-	return slices.Index([]bool{v.Node.Raft != fleet.RaftReachable, !v.Node.Leader && v.Node.ID != p.snapshot.LocalID, v.Node.ID != p.snapshot.LocalID, true}, true)
+	remote, dying := v.Node.ID != p.snapshot.LocalID, v.Finding.Machine.Dying()
+	return slices.Index([]bool{v.Node.Raft != fleet.RaftReachable, remote && dying && !v.Node.Leader, remote && dying, remote && !v.Node.Leader, remote, true}, true)
 }
 
 func (p *pass) inParallel(ctx context.Context, verdicts []*policy.Verdict, held holdings) {

@@ -75,10 +75,15 @@ func (p *pass) answerHook(ctx context.Context, instance fleet.Instance, release 
 	return nil
 }
 
-func (p *pass) releaseUnattended(ctx context.Context, instances []fleet.Instance) {
+// releaseUnattended has no node version to guard its writes, so it acts only on a fresh list of nodes.
+func (p *pass) releaseUnattended(ctx context.Context, instances []fleet.Instance, nodesReadAt time.Time) {
 	for _, instance := range instances {
 		if p.hooks.released(instance.ID) || p.permit(ctx, nil) != nil {
 			continue
+		}
+		if time.Since(nodesReadAt) > slowRead {
+			p.again = true
+			return
 		}
 		err := p.retries.Do(instance.ID, func() error { return p.answerHook(context.WithoutCancel(ctx), instance, true) })
 		if err != nil {

@@ -57,7 +57,7 @@ func (p *pass) removeDemoted(ctx context.Context, v *policy.Verdict) error {
 
 func (p *pass) removeRetired(ctx context.Context, v *policy.Verdict) error {
 	return p.removeIf(ctx, v, func(current *fleet.Node) bool {
-		return current.Labels[fleet.LabelOp] == v.Operation.Label() && current.Availability == fleet.Drained
+		return current.Labels[fleet.LabelOp] == v.Operation.Label() && current.Availability == fleet.Drained && current.Ignored() == v.Node.Ignored()
 	})
 }
 
