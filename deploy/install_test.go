@@ -59,6 +59,8 @@ func TestInstallScript(t *testing.T) {
 				{"an upgrade that cannot start is undone", l.failUpgrade},
 				{"an upgrade keeps the settings", l.upgrade},
 				{"new settings restart the service", l.changeSettings},
+				{"so do settings that were only saved", l.applyEditedSettings},
+				{"user data leaves an install alone", l.runStaleUserData},
 				{"the package manager alone keeps the settings", l.changeVersionByHand},
 				{"a failed upgrade of an install by hand is undone", l.failUpgradeOfInstallByHand},
 				{"an uninstall leaves nothing", l.uninstall},
@@ -79,7 +81,7 @@ func (l lifecycle) failFirstInstall(t *testing.T) {
 }
 
 func (l lifecycle) installFirst(t *testing.T) {
-	output(t, l.install(t, l.first, goodSettings, "AZURE_CLIENT_ID="+clientID))
+	output(t, l.install(t, l.first, goodSettings, "AZURE_CLIENT_ID="+clientID, "ONLY_IF_ABSENT=1"))
 	wantEqual(t, "state", "active enabled", l.unit(t, "ActiveState")+" "+l.unit(t, "UnitFileState"))
 	wantEqual(t, "settings", goodSettings, readFile(t, l.path(settingsPath)))
 	wantEqual(t, "access to the settings", "root:nodekeeper 640", l.run(t, "stat", "--format", "%U:%G %a", settingsPath))
@@ -164,6 +166,19 @@ func (l lifecycle) changeSettings(t *testing.T) {
 	output(t, l.install(t, l.later, goodSettings+"service: {listen: '127.0.0.1:9478'}\n"))
 	l.run(t, "curl", "--fail", "--silent", "--show-error", "http://127.0.0.1:9478/metrics")
 	l.run(t, "test", "!", "-e", "/etc/nodekeeper/identity")
+}
+
+func (l lifecycle) applyEditedSettings(t *testing.T) {
+	edited := goodSettings + "service: {listen: '127.0.0.1:9479'}\n"
+	writeFile(t, l.path(settingsPath), edited)
+	output(t, l.install(t, l.later, edited))
+	l.run(t, "curl", "--fail", "--silent", "--show-error", "http://127.0.0.1:9479/metrics")
+}
+
+func (l lifecycle) runStaleUserData(t *testing.T) {
+	before := l.footprint(t)
+	output(t, l.install(t, l.first, goodSettings, "ONLY_IF_ABSENT=1"))
+	wantEqual(t, "files", before, l.footprint(t))
 }
 
 func (l lifecycle) changeVersionByHand(t *testing.T) {

@@ -131,10 +131,14 @@ func checkDelivery(t *testing.T, r rendering, cloud string) {
 	if r.variables != nil && !cmp.Equal(want, r.variables) {
 		t.Errorf("run command (-want +got):\n%s", cmp.Diff(want, r.variables))
 	}
-	for _, script := range r.Scripts {
+	for i, script := range r.Scripts {
 		preamble, found := strings.CutSuffix(script, readFile(t, "install/install.sh"))
 		if !found {
 			t.Fatalf("this does not end with install.sh:\n%s", script)
+		}
+		// Of a module's two scripts, the first is its user data.
+		if isUserData := i == 0 && len(r.Scripts) == 2; strings.Contains(preamble, "export ONLY_IF_ABSENT=1\n") != isUserData {
+			t.Errorf("user data, and nothing else, must leave an install alone:\n%s", preamble)
 		}
 		for name, value := range want {
 			if got := output(t, command(t, "sh", "-c", preamble+"printenv "+name)); got != value+"\n" {

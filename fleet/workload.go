@@ -59,8 +59,10 @@ type UpdateState string
 
 // The update states that nodekeeper tells apart. The engine has more.
 const (
-	Updating    UpdateState = "updating"
-	RollingBack UpdateState = "rollback_started"
+	Updating       UpdateState = "updating"
+	UpdatePaused   UpdateState = "paused"
+	RollingBack    UpdateState = "rollback_started"
+	RollbackPaused UpdateState = "rollback_paused"
 )
 
 // Service is a swarm service.
@@ -73,8 +75,8 @@ type Service struct {
 	Dormant       bool // scaled to zero, or a job: it needs no node just now
 	Update        UpdateState
 	UpdateStarted time.Time
-	UpdateDelay   time.Duration // between one batch of tasks and the next
-	HasPrevious   bool
+	UpdateDelay   time.Duration // the longest that an update rests after a task: its delay, or the time it monitors
+	HasPrevious   bool          // it has a previous spec that would run other tasks
 	VirtualIPs    []NetworkAddress
 }
 

@@ -73,7 +73,21 @@ func TestSuperseded(t *testing.T) {
 		{"the other is older", "failed wait", func(s *scene) *subject { return rejoined(s, func(_, newer *subject) { newer.Joined = ago(2 * day) }) }},
 		{"the other is Down", "failed wait", func(s *scene) *subject { return rejoined(s, func(_, newer *subject) { newer.down(time.Second) }) }},
 		{"only the address ties them", "failed wait", func(s *scene) *subject {
+			return rejoined(s, func(old, newer *subject) {
+				old.Hostname, old.finding.Match, newer.finding.Match = "behind-a-gateway", fleet.ByAddress, fleet.ByAddress
+			})
+		}},
+		{"only the address ties the newer one", "failed wait", func(s *scene) *subject {
+			return rejoined(s, func(_, newer *subject) { newer.Hostname, newer.finding.Match = "behind-a-gateway", fleet.ByAddress })
+		}},
+		{"the machine is another's gateway", untouchedUnknown, func(s *scene) *subject {
 			return rejoined(s, func(old, _ *subject) { old.Hostname, old.finding.Match = "behind-a-gateway", fleet.ByAddress })
+		}},
+		{"a terminating gateway's node stays, to show whose machine it is", "scaled-in hold shared-machine", func(s *scene) *subject {
+			return rejoined(s, func(old, newer *subject) {
+				old.on(fleet.Terminating)
+				newer.down(time.Minute).on(fleet.Terminating).Hostname, newer.finding.Match = "behind-a-gateway", fleet.ByAddress
+			})
 		}},
 	})
 }

@@ -81,7 +81,18 @@ func TestLeavingManager(t *testing.T) {
 		}},
 		{"the hook is answered at the deadline all the same", releasesHook, func(s *scene) *subject { s.subjects = nil; return manager(s, 5*time.Minute) }},
 		{"a busy lock gets a little longer", "leaving hold lock extend-hook", func(s *scene) *subject { s.LockTrouble = "busy"; return manager(s, 6*time.Minute) }},
-		{"but not for ever", releasesHook, func(s *scene) *subject { s.LockTrouble = "busy"; return manager(s, 7*time.Minute) }},
+		{"but not for ever", releasesHook, func(s *scene) *subject { s.managers(1); s.LockTrouble = "busy"; return manager(s, 7*time.Minute) }},
+		{"unless the quorum would go with it", "leaving hold lock extend-hook", func(s *scene) *subject { s.LockTrouble = "busy"; return manager(s, time.Hour) }},
+		{"even while it is Unknown", "unknown none extend-hook", func(s *scene) *subject {
+			return manager(s, time.Hour).with(func(n *subject) { n.State = fleet.NodeUnknown })
+		}},
+		{"with no hook, it does not wait for its tasks", demotes, func(s *scene) *subject {
+			return busy(s, manager(s, time.Second)).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
+		}},
+		{"and it goes before one that has a hook", "leaving hold quorum extend-hook", func(s *scene) *subject {
+			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating)
+			return manager(s, time.Minute)
+		}},
 		{"it is demoted even after that", demotes, func(s *scene) *subject { return manager(s, 0).in(fleet.OpLeave, fleet.PhaseCommitted, 7*time.Minute) }},
 		{"the local one is left to another copy", "leaving hold live-manager extend-hook", func(s *scene) *subject { return local(s, false) }},
 		{"unless there is none", demotes, func(s *scene) *subject { return local(s, true) }},
@@ -160,6 +171,12 @@ func TestRetirementAndCascade(t *testing.T) {
 		{"not one that has left the group", shared, func(s *scene) *subject {
 			return cascading(s, fleet.PhaseDraining).with(func(n *subject) { n.finding.Machine.Group = "" })
 		}},
+		{"nor is a node retired once it is ignored", "unmanaged hold operation", func(s *scene) *subject {
+			return retiring(s, fleet.PhaseDraining).label(fleet.LabelIgnore, "true")
+		}},
+		{"unless it was when the order came", "leaving remove force-remove", func(s *scene) *subject {
+			return s.node().label(fleet.LabelIgnore, "true").in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
+		}},
 		{"not once it is ignored", "unmanaged hold operation", func(s *scene) *subject { return cascading(s, fleet.PhaseDraining).label(fleet.LabelIgnore, "true") }},
 	})
 }
@@ -180,6 +197,12 @@ func TestRepair(t *testing.T) {
 		{"never a lookalike", "failed hold shared-machine", func(s *scene) *subject { return failed(s).on(fleet.Gone).like(machine("restored", fleet.Running)) }},
 		{"never a machine with a Ready node", "failed hold shared-machine", func(s *scene) *subject { n := failed(s); s.twin(n); return n }},
 		{"nor one whose other node reboots", "failed hold shared-machine", func(s *scene) *subject { n := failed(s); s.twin(n).down(time.Second); return n }},
+		{"nor one at whose address a renamed node lives", "failed hold shared-machine", func(s *scene) *subject {
+			n := failed(s)
+			s.node().with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
+			return n
+		}},
+		{"nor one on standby", held, func(s *scene) *subject { return failed(s).with(func(n *subject) { n.finding.Machine.Reserve = true }) }},
 		{"not one that failed again after a reimage", held, func(s *scene) *subject {
 			return failed(s).with(func(n *subject) { n.Joined, n.finding.Machine.Started = ago(121*time.Minute), ago(125*time.Minute) })
 		}},
@@ -243,13 +266,15 @@ func TestStalls(t *testing.T) {
 		delay  time.Duration
 		tasks  []fleet.Task
 	}{
-		"stuck":                    {9 * time.Minute, fleet.Updating, 0, []fleet.Task{pending}},
-		"a stuck rollback":         {9 * time.Minute, fleet.RollingBack, 0, []fleet.Task{pending}},
-		"paused":                   {0, "paused", 0, []fleet.Task{pending}},
-		"pending from before":      {0, fleet.Updating, 0, []fleet.Task{other(fleet.Task{State: fleet.TaskPending, Created: ago(day)})}},
-		"its old task is stopping": {0, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{Slot: 1, State: fleet.TaskRunning, Desired: fleet.TaskShutdown})}},
-		"others keep moving":       {time.Minute, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{State: fleet.TaskRunning, Created: ago(2 * time.Minute), Changed: ago(time.Minute)})}},
-		"between two steps":        {time.Minute, fleet.Updating, 5 * time.Minute, []fleet.Task{pending, other(fleet.Task{State: fleet.TaskRunning, Created: ago(7 * time.Minute), Changed: ago(6 * time.Minute)})}},
+		"stuck":                     {9 * time.Minute, fleet.Updating, 0, []fleet.Task{pending}},
+		"a stuck rollback":          {9 * time.Minute, fleet.RollingBack, 0, []fleet.Task{pending}},
+		"paused":                    {0, "paused", 0, []fleet.Task{pending}},
+		"pending from before":       {0, fleet.Updating, 0, []fleet.Task{other(fleet.Task{State: fleet.TaskPending, Created: ago(day)})}},
+		"its old task is stopping":  {0, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{Slot: 1, State: fleet.TaskRunning, Desired: fleet.TaskShutdown})}},
+		"or has just stopped":       {time.Minute, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{Slot: 1, State: fleet.TaskShutdown, Desired: fleet.TaskShutdown, Changed: ago(time.Minute)})}},
+		"another is still starting": {0, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{State: "preparing", Created: ago(9 * time.Minute), Changed: ago(9 * time.Minute)})}},
+		"others keep moving":        {time.Minute, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{State: fleet.TaskRunning, Created: ago(2 * time.Minute), Changed: ago(time.Minute)})}},
+		"between two steps":         {time.Minute, fleet.Updating, 5 * time.Minute, []fleet.Task{pending, other(fleet.Task{State: fleet.TaskRunning, Created: ago(7 * time.Minute), Changed: ago(6 * time.Minute)})}},
 	} {
 		var stood time.Duration
 		for _, stall := range Stalls(&fleet.Workload{Services: []fleet.Service{{ID: "s", Update: c.update, UpdateStarted: ago(10 * time.Minute), UpdateDelay: c.delay}}, Tasks: c.tasks}) {

@@ -136,7 +136,7 @@ func (n *subject) waiting() *subject {
 func (n *subject) in(kind fleet.OpKind, phase fleet.Phase, age time.Duration) *subject {
 	op := fleet.Operation{
 		Kind: kind, Phase: phase, Owner: "default", Node: n.ID, Instance: n.finding.Machine.ID,
-		Started: ago(age), Deadline: ago(age).Add(5 * time.Minute), Before: fleet.Active,
+		Started: ago(age), Deadline: ago(age).Add(5 * time.Minute), Before: fleet.Active, Ignored: n.Ignored(),
 	}
 	if kind == fleet.OpRepair {
 		op.Deadline, n.Updated = op.Started.Add(repairTime), op.Started

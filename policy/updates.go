@@ -11,8 +11,8 @@ import (
 // Stall is an update, or a rollback, that waits for a task which no node takes.
 type Stall struct {
 	Service *fleet.Service
-	// Since is when it should last have moved: the later of its oldest pending task's creation,
-	// and the end of the delay after its last task's start.
+	// Since is when it should last have moved: the latest of its oldest pending task's creation,
+	// the stop of that task's predecessor, and the end of the delay after its last task's start.
 	Since time.Time
 	Why   string // the scheduler's own words
 }
@@ -38,31 +38,38 @@ func Stalls(workload *fleet.Workload) []Stall {
 
 func stallOf(service *fleet.Service, tasks []*fleet.Task) (Stall, bool) {
 	var oldest *fleet.Task
-	var lastProgress time.Time
-	stopping := map[int]bool{}
+	var lastStart time.Time
+	stopping, stopped := map[int]bool{}, map[int]time.Time{}
 	for _, task := range tasks {
 		stopping[task.Slot] = stopping[task.Slot] || task.Desired.Finished() && !task.State.Finished()
+		if task.State == fleet.TaskShutdown {
+			stopped[task.Slot] = later(stopped[task.Slot], task.Changed)
+		}
 	}
 	for _, task := range tasks {
-		// A task from before the update does not hold it up, and a finished one is history.
-		if task.Created.Before(service.UpdateStarted) || task.Desired.Finished() {
-			continue
-		}
-		// One whose predecessor is still stopping may only be waiting for its port or its memory.
-		if task.State == fleet.TaskPending && !stopping[task.Slot] && (oldest == nil || task.Created.Before(oldest.Created)) {
+		switch {
+		case task.Created.Before(service.UpdateStarted), task.Desired.Finished(): // it does not hold the update up
+		case task.State == fleet.TaskRunning, task.State.Finished():
+			lastStart = later(lastStart, task.Changed)
+		case task.State != fleet.TaskPending: // it is pulling its image or starting, so the update moves
+			return Stall{}, false
+		case stopping[task.Slot]: // it may only be waiting for its predecessor's port or memory
+		case oldest == nil || task.Created.Before(oldest.Created):
 			oldest = task
-		} else if task.State != fleet.TaskPending && task.Changed.After(lastProgress) {
-			lastProgress = task.Changed
 		}
 	}
 	if oldest == nil {
 		return Stall{}, false
 	}
-	stall := Stall{Service: service, Since: oldest.Created, Why: oldest.Err}
-	if nextStep := lastProgress.Add(service.UpdateDelay); nextStep.After(stall.Since) {
-		stall.Since = nextStep
+	since := later(later(oldest.Created, stopped[oldest.Slot]), lastStart.Add(service.UpdateDelay))
+	return Stall{Service: service, Since: since, Why: oldest.Err}, true
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
 	}
-	return stall, true
+	return a
 }
 
 // UpdateTimeout is how long the service's update may stall. Zero is never, as it is with an error.

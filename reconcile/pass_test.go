@@ -73,6 +73,33 @@ func TestLateChangesSpareTheNode(t *testing.T) {
 	}
 }
 
+func TestNodeThatIsBackIsSparedThoughItsMachineSeemsGone(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.Kill(b.nodes[0])
+		time.Sleep(time.Minute)
+		b.keeper(b.Control).before("RemoveNode", func() { b.SetState(b.nodes[0], fleet.NodeReady) }).pass()
+		b.expectRemoved(false, b.nodes[0])
+	})
+}
+
+func TestHookIsNotReleasedOnAnOldListOfNodes(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.group.Hooks = []string{hook}
+		b.TaskStop = time.Hour
+		machine := b.Launch(b.group, 20)
+		machine.Lifecycle = sim.Waiting
+		var joined *sim.Node
+		b.keeper(b.Control).before("Instances", func() {
+			joined = b.Join(machine)
+			b.AddService("web", nil, joined)
+			time.Sleep(10 * time.Second)
+		}).pass()
+		if b.machine(joined).HooksCompleted > 0 {
+			b.t.Error("the machine was let go with its task running")
+		}
+	})
+}
+
 func TestWaitingMachinesNodeIsReadAgain(t *testing.T) {
 	onBed(t, sim.AutoScaling, func(b *bed) {
 		b.group.Hooks, b.nodes[0].Machine.Lifecycle = []string{hook}, sim.Waiting
@@ -153,6 +180,21 @@ func TestManagersGoOneAtATimeAndFirst(t *testing.T) {
 		b.keeper(b.Control).pass()
 		if got := strings.Join(order, ", "); got != "UpdateNode in raft, RemoveNode out, UpdateNode in raft, RemoveNode out, RemoveNode out worker" {
 			b.t.Error(got)
+		}
+	})
+}
+
+func TestManagerWithNoHookLeavesRaftFirst(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.group.Hooks, b.TaskStop = []string{hook}, time.Minute
+		managers := b.managers(2)
+		waiting, dying := managers[0], managers[1]
+		b.AddService("web", nil, dying)
+		b.Do(func() { waiting.Machine.Lifecycle, dying.Machine.Deleting = sim.Waiting, true })
+		b.keeper(b.Control).serve(false)
+		wait(30 * time.Second)
+		if b.Kill(dying); !b.HasQuorum() {
+			b.t.Error("the quorum went with it")
 		}
 	})
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	types "github.com/docker/docker/api/types/swarm"
+
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/standin"
@@ -68,6 +70,22 @@ func TestTasksThatAreTooBigAreReadServiceByService(t *testing.T) {
 	engine.Answer(`"attachment":true,"container"`, standin.EngineError(http.StatusInternalServerError, "rpc error: code = ResourceExhausted desc = grpc: received message larger than max"))
 	if tasks, err := client.Tasks(t.Context(), fleet.TaskFilter{}); err != nil || len(tasks) != 4 || engine.Count(`/tasks.*"service"`) != 2 {
 		t.Error(tasks, err)
+	}
+}
+
+func TestPreviousSpecCountsOnlyIfItsTasksDiffer(t *testing.T) {
+	for name, c := range map[string]struct {
+		previous *types.ServiceSpec
+		want     bool
+	}{
+		"none":          {nil, false},
+		"other labels":  {&types.ServiceSpec{Annotations: types.Annotations{Labels: map[string]string{"a": "b"}}}, false},
+		"another image": {&types.ServiceSpec{TaskTemplate: types.TaskSpec{ContainerSpec: &types.ContainerSpec{Image: "old"}}}, true},
+		"other ports":   {&types.ServiceSpec{EndpointSpec: &types.EndpointSpec{Ports: []types.PortConfig{{PublishedPort: 80}}}}, true},
+	} {
+		if got := toService(&types.Service{PreviousSpec: c.previous}).HasPrevious; got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
 	}
 }
 

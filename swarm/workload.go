@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"reflect"
 	"strings"
 
 	"github.com/docker/docker/api/types/filters"
@@ -111,7 +112,11 @@ func (c *Client) RollBack(ctx context.Context, id string, version uint64) error 
 }
 
 func toService(s *types.Service) fleet.Service {
-	service := fleet.Service{ID: s.ID, Name: s.Spec.Name, Version: s.Version.Index, Labels: s.Spec.Labels, HasPrevious: s.PreviousSpec != nil}
+	service := fleet.Service{ID: s.ID, Name: s.Spec.Name, Version: s.Version.Index, Labels: s.Spec.Labels}
+	// Any change during an update, even of a label, makes the broken spec the previous one too.
+	if previous := s.PreviousSpec; previous != nil {
+		service.HasPrevious = !reflect.DeepEqual(previous.TaskTemplate, s.Spec.TaskTemplate) || !reflect.DeepEqual(previous.EndpointSpec, s.Spec.EndpointSpec)
+	}
 	if placement := s.Spec.TaskTemplate.Placement; placement != nil {
 		service.Constraints = placement.Constraints
 	}
@@ -122,7 +127,7 @@ func toService(s *types.Service) fleet.Service {
 		service.Update, service.UpdateStarted = fleet.UpdateState(update.State), *update.StartedAt
 	}
 	if pace := s.Spec.UpdateConfig; pace != nil {
-		service.UpdateDelay = pace.Delay
+		service.UpdateDelay = max(pace.Delay, pace.Monitor)
 	}
 	for _, vip := range s.Endpoint.VirtualIPs {
 		service.VirtualIPs = append(service.VirtualIPs, fleet.NetworkAddress{NetworkID: vip.NetworkID, Addr: parseAddr(vip.Addr)})

@@ -11,7 +11,7 @@ param scaleSetNames resourceName[]
 @minLength(1)
 param managerNames resourceName[]
 
-@description('VMs, also those of a Flexible set, get a run command. Scale sets get a CustomScript extension, and must not have one already.')
+@description('VMs, also those of a Flexible set, get a run command. Scale sets get a CustomScript extension, and must not have one already. If Terraform manages the set, read docs/install.md first.')
 param managerKind 'VirtualMachines' | 'ScaleSets' = 'VirtualMachines'
 
 @description('The resource group of the managers.')

@@ -8,6 +8,7 @@
 #   PACKAGE_SHA256   its checksum
 #   SETTINGS_BASE64  the settings file; if empty, the installed one is kept
 #   AZURE_CLIENT_ID  a user-assigned identity; read together with SETTINGS_BASE64
+#   ONLY_IF_ABSENT   if set, a machine that has nodekeeper is left as it is
 set -eu
 umask 077
 export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -18,6 +19,8 @@ settings=/etc/nodekeeper/nodekeeper.yaml
 identity=/etc/nodekeeper/identity
 # The installed package is kept, so that a failed upgrade can go back to it.
 kept=/var/cache/nodekeeper/package
+# What this script last started. The files alone do not show what the running process has read.
+started=/run/nodekeeper-install.started
 
 say() { printf 'nodekeeper install: %s\n' "$*"; }
 die() { say "$*" >&2; exit 1; }
@@ -180,8 +183,19 @@ finish() {
 package_is_current() { same "$work/package" "$kept" && same "$work/new$binary" "$binary"; }
 settings_are_current() { same "$work/nodekeeper.yaml" "$settings" && same "$work/identity" "$identity"; }
 
+describe_service() {
+	systemctl show --property InvocationID nodekeeper
+	sha256sum "$binary" "$settings" "$identity" 2>/dev/null || true
+}
+
+service_is_current() { [ "$was_active $was_enabled" = 'active enabled' ] && [ "$(describe_service)" = "$(cat "$started" 2>/dev/null)" ]; }
+
 install_nodekeeper() {
 	: "${PACKAGE_URL:=}" "${PACKAGE_SHA256:=}" "${SETTINGS_BASE64:=}" "${AZURE_CLIENT_ID:=}"
+	if [ -n "${ONLY_IF_ABSENT:-}" ] && [ -f "$binary" ]; then
+		say 'already installed'
+		return
+	fi
 	check_inputs
 	stage_settings
 	download
@@ -191,7 +205,7 @@ install_nodekeeper() {
 		die 'the new binary failed "config check"; nothing was changed'
 
 	save_install
-	if package_is_current && settings_are_current && [ "$was_active $was_enabled" = 'active enabled' ]; then
+	if package_is_current && settings_are_current && service_is_current; then
 		say 'already up to date'
 		return
 	fi
@@ -211,13 +225,14 @@ install_nodekeeper() {
 	fi
 	mkdir -p "${kept%/*}"
 	mirror "$work/package" "$kept"
+	describe_service >"$started"
 	phase=finished
 	say "running $(env -i "$binary" version)"
 }
 
 uninstall_nodekeeper() {
 	remove_package || die 'could not remove the package'
-	rm -rf "${settings%/*}" "${kept%/*}"
+	rm -rf "${settings%/*}" "${kept%/*}" "$started"
 	say 'removed'
 }
 

@@ -58,7 +58,11 @@ func TestFindings(t *testing.T) {
 			s.subject.Hostname, s.subject.Addr = "renamed", netip.IPv4Unspecified()
 		}},
 		"an address that Ready nodes share": {noMatch, func(s *scene) { s.subject.Hostname = "renamed"; s.Join(s.subject.Machine) }},
-		"the engine's clock is behind":      {"hostname: running", func(s *scene) { s.EngineSkew = -time.Hour; s.subject = s.Join(s.Launch(s.group, 9)) }},
+		"a name that fits two machines": {"hostname: cannot tell", func(s *scene) {
+			s.Launch(s.group, 0)
+			s.subject = s.Join(s.subject.Machine)
+		}},
+		"the engine's clock is behind": {"hostname: running", func(s *scene) { s.EngineSkew = -time.Hour; s.subject = s.Join(s.Launch(s.group, 9)) }},
 
 		"terminated":               {presumedGone, func(s *scene) { s.Kill(s.subject) }},
 		"forgotten":                {presumedGone, (*scene).vanish},

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/escape"
 	"github.com/nodekeeper/nodekeeper/internal/report"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -119,18 +118,18 @@ func (s *session) suggestNext(result *reconcile.Report) {
 	}
 	suggest := func(why string, words ...string) {
 		s.out.Heading("%s", why)
-		s.out.Command(escape.Command(append([]string{"nodekeeper"}, words...)...))
+		s.out.Command(s.ownCommand(words...))
 	}
 	switch {
 	case len(result.Failures()) > 0:
-		suggest("To find out what cannot be read:", append([]string{"config", "check", "--live"}, s.settingFlags()...)...)
+		suggest("To find out what cannot be read:", "config", "check", "--live")
 	case soon:
-		suggest("To do this, and what is due shortly:", append([]string{"cleanup", "--wait", "2m"}, s.settingFlags()...)...)
+		suggest("To do this, and what is due shortly:", "cleanup", "--wait", "2m")
 	case len(result.Deeds) > 0:
-		suggest("To do this:", append([]string{"cleanup"}, s.settingFlags()...)...)
+		suggest("To do this:", "cleanup")
 	}
 	if len(claims) > 0 {
-		words := append([]string{"plan"}, s.settingFlags("claim")...)
+		words := []string{"plan"}
 		for _, claim := range slices.Concat(s.settings.Claims, claims) { // the flag replaces the claims in force
 			words = append(words, "--claim", claim)
 		}

@@ -59,9 +59,13 @@ func (s *shell) run(want int, line string) string {
 // varying is what differs from one run to the next: the date, and short spans of time.
 var varying = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\dZ|\b(\d+m)?\d+s\b|\b[1-9]m\b`)
 
+var socket = regexp.MustCompile(`unix://\S+`)
+
 func (s *shell) matchGolden() {
 	s.t.Helper()
-	got, path := varying.ReplaceAllString(s.transcript.String(), "<time>"), filepath.Join("testdata", s.t.Name()+".txt")
+	// Where a command is folded depends on the length of the socket's path.
+	unfolded := strings.ReplaceAll(s.transcript.String(), " \\\n      ", " ")
+	got, path := socket.ReplaceAllString(varying.ReplaceAllString(unfolded, "<time>"), "<socket>"), filepath.Join("testdata", s.t.Name()+".txt")
 	if *update {
 		if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
 			s.t.Fatal(err)

@@ -39,7 +39,7 @@ func doctorCommand() *cobra.Command {
 func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
-	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Owner: s.settings.Policy.Owner, OwnFlags: s.settingFlags(), Unread: map[doctor.Input]error{}}
+	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Owner: s.settings.Policy.Owner, OwnCommand: s.ownCommand, Unread: map[doctor.Input]error{}}
 	if host := s.settings.DockerHost; host != "" {
 		snapshot.DockerFlags = []string{"-H", host}
 	}

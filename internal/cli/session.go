@@ -15,6 +15,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/config"
 	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/internal/escape"
 	"github.com/nodekeeper/nodekeeper/internal/report"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
@@ -152,14 +153,18 @@ func (s *session) identity() string {
 	return fmt.Sprintf("%s@%s (%s)", cmp.Or(name, "unknown"), host, s.command.Name())
 }
 
-// settingFlags repeats the flags that chose this run's settings, but for those named, for a command to paste.
-func (s *session) settingFlags(except ...string) []string {
+// ownCommand is a line to paste that runs nodekeeper with this run's settings. A flag among the words replaces this run's.
+func (s *session) ownCommand(words ...string) string {
+	line := []string{"nodekeeper"}
+	if variables := s.settings.Variables(); len(variables) > 0 {
+		line = slices.Concat([]string{"env"}, variables, line)
+	}
+	line = append(line, words...)
 	chosen := pflag.NewFlagSet("", pflag.ContinueOnError)
 	config.AddFlags(chosen)
 	config.AddCloudFlags(chosen)
-	var words []string
 	s.command.Flags().Visit(func(flag *pflag.Flag) {
-		if chosen.Lookup(flag.Name) == nil || slices.Contains(except, flag.Name) {
+		if chosen.Lookup(flag.Name) == nil || slices.Contains(words, "--"+flag.Name) {
 			return
 		}
 		values := []string{flag.Value.String()}
@@ -167,10 +172,10 @@ func (s *session) settingFlags(except ...string) []string {
 			values = list.GetSlice()
 		}
 		for _, value := range values {
-			words = append(words, "--"+flag.Name, value)
+			line = append(line, "--"+flag.Name, value)
 		}
 	})
-	return words
+	return escape.Command(line...)
 }
 
 // show prints a result as JSON, or else in the way given.

@@ -55,6 +55,20 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 	return s, s.checkTogether()
 }
 
+// Variables gives, as NAME=value, the environment variables that chose a setting, but for the webhook's secret URL.
+func (s *Settings) Variables() []string {
+	var variables []string
+	if named := os.Getenv(envConfig); named != "" && named == s.File {
+		variables = append(variables, envConfig+"="+named)
+	}
+	for _, origin := range s.Origins {
+		if value := os.Getenv(origin.Source); value != "" && origin.Key != keyURL {
+			variables = append(variables, origin.Source+"="+value)
+		}
+	}
+	return variables
+}
+
 // stack gives viper each layer that sets the key, and names the one that wins.
 func (s *Settings) stack(layers *viper.Viper, k *key, flags *pflag.FlagSet, inFile map[string]given) (source string, err error) {
 	source = "default"

@@ -64,8 +64,9 @@ type Snapshot struct {
 	HasCloud bool
 	Owner    string
 
-	// DockerFlags and OwnFlags lead a fix to the same swarm, with the same settings.
-	DockerFlags, OwnFlags []string
+	// These lead a fix to the same swarm, with the same settings.
+	DockerFlags []string
+	OwnCommand  func(words ...string) string
 }
 
 var checks = []struct {
@@ -114,10 +115,6 @@ func (r *Result) HasErrors() bool { return len(r.Findings) > 0 && r.Findings[0].
 
 func (s *Snapshot) docker(words ...string) string {
 	return escape.Command(slices.Concat([]string{"docker"}, s.DockerFlags, words)...)
-}
-
-func (s *Snapshot) nodekeeper(words ...string) string {
-	return escape.Command(slices.Concat([]string{"nodekeeper"}, words, s.OwnFlags)...)
 }
 
 // mostNamed is how many nodes a finding names. Its fix removes no others.

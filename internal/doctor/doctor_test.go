@@ -27,8 +27,9 @@ type scene struct {
 func newScene(size int) *scene {
 	s := &scene{findings: map[string]fleet.Finding{}, Snapshot: Snapshot{
 		Now: now, HasCloud: true, Owner: "default", Unread: map[Input]error{}, Groups: []fleet.Group{{ID: "g", Name: "agents", ReadAt: now}},
-		Networks: []fleet.Network{{ID: "net", Name: "backend", Subnets: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")}}},
-		Workload: fleet.Workload{Services: []fleet.Service{{ID: "web", Name: "web", Constraints: []string{"node.role==worker"}}}},
+		OwnCommand: func(words ...string) string { return "nodekeeper " + strings.Join(words, " ") },
+		Networks:   []fleet.Network{{ID: "net", Name: "backend", Subnets: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")}}},
+		Workload:   fleet.Workload{Services: []fleet.Service{{ID: "web", Name: "web", Version: 7, Constraints: []string{"node.role==worker"}}}},
 	}}
 	for i := range size {
 		id := fmt.Sprint("n", i)
@@ -78,6 +79,12 @@ func (s *scene) stray(labels map[string]string) {
 	s.worker.Labels, s.findings[s.worker.ID], s.Groups[0].Instances = labels, fleet.Finding{}, nil
 }
 
+// detach leaves the worker Down, on a stopped machine of no group.
+func (s *scene) detach() {
+	s.stray(nil)
+	s.findings[s.worker.ID] = fleet.Finding{Match: fleet.ByName, Machine: fleet.Instance{ID: "n4", State: fleet.Stopped}}
+}
+
 func (s *scene) launch(age time.Duration, reserve bool) {
 	s.Groups[0].Instances = append(s.Groups[0].Instances, fleet.Instance{ID: "new", Name: "new", State: fleet.Running, Started: now.Add(-age), Reserve: reserve})
 }
@@ -103,13 +110,15 @@ func TestChecks(t *testing.T) {
 		{"quorum", "info | can lose 1 more | ", func(*scene) {}},
 		{"quorum", "error | still counted: n2 | " + cleanup, func(s *scene) { s.down(&s.nodes[2], fleet.Gone) }},
 		{"quorum", "error | Bring it back | nodekeeper explain n2", func(s *scene) { s.down(&s.nodes[2], fleet.Stopped) }},
-		{"quorum", "warning | even number | docker node promote n4", func(s *scene) { s.nodes[3].Role, s.nodes[3].Raft = fleet.Manager, fleet.RaftReachable }},
+		{"quorum", "warning | even number | join-token manager", func(s *scene) { s.nodes[3].Role, s.nodes[3].Raft = fleet.Manager, fleet.RaftReachable }},
 		{"quorum", "error | no leader | docker info", func(s *scene) { s.Unread[Nodes] = fleet.ErrNoQuorum }},
 
 		{"held-network", "warning | hold it: n4 | " + cleanup, func(s *scene) { s.down(s.worker, fleet.Gone) }},
 		{"held-network", "warning | never come back | docker node rm n4", func(s *scene) { s.stray(nil) }},
 		{"held-network", "warning | Bring it back | nodekeeper explain n4", func(s *scene) { s.down(s.worker, fleet.Running) }},
 		{"held-network", "warning | Bring it back | nodekeeper explain n4", func(s *scene) { s.stray(map[string]string{fleet.LabelOwner: "green"}) }},
+		{"held-network", "warning | Bring it back | nodekeeper explain n4", (*scene).detach},
+		{"held-network", "warning | machines still exist: n3 | " + cleanup, func(s *scene) { s.down(s.worker, fleet.Gone); s.down(&s.nodes[3], fleet.Running) }},
 		{"held-network", "", func(s *scene) { s.down(&s.nodes[3], fleet.Gone) }},
 		{"held-network", "", func(s *scene) { s.down(s.worker, fleet.Gone); s.Workload.Tasks[0].State = "orphaned" }},
 		{"held-network", "warning | could not be read: too big | ", func(s *scene) { s.Unread[Tasks] = errors.New("too big") }},
@@ -129,16 +138,20 @@ func TestChecks(t *testing.T) {
 			s.nodes[3].Availability = fleet.Drained
 		}},
 		{"unschedulable", "error | says: insufficient resources | web=1", func(s *scene) { s.pend(time.Minute) }},
+		{"unschedulable", "error | says: insufficient resources | ps --no-trunc web", func(s *scene) { s.pend(time.Minute); s.web.Update = fleet.UpdatePaused }},
+		{"unschedulable", "error | but Down: n4 | nodekeeper explain n4", func(s *scene) { s.web.Constraints = []string{"node.id==n4"}; s.down(s.worker, fleet.Stopped) }},
 		{"unschedulable", "", func(s *scene) { s.pend(time.Second) }},
 		{"unschedulable", "", func(s *scene) { s.nodes[3].State, s.worker.State = fleet.NodeUnknown, fleet.NodeUnknown }},
 		{"unschedulable", "", func(s *scene) { s.web.Dormant, s.web.Constraints = true, []string{"node.id==none"} }},
 
-		{"stuck-update", "error | pending for 2m | grep -qx updating && docker service rollback --detach web", func(s *scene) { s.update(); s.pend(2 * time.Minute) }},
+		{"stuck-update", "error | pending for 2m | grep -qx 7 && docker service rollback --detach web", func(s *scene) { s.update(); s.pend(2 * time.Minute) }},
 		{"stuck-update", "error | Its rollback | ps --no-trunc web", func(s *scene) { s.update(); s.pend(2 * time.Minute); s.web.Update = fleet.RollingBack }},
 		{"stuck-update", "", func(s *scene) { s.update(); s.pend(time.Minute) }},
 		{"stuck-update", "warning | has no unit | update-timeout=10m web", func(s *scene) { s.web.Labels = map[string]string{fleet.LabelUpdateTimeout: "10"} }},
 
 		{"unmanaged-down", "warning | claim its hostname | nodekeeper retire n4", func(s *scene) { s.stray(nil) }},
+		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", (*scene).detach},
+		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", func(s *scene) { s.stray(nil); s.worker.Raft = fleet.RaftReachable }},
 		{"unmanaged-down", "info | take that label off | nodekeeper.ignore n4", func(s *scene) { s.stray(map[string]string{fleet.LabelIgnore: "true"}) }},
 		{"unmanaged-down", "warning | No cloud is set | plan --help", func(s *scene) { s.stray(nil); s.HasCloud = false }},
 		{"unmanaged-down", "", func(s *scene) { s.down(s.worker, fleet.Gone) }},

@@ -11,8 +11,12 @@ import (
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
-// joinTime is how long an instance may run before it should have a node.
-const joinTime = 10 * time.Minute
+const (
+	// joinTime is how long an instance may run before it should have a node.
+	joinTime = 10 * time.Minute
+	// cleanupWait is how long a proposed cleanup waits for what is due shortly.
+	cleanupWait = 2 * time.Minute
+)
 
 func (s *Snapshot) notChecked(check string, err error) Finding {
 	if check == "quorum" && errors.Is(err, fleet.ErrNoQuorum) {
@@ -33,24 +37,45 @@ func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
 	seated := false
 	for _, v := range nodes[:min(len(nodes), mostNamed)] {
 		if s.HasCloud && v.Finding.Machine.State.Departed() && (v.Action == policy.Remove || v.Action == policy.Wait) {
-			return s.nodekeeper("cleanup", "--wait", "2m"), ""
+			return s.OwnCommand("cleanup", "--wait", duration.Rough(cleanupWait)), s.cleanupCaution()
 		}
-		if v.Class == policy.Unmanaged && v.Node.State == fleet.NodeDown && v.Node.Raft != fleet.RaftReachable && !s.spokenFor(v.Node) {
+		if v.Class == policy.Unmanaged && !showsLife(v) && !s.spokenFor(v.Node) {
 			ids, seated = append(ids, v.Node.ID), seated || v.Node.InRaft()
 		}
 	}
 	switch {
 	case len(nodes) == 0:
 		return "", ""
-	case len(ids) == 0 && s.HasCloud:
-		return s.nodekeeper("explain", nodes[0].Node.ID), " Bring it back, or see why nodekeeper leaves it."
 	case len(ids) == 0:
-		return s.docker("node", "inspect", "--pretty", nodes[0].Node.ID), ""
+		return s.lookInto(nodes[0].Node), " Bring it back, or see why nodekeeper leaves it."
 	case seated:
-		return s.nodekeeper(append([]string{"retire"}, ids...)...), irreversible
+		return s.OwnCommand(append([]string{"retire"}, ids...)...), irreversible
 	default:
 		return s.docker(append([]string{"node", "rm"}, ids...)...), irreversible
 	}
+}
+
+// cleanupCaution names the nodes that a cleanup would act on though their machines exist.
+func (s *Snapshot) cleanupCaution() string {
+	due := s.nodesWhere(func(v *policy.Verdict) bool {
+		return (v.Class == policy.Failed || v.Class == policy.Stopped) && !v.Due.IsZero() && v.Due.Before(s.Now.Add(cleanupWait))
+	})
+	if len(due) == 0 {
+		return ""
+	}
+	return " A cleanup may also act on nodes whose machines still exist: " + names(due) + ". `nodekeeper plan` shows how."
+}
+
+func showsLife(v *policy.Verdict) bool {
+	return v.Node.State != fleet.NodeDown || v.Node.Raft == fleet.RaftReachable || v.Finding.Machine.State.Exists()
+}
+
+// lookInto is the command that says more of a node.
+func (s *Snapshot) lookInto(node *fleet.Node) string {
+	if s.HasCloud {
+		return s.OwnCommand("explain", node.ID)
+	}
+	return s.docker("node", "inspect", "--pretty", node.ID)
 }
 
 // spokenFor reports whether an operator or another keeper has claimed the say over a node.
@@ -77,11 +102,8 @@ func quorum(s *Snapshot) []Finding {
 		finding.Detail += " Unreachable, and still counted: " + names(dead) + "." + caution
 	case len(members)%2 == 0:
 		finding.Severity = Warning
-		finding.Detail += " An even number of managers survives no more losses than one fewer would."
+		finding.Detail += " An even number of managers survives no more losses than one fewer would; join another with the command that the fix prints."
 		finding.Fix = s.docker("swarm", "join-token", "manager")
-		if workers := s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.Role == fleet.Worker && takesTasks(v.Node) }); len(workers) > 0 {
-			finding.Fix = s.docker("node", "promote", workers[0].Node.ID)
-		}
 	}
 	return []Finding{finding}
 }
@@ -96,15 +118,17 @@ func unmanagedDown(s *Snapshot) []Finding {
 	}
 	var findings []Finding
 	for _, v := range down {
-		finding := Finding{Severity: Warning, Subject: v.Node.DisplayName(), Fix: s.nodekeeper("retire", v.Node.ID)}
+		finding := Finding{Severity: Warning, Subject: v.Node.DisplayName(), Fix: s.OwnCommand("retire", v.Node.ID)}
 		finding.Detail = fmt.Sprintf("It has been Down for at least %s, and nodekeeper will never remove it: %s.", duration.Rough(s.Now.Sub(v.Node.Updated)), v.Reason)
 		switch {
 		case v.Node.Ignored():
 			finding.Severity, finding.Fix = Info, s.docker("node", "update", "--label-rm", fleet.LabelIgnore, v.Node.ID)
 		case s.spokenFor(v.Node):
-			finding.Severity, finding.Fix = Info, s.nodekeeper("explain", v.Node.ID)
+			finding.Severity, finding.Fix = Info, s.OwnCommand("explain", v.Node.ID)
+		case showsLife(v):
+			finding.Fix = s.lookInto(v.Node)
 		case !v.Node.Adopted() && v.Finding.Claim != "":
-			finding.Fix = s.nodekeeper("plan", "--claim", v.Finding.Claim)
+			finding.Fix = s.OwnCommand("plan", "--claim", v.Finding.Claim)
 		default:
 			finding.Detail += irreversible
 		}
@@ -139,10 +163,10 @@ func neverJoined(s *Snapshot) []Finding {
 func cloudAccess(s *Snapshot) []Finding {
 	var findings []Finding
 	for _, group := range s.Groups {
-		finding := Finding{Severity: Warning, Subject: group.Name, Fix: s.nodekeeper("config", "check", "--live")}
+		finding := Finding{Severity: Warning, Subject: group.Name, Fix: s.OwnCommand("config", "check", "--live")}
 		switch {
 		case s.Plan.Deleted[group.ID]:
-			finding.Detail, finding.Fix = "It has been deleted, and nodes that were adopted from it remain.", s.nodekeeper("cleanup")
+			finding.Detail, finding.Fix = "It has been deleted, and nodes that were adopted from it remain.", s.OwnCommand("cleanup")
 		case group.Err != nil:
 			finding.Severity, finding.Detail = Error, "None of its nodes is touched while this lasts: "+group.Err.Error()+"."
 		case group.Warning != "":

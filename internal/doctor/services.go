@@ -63,17 +63,29 @@ func unschedulable(s *Snapshot) []Finding {
 }
 
 // rollback is the command that ends a service's update, or "" if it is not in one that can be rolled back.
-// It checks first, because a second rollback would bring the broken spec back.
+// It checks that the service has not changed since, because a second rollback would bring the broken spec back.
 func (s *Snapshot) rollback(service *fleet.Service) string {
 	if service.Update != fleet.Updating || !service.HasPrevious {
 		return ""
 	}
-	return s.docker("service", "inspect", "-f", "{{.UpdateStatus.State}}", service.Name) + " | grep -qx updating && " +
+	return s.docker("service", "inspect", "-f", "{{.Version.Index}}", service.Name) + fmt.Sprintf(" | grep -qx %d && ", service.Version) +
 		s.docker("service", "rollback", "--detach", service.Name)
 }
 
+func (s *Snapshot) showTasks(service *fleet.Service) string {
+	return s.docker("service", "ps", "--no-trunc", service.Name)
+}
+
+// change is a command that changes a service. Any change would resume an update that a failure has paused, so then it only looks.
+func (s *Snapshot) change(service *fleet.Service, verb string, words ...string) string {
+	if service.Update == fleet.UpdatePaused || service.Update == fleet.RollbackPaused {
+		return s.showTasks(service)
+	}
+	return s.docker(append([]string{"service", verb, "--detach"}, words...)...)
+}
+
 func (s *Snapshot) dropConstraint(service *fleet.Service, text string) string {
-	return cmp.Or(s.rollback(service), s.docker("service", "update", "--detach", "--constraint-rm", text, service.Name))
+	return cmp.Or(s.rollback(service), s.change(service, "update", "--constraint-rm", text, service.Name))
 }
 
 func (s *Snapshot) fitsNoNode(service *fleet.Service, constraints constraint.Set, available []*policy.Verdict) (detail, fix string) {
@@ -91,6 +103,10 @@ func (s *Snapshot) fitsNoNode(service *fleet.Service, constraints constraint.Set
 	resting := slices.DeleteFunc(fitting, func(v *policy.Verdict) bool { return v.Node.State == fleet.NodeDown })
 	if len(down) > 0 {
 		detail += " Would fit, but Down: " + names(down) + "."
+		// Without its constraint, the service would start away from the data on a node that may be back.
+		if i := slices.IndexFunc(down, func(v *policy.Verdict) bool { return !v.Finding.Machine.State.Departed() }); i >= 0 {
+			fix = cmp.Or(s.rollback(service), s.lookInto(down[i].Node))
+		}
 	}
 	if len(resting) > 0 {
 		detail += " Would fit, but drained or paused: " + names(resting) + "."
@@ -115,11 +131,11 @@ func (s *Snapshot) schedulersReason(service *fleet.Service, tasks []*fleet.Task)
 	case detail == "":
 		return "", ""
 	case placed > 0 && tasks[0].Slot > 0:
-		fix = s.docker("service", "scale", "--detach", service.Name+"="+strconv.Itoa(placed))
+		fix = s.change(service, "scale", service.Name+"="+strconv.Itoa(placed))
 	case strings.Contains(detail, "insufficient resources"):
-		fix = s.docker("service", "update", "--detach", "--reserve-cpu", "0", "--reserve-memory", "0", service.Name)
+		fix = s.change(service, "update", "--reserve-cpu", "0", "--reserve-memory", "0", service.Name)
 	default:
-		fix = s.docker("service", "ps", "--no-trunc", service.Name)
+		fix = s.showTasks(service)
 	}
 	return detail, fix
 }
@@ -133,7 +149,7 @@ func stuckUpdates(s *Snapshot) []Finding {
 				Severity: Error, Subject: stall.Service.Name,
 				Detail: fmt.Sprintf("Its %s has had a task pending for %s, and Swarm sets it no time-out. The scheduler says: %s.",
 					what, duration.Rough(stood), cmp.Or(stall.Why, "nothing")),
-				Fix: cmp.Or(s.rollback(stall.Service), s.docker("service", "ps", "--no-trunc", stall.Service.Name)),
+				Fix: cmp.Or(s.rollback(stall.Service), s.showTasks(stall.Service)),
 			})
 		}
 	}
@@ -142,11 +158,11 @@ func stuckUpdates(s *Snapshot) []Finding {
 		if _, err := policy.UpdateTimeout(service, policy.Settings{}); err != nil {
 			finding := Finding{
 				Severity: Warning, Subject: service.Name, Detail: "Its updates are never rolled back, because of its " + err.Error() + ".",
-				Fix: s.docker("service", "update", "--detach", "--label-add", fleet.LabelUpdateTimeout+"=10m", service.Name),
+				Fix: s.change(service, "update", "--label-add", fleet.LabelUpdateTimeout+"=10m", service.Name),
 			}
 			if service.Update == fleet.Updating {
 				finding.Detail += " Mend it once this update is over: a change now would replace the spec to roll back to."
-				finding.Fix = s.docker("service", "ps", service.Name)
+				finding.Fix = s.showTasks(service)
 			}
 			findings = append(findings, finding)
 		}

@@ -136,7 +136,7 @@ func addNodeConditions(conditions map[string]condition, n *reconcile.NodeReport)
 		return
 	}
 	name := n.Verdict.Node.DisplayName()
-	event := Event{Subject: name, ID: n.ID, Group: n.Group, Class: string(n.Class), Rule: string(n.Rule), Reason: n.Reason, Level: slog.LevelWarn, Notify: true}
+	event := Event{Subject: name, ID: n.ID, Group: n.Group, Class: string(n.Class), Rule: string(n.Rule), Reason: n.Reason, Warning: n.Warning, Level: slog.LevelWarn, Notify: true}
 	if n.Error != "" {
 		event.Message, event.Reason, event.Level = fmt.Sprintf("the step %s failed for %s; retrying", n.Step, name), n.Error, slog.LevelError
 		conditions["step "+n.ID] = lasting("step-error", event, fmt.Sprintf("the step %s no longer fails for %s", n.Step, name))
@@ -148,7 +148,7 @@ func addNodeConditions(conditions map[string]condition, n *reconcile.NodeReport)
 	// One event stands for all the nodes of a group that one rule holds. A stalled operation gets its own.
 	key := fmt.Sprint("hold ", n.Rule, " ", n.Group)
 	if n.Operation != nil {
-		key += n.ID
+		key += n.ID + n.Warning
 	}
 	if _, noted := conditions[key]; !noted {
 		event.Message = fmt.Sprintf("the rule %s holds %s", n.Rule, name)

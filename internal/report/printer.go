@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -57,8 +58,24 @@ func (p *Printer) Heading(format string, args ...any) {
 	}
 }
 
-// Command prints a line to paste. It is never wrapped.
-func (p *Printer) Command(line string) { fmt.Fprintln(p.out, indent+escape.Terminal(line)) }
+// shellWord is a run of quoted text, escaped characters and anything else but spaces.
+var shellWord = regexp.MustCompile(`('[^']*'|\\.|\S)+`)
+
+// Command prints a line to paste. A long one is continued with backslashes, between its words.
+func (p *Printer) Command(command string) {
+	const continues = ` \`
+	line := indent
+	for i, word := range shellWord.FindAllString(escape.Terminal(command), -1) {
+		if i > 0 && text.StringWidth(line+" "+word+continues) > width {
+			fmt.Fprintln(p.out, line+continues)
+			line = indent + gap
+		} else if i > 0 {
+			line += " "
+		}
+		line += word
+	}
+	fmt.Fprintln(p.out, line)
+}
 
 func (p *Printer) blank() { fmt.Fprintln(p.out) }
 

@@ -19,6 +19,8 @@ locals {
         "@PACKAGE_URL@", filling.PackageUrl),
         "@PACKAGE_SHA256@", filling.PackageSha256),
       "@SETTINGS@", filling.Settings),
+      # User data grows old, and must not undo what Systems Manager has installed.
+      kind == "standalone" ? "export ONLY_IF_ABSENT=1\n" : "",
       local.install_script,
     ])
   }

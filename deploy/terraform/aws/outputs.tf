@@ -14,7 +14,7 @@ output "settings" {
 }
 
 output "cloud_init" {
-  description = "A user-data script that installs nodekeeper on a new manager. It runs at first boot only, so it cannot upgrade."
+  description = "A user-data script that installs nodekeeper on a manager that lacks it. It never upgrades."
   value       = local.scripts.standalone
   sensitive   = true
 }

@@ -9,7 +9,7 @@ output "settings" {
 }
 
 output "cloud_init" {
-  description = "A user-data script that installs nodekeeper on a new manager. Changing the custom_data of existing managers replaces or reimages them."
-  value       = local.standalone_script
+  description = "A user-data script that installs nodekeeper on a manager that lacks it. Changing the custom_data of existing managers replaces or reimages them."
+  value       = "${local.preamble}export ONLY_IF_ABSENT=1\n${local.install_script}"
   sensitive   = true
 }

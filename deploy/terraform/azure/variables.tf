@@ -32,7 +32,7 @@ variable "manager_vm_names" {
 }
 
 variable "manager_scale_set_names" {
-  description = "Uniform scale sets of managers. Each gets a CustomScript extension, and must not have one already."
+  description = "Uniform scale sets of managers. Each gets a CustomScript extension, and must not have one already. If azurerm manages the set, read docs/install.md first: it may reimage every manager."
   type        = set(string)
   default     = []
   nullable    = false
