@@ -95,6 +95,9 @@ type Node struct {
 // InRaft reports whether the node counts toward the quorum, alive or not.
 func (n *Node) InRaft() bool { return n.Raft != NotInRaft }
 
+// MayBeAlive counts a Reachable manager too, which can show Down while it runs.
+func (n *Node) MayBeAlive() bool { return n.State != NodeDown || n.Raft == RaftReachable }
+
 // ShortName is the hostname's first DNS label, in lower case.
 func (n *Node) ShortName() string { return ShortName(n.Hostname) }
 

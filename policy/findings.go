@@ -127,10 +127,7 @@ func (j *judge) cotenant(v *Verdict, instanceID string, test func(other *Verdict
 	return nil
 }
 
-// mayBeAlive counts a Reachable manager too, which can show Down while it runs.
-func mayBeAlive(v *Verdict) bool {
-	return v.Node.State != fleet.NodeDown || v.Node.Raft == fleet.RaftReachable
-}
+func mayBeAlive(v *Verdict) bool { return v.Node.MayBeAlive() }
 
 // matches reports whether the provider tied the node to this very instance.
 func (v *Verdict) matches(instanceID string) bool {

@@ -37,7 +37,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 			others = append(others, v)
 		}
 	}
-	held, nodesReadAt := tasksByNode(p.snapshot.Workload), p.nodesReadAt
+	held, judged := tasksByNode(p.snapshot.Workload), p.snapshot.Nodes
 	// A slow group can leave another's reading too old. It now rests, so a second survey is quick.
 	p.again = p.again || slices.ContainsFunc(plan.Verdicts, func(v policy.Verdict) bool { return v.Guard == policy.GuardStale })
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
@@ -46,7 +46,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 	}
 	p.inParallel(ctx, others, held)
 	if p.only == nil {
-		p.releaseUnattended(ctx, plan.Unattended, nodesReadAt)
+		p.releaseUnattended(ctx, plan.Unattended, judged)
 	}
 	for _, v := range machines {
 		p.underLock(ctx, v, held)

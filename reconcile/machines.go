@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -75,13 +76,13 @@ func (p *pass) answerHook(ctx context.Context, instance fleet.Instance, release 
 	return nil
 }
 
-// releaseUnattended has no node version to guard its writes, so it acts only on a fresh list of nodes.
-func (p *pass) releaseUnattended(ctx context.Context, instances []fleet.Instance, nodesReadAt time.Time) {
+// releaseUnattended has no node version to guard its writes, so it lists the nodes again before each.
+func (p *pass) releaseUnattended(ctx context.Context, instances []fleet.Instance, judged []fleet.Node) {
 	for _, instance := range instances {
 		if p.hooks.released(instance.ID) || p.permit(ctx, nil) != nil {
 			continue
 		}
-		if time.Since(nodesReadAt) > slowRead {
+		if !p.noneCameAlive(ctx, judged) {
 			p.again = true
 			return
 		}
@@ -95,6 +96,18 @@ func (p *pass) releaseUnattended(ctx context.Context, instances []fleet.Instance
 			Step: policy.StepReleaseHook, Subject: cmp.Or(instance.Name, instance.ID), Reason: "it has no live node, so there is nothing to drain",
 		})
 	}
+}
+
+// noneCameAlive reports whether, as of just now, no node has joined or come back since these were read.
+func (p *pass) noneCameAlive(ctx context.Context, judged []fleet.Node) bool {
+	wasAlive := make(map[string]bool, len(judged))
+	for i := range judged {
+		wasAlive[judged[i].ID] = judged[i].MayBeAlive()
+	}
+	asked := time.Now()
+	current, err := p.config.Swarm.Nodes(ctx)
+	return err == nil && time.Since(asked) <= slowRead &&
+		!slices.ContainsFunc(current, func(node fleet.Node) bool { return node.MayBeAlive() && !wasAlive[node.ID] })
 }
 
 // hookMemory keeps a pass from repeating what the last one told the cloud. To forget is harmless.

@@ -66,7 +66,7 @@ func (p *pass) readNodes(ctx context.Context) error {
 		return err
 	}
 	slices.SortFunc(nodes, func(a, b fleet.Node) int { return cmp.Compare(a.ID, b.ID) })
-	p.snapshot.Nodes, p.nodesReadAt = nodes, time.Now()
+	p.snapshot.Nodes = nodes
 	return nil
 }
 

@@ -37,7 +37,6 @@ type pass struct {
 	report *Report
 
 	snapshot    policy.Snapshot
-	nodesReadAt time.Time
 	surveyed    bool // the clouds were read in this pass
 	lockTrouble string
 

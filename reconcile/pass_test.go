@@ -92,9 +92,21 @@ func TestHookIsNotReleasedOnAnOldListOfNodes(t *testing.T) {
 		b.keeper(b.Control).before("Instances", func() {
 			joined = b.Join(machine)
 			b.AddService("web", nil, joined)
-			time.Sleep(10 * time.Second)
 		}).pass()
 		if b.machine(joined).HooksCompleted > 0 {
+			b.t.Error("the machine was let go with its task running")
+		}
+	})
+}
+
+func TestHookIsNotReleasedForANodeThatHasJustComeBack(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		node := b.nodes[0]
+		b.group.Hooks, b.TaskStop, node.Machine.Lifecycle = []string{hook}, time.Hour, sim.Waiting
+		b.AddService("web", nil, node)
+		b.SetState(node, fleet.NodeDown)
+		b.keeper(b.Control).before("Instances", func() { b.SetState(node, fleet.NodeReady) }).pass()
+		if b.machine(node).HooksCompleted > 0 {
 			b.t.Error("the machine was let go with its task running")
 		}
 	})

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -68,8 +69,8 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 	switch {
 	case h.stranger || s.truth.impersonated[node.Hostname] || s.Namesakes:
 		return false // its name is not its own
-	case g.Deleted && s.anyLiveHost(func(other *host) bool { return other.Group == g }):
-		return false // a live machine from a missing group leaves open that it is only mistyped
+	case g.Deleted && (s.anyLiveHost(func(other *host) bool { return other.Group == g }) || s.impostorPassesFor(g)):
+		return false // a live node from a missing group leaves open that it is only mistyped
 	case !h.Gone && (s.NAT || h.Detached || h.young):
 		return false // superseded needs an address of its own, on a machine that is known to be the same
 	case s.Repair && s.anyLiveHost(func(other *host) bool { return other.Hostname == node.Hostname }):
@@ -88,6 +89,13 @@ func (s *stage) mayPresume(g *sim.Group) bool {
 	blind := slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && (sameCloud(other) || s.Claim) })
 	doubted := s.Strangers || len(s.truth.impersonated) > 0 || s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
 	return !nameless && !blind && !doubted
+}
+
+// impostorPassesFor reports whether a live impostor was adopted in a member's absence.
+func (s *stage) impostorPassesFor(g *sim.Group) bool {
+	return slices.ContainsFunc(s.hosts, func(h *host) bool {
+		return h.impostor && !h.Gone && !h.node.Removed && strings.HasSuffix(h.node.Labels[fleet.LabelGroup], "/"+g.Name)
+	})
 }
 
 func (s *stage) anyLiveHost(test func(*host) bool) bool {

@@ -26,7 +26,7 @@ type process struct {
 	*reconcile.Reconciler
 	owner string
 	dead  atomic.Bool
-	// sent is when its latest write set out, or for a removal, the read of the node just before it.
+	// sent is when its latest write set out, or the read of the nodes that came just before it to guard it.
 	// Whatever happens after that, only the engine can guard against.
 	sent     time.Time
 	previous sim.Call
@@ -54,7 +54,8 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 			if call.About == "nodekeeper.lease.blue" || call.Name == "RelabelRecord" { // the lease is tended beside the pass
 				return
 			}
-			if call.Name == "Node" || call.Write && (call.Name != "RemoveNode" || p.previous.Name != "Node") {
+			guarded := call.Name == "RemoveNode" && p.previous.Name == "Node" || call.Name == "CompleteHook" && p.previous.Name == "Nodes"
+			if call.Name == "Node" || call.Name == "Nodes" || call.Write && !guarded {
 				p.sent = time.Now()
 			}
 			p.previous = call

@@ -260,7 +260,8 @@ func (s *stage) judgeMachineWrite(p *process, w sim.Write) {
 			s.wrong("completed the hook of %s, which was never drained", h.Name)
 		}
 	}
-	if w.Call == "CompleteHook" && !node.Removed && node.State == fleet.NodeReady && time.Since(s.truth.drained[node]) < drainTimeout-time.Second {
+	drained := s.truth.drained[node]
+	if w.Call == "CompleteHook" && !node.Removed && node.State == fleet.NodeReady && drained.Before(p.sent) && time.Since(drained) < drainTimeout-time.Second {
 		s.judgeEarlyRelease(node)
 	}
 	if w.Call != "ExtendHook" {
