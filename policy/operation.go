@@ -116,8 +116,10 @@ func Answered(op fleet.Operation, accepted bool, now time.Time) fleet.Operation 
 // A worker chooses its own hostname, so it could otherwise name a victim.
 func (j *judge) othersMachine(v *Verdict) *hold {
 	machine := &v.Finding.Machine
+	// A newer node may be the machine's present one, and only rebooting.
+	mayRunThere := func(other *Verdict) bool { return mayBeAlive(other) || other.Node.Joined.After(v.Node.Joined) }
 	other := j.cotenant(v, machine.ID, func(other *Verdict) bool {
-		return mayBeAlive(other) || other.matches(machine.ID) && other.Class != Superseded
+		return mayRunThere(other) || other.matches(machine.ID) && other.Class != Superseded
 	})
 	switch {
 	case v.lookalike || v.Finding.Match <= fleet.Presumed:
@@ -129,8 +131,8 @@ func (j *judge) othersMachine(v *Verdict) *hold {
 	}
 	// A host that was renamed and joined again matches nothing, until the cloud reports its new name.
 	for i := range j.verdicts {
-		if other := &j.verdicts[i]; other != v && mayBeAlive(other) && j.sameAddress(v, other) {
-			return &hold{guard: GuardShared, why: fmt.Sprintf("node %s is alive at the same address, so it may be on %s", other.Node.ID, machine.Name)}
+		if other := &j.verdicts[i]; other != v && mayRunThere(other) && j.sameAddress(v, other) {
+			return &hold{guard: GuardShared, why: fmt.Sprintf("node %s has the same address, so it may be on %s", other.Node.ID, machine.Name)}
 		}
 	}
 	return nil

@@ -202,6 +202,16 @@ func TestRepair(t *testing.T) {
 			s.node().with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
 			return n
 		}},
+		{"nor while that node reboots", "failed hold shared-machine", func(s *scene) *subject {
+			n := failed(s)
+			s.twin(n).down(time.Second).with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
+			return n
+		}},
+		{"nor while a newer node that only may be its own reboots", "failed hold shared-machine", func(s *scene) *subject {
+			n := failed(s)
+			s.twin(n).down(time.Second).like(n.finding.Machine).finding.Machine = fleet.Instance{}
+			return n
+		}},
 		{"nor one on standby", held, func(s *scene) *subject { return failed(s).with(func(n *subject) { n.finding.Machine.Reserve = true }) }},
 		{"not one that failed again after a reimage", held, func(s *scene) *subject {
 			return failed(s).with(func(n *subject) { n.Joined, n.finding.Machine.Started = ago(121*time.Minute), ago(125*time.Minute) })

@@ -67,7 +67,7 @@ func (s *Snapshot) cleanupCaution() string {
 }
 
 func showsLife(v *policy.Verdict) bool {
-	return v.Node.State != fleet.NodeDown || v.Node.Raft == fleet.RaftReachable || v.Finding.Machine.State.Exists()
+	return v.Node.MayBeAlive() || v.Finding.Machine.State.Exists()
 }
 
 // lookInto is the command that says more of a node.
