@@ -51,7 +51,7 @@ func lifecycleOf(m *Machine) string {
 func (w *World) members(g *Group, warm bool) []autoscale.Member {
 	var members []autoscale.Member
 	for _, m := range w.Machines {
-		if m.member(g) && strings.HasPrefix(m.Lifecycle, "Warmed") == warm {
+		if m.member(g) && !m.Unenrolled && strings.HasPrefix(m.Lifecycle, "Warmed") == warm {
 			members = append(members, autoscale.Member{ID: m.ID, Lifecycle: lifecycleOf(m)})
 		}
 	}

@@ -57,15 +57,16 @@ type Machine struct {
 	Group              *Group
 	Created, Started   time.Time
 
-	Power     Power
-	Creating  bool
-	Surplus   bool   // it is over its set's capacity
-	Detached  bool   // it has left its group, and lives
-	Lifecycle string // on AWS, in place of InService
-	Unlisted  bool   // listings lag behind it
-	Deleting  bool
-	Gone      bool
-	Forgotten bool // EC2 no longer shows even that it was terminated
+	Power      Power
+	Creating   bool
+	Surplus    bool   // it is over its set's capacity
+	Detached   bool   // it has left its group, and lives
+	Lifecycle  string // on AWS, in place of InService
+	Unlisted   bool   // listings lag behind it
+	Unenrolled bool   // so does its Auto Scaling group
+	Deleting   bool
+	Gone       bool
+	Forgotten  bool // EC2 no longer shows even that it was terminated
 
 	Repairs, Heartbeats, HooksCompleted int
 }

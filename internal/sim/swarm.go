@@ -10,6 +10,9 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
 )
 
+// ErrCostsQuorum is the engine's refusal of a demotion.
+var ErrCostsQuorum = errors.New("can't remove member from the raft: this would result in a loss of quorum")
+
 // Engine says which manager the link goes through.
 func (l *Link) Engine(context.Context) (engine fleet.Engine, err error) {
 	err = l.call(Call{Name: "Engine"}, func(w *World) error {
@@ -57,7 +60,7 @@ func (l *Link) UpdateNode(_ context.Context, id string, version uint64, spec fle
 		case version != node.Version, demoted && !node.InRaft():
 			return fleet.ErrConflict
 		case demoted && 2*w.reachable(node) <= len(w.seats)-1:
-			return errors.New("can't remove member from the raft: this would result in a loss of quorum")
+			return ErrCostsQuorum
 		}
 		l.announce(Write{Call: "UpdateNode", Node: node, Spec: &spec})
 		spec.Labels = maps.Clone(spec.Labels)

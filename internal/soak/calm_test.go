@@ -25,6 +25,9 @@ func (s *stage) calmDown() {
 	for _, wait := range []time.Duration{2 * time.Minute, 2 * time.Minute, 25 * time.Minute, 25 * time.Minute, 2*time.Hour + time.Minute, 25 * time.Minute} {
 		s.pass(wait)
 		s.locked(s.rejoinTheRemoved)
+		if wait > time.Hour {
+			s.locked(s.spareTheQuorum)
+		}
 		s.cleanup(blue, nil)
 		s.cleanup(green, nil)
 	}
@@ -43,6 +46,15 @@ func (s *stage) rejoinTheRemoved() {
 	}
 }
 
+// spareTheQuorum calls off each termination that has waited all this time because the quorum rests on it.
+func (s *stage) spareTheQuorum() {
+	for _, h := range s.hosts {
+		if !h.Gone && h.node.InRaft() && h.Lifecycle != "Terminating:Proceed" {
+			h.Deleting, h.Lifecycle = false, ""
+		}
+	}
+}
+
 func (s *stage) checkNothingIsLeft() {
 	if !s.world.HasQuorum() {
 		s.wrong("the swarm has lost its quorum")
@@ -57,7 +69,7 @@ func (s *stage) checkNothingIsLeft() {
 		if h := s.hostOf[node.Machine]; (h.Gone || h.node != node) && s.mayClaim(node) {
 			s.wrong("dead node %.6s on %s was left behind", node.ID, node.Hostname)
 		}
-		if node.Availability == fleet.Drained && node.State == fleet.NodeReady && !s.truth.retired[node] {
+		if node.Availability == fleet.Drained && node.State == fleet.NodeReady && !s.truth.retired[node] && !s.truth.drainedByHand[node] {
 			s.wrong("node %.6s stays drained", node.ID)
 		}
 	}
@@ -67,11 +79,11 @@ func (s *stage) checkNothingIsLeft() {
 func (s *stage) mayClaim(node *sim.Node) bool {
 	g, h := node.Machine.Group, s.hostOf[node.Machine]
 	switch {
-	case h.stranger || s.truth.impersonated[node.Hostname] || s.Namesakes:
+	case h.stranger || s.truth.impersonated[node.Hostname] || s.Namesakes || node.Hostname != h.Hostname:
 		return false // its name is not its own
 	case g.Deleted && (s.anyLiveHost(func(other *host) bool { return other.Group == g }) || s.impostorPassesFor(g)):
 		return false // a live node from a missing group leaves open that it is only mistyped
-	case !h.Gone && (s.NAT || h.Detached || h.young):
+	case !h.Gone && (s.NAT || h.Detached || h.young || h.renamed()):
 		return false // superseded needs an address of its own, on a machine that is known to be the same
 	case s.Repair && s.anyLiveHost(func(other *host) bool { return other.Hostname == node.Hostname }):
 		return false // it may pass for the failed node of its namesake, and those are not removed but repaired
@@ -94,7 +106,7 @@ func (s *stage) mayPresume(g *sim.Group) bool {
 // impostorPassesFor reports whether a live impostor was adopted in a member's absence.
 func (s *stage) impostorPassesFor(g *sim.Group) bool {
 	return slices.ContainsFunc(s.hosts, func(h *host) bool {
-		return h.impostor && !h.Gone && !h.node.Removed && strings.HasSuffix(h.node.Labels[fleet.LabelGroup], "/"+g.Name)
+		return h.impostor() && !h.Gone && !h.node.Removed && strings.HasSuffix(h.node.Labels[fleet.LabelGroup], "/"+g.Name)
 	})
 }
 

@@ -2,7 +2,6 @@ package soak
 
 import (
 	"net/http"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -43,23 +42,38 @@ func evenly(t *rapid.T, label string, choices int) int {
 	return int(uint64(rapid.Uint32().Draw(t, label)) * 2654435761 % prime % uint64(choices))
 }
 
-func events(outer bool) *rapid.Generator[event] {
-	kinds := []string{"recover", "recover", "recover", "elect", "stop", "ignore", "pause", "restore", "spare", "reboot", "scale out", "scale in", "break"}
-	if outer {
-		kinds = append(kinds, "nothing", "scale out", "scale out", "scale in", "notice", "notice", "reimage", "break", "break", "stop", "start", "start", "partition", "heal", "heal",
-			"fault", "mend", "mend", "detach", "mute", "impostor", "delete group", "stall update", "resume", "resume", "retire", "service", "service", "activate")
-	}
+// meddles are the events that may also happen in the middle of a pass.
+var meddles = []string{"recover", "recover", "recover", "elect", "stop", "ignore", "pause", "restore", "replace", "spare", "reboot", "scale out", "scale in", "break"}
+
+var everyday = append([]string{
+	"nothing", "scale out", "scale out", "scale in", "notice", "notice", "reimage", "break", "break", "stop", "start", "start", "partition", "heal", "heal",
+	"fault", "mend", "mend", "detach", "mute", "impostor", "delete group", "stall update", "resume", "resume", "retire", "service", "service", "activate",
+}, meddles...)
+
+// A theme is half of a history's events, so that mishaps which only matter together do meet.
+var themes = [][]string{
+	everyday,
+	{"notice to a manager", "notice to a manager", "notice", "stop", "break", "retire", "mute", "start"},
+	{"replace", "unjoin", "impostor", "tunnel", "clone", "restore", "fault", "stop", "notice"},
+	{"unlist", "fault", "hide group", "scale out", "scale out", "stop", "break"},
+	{"break", "break", "detach", "rename", "reimage", "replace", "retire", "retire", "copy labels"},
+	{"partition", "heal", "heal", "elect", "nothing"},
+}
+
+func drawEvent(t *rapid.T, kinds []string) event {
+	return event{Kind: kinds[evenly(t, "kind", len(kinds))], Which: evenly(t, "which", 60), How: evenly(t, "how", 60)}
+}
+
+func events(theme []string) *rapid.Generator[event] {
+	meddle := rapid.Custom(func(t *rapid.T) event { return drawEvent(t, meddles) })
 	return rapid.Custom(func(t *rapid.T) event {
-		e := event{Kind: kinds[evenly(t, "kind", len(kinds))], Which: evenly(t, "which", 60), How: evenly(t, "how", 60)}
-		if !outer {
-			return e
-		}
+		e := drawEvent(t, [][]string{everyday, theme}[evenly(t, "themed", 2)])
 		e.Then = waits[evenly(t, "then", len(waits))]
 		if rapid.Bool().Draw(t, "cleanup") {
 			e.Cleanup = &visit{
 				Keeper: evenly(t, "keeper", 5) / 4, Writes: rapid.Bool().Draw(t, "writes"), At: evenly(t, "at", 12), After: rapid.Bool().Draw(t, "after"),
 				Crash: evenly(t, "crash", 5) == 1, Stall: evenly(t, "stall", 4) == 1, Rival: evenly(t, "rival", 4) == 1,
-				Meddles: rapid.SliceOfN(events(false), 0, 2).Draw(t, "meddles"),
+				Meddles: rapid.SliceOfN(meddle, 0, 2).Draw(t, "meddles"),
 			}
 		}
 		return e
@@ -85,128 +99,6 @@ func (s *stage) apply(e event) {
 	}
 }
 
-// pick chooses one of the hosts that pass the test, or gives nil.
-func (s *stage) pick(which int, test func(*host) bool) *host {
-	candidates := slices.DeleteFunc(slices.Clone(s.hosts), func(h *host) bool { return h.Gone || h.impostor || !test(h) })
-	if len(candidates) == 0 {
-		return nil
-	}
-	return candidates[which%len(candidates)]
-}
-
-// expendable keeps the world itself from taking the quorum, so that a loss is nodekeeper's doing.
-func (s *stage) expendable(h *host) bool {
-	if h.node == nil || !h.node.InRaft() {
-		return true
-	}
-	seats, left := 0, 0
-	for _, node := range s.world.Nodes() {
-		other := s.hostOf[node.Machine]
-		if node.Role == fleet.Worker && node.InRaft() || node.Labels[fleet.LabelOp] != "" && node.InRaft() {
-			return false
-		}
-		if node.InRaft() {
-			seats++
-			if other == nil || other != h && other.node == node && other.alive() && !other.Doomed() && node.Raft == fleet.RaftReachable {
-				left++
-			}
-		}
-	}
-	return 2*left > seats
-}
-
-func (s *stage) member(h *host) bool {
-	return !h.stranger && !h.Doomed() && !h.Surplus && s.expendable(h)
-}
-
-func (s *stage) up(h *host) bool { return h.alive() && !h.Doomed() && s.expendable(h) }
-
-// hostEvents are the events that befall one host: which it may be, and what happens to it.
-var hostEvents = map[string]struct {
-	eligible func(*stage, *host) bool
-	happen   func(s *stage, h *host, how int)
-}{
-	"scale in": {(*stage).member, func(s *stage, h *host, _ int) { s.destroy(h) }},
-	"notice": {func(s *stage, h *host) bool { return s.member(h) && !h.Detached }, func(_ *stage, h *host, _ int) {
-		if h.changed = time.Now(); h.Group.Kind == sim.AutoScaling {
-			h.Lifecycle = sim.Waiting
-		} else {
-			h.Deleting = true
-		}
-	}},
-	"spare": {func(_ *stage, h *host) bool {
-		return h.Lifecycle == sim.Waiting && h.node.State == fleet.NodeReady && h.alive()
-	}, func(_ *stage, h *host, _ int) {
-		h.Lifecycle = ""
-	}},
-	"break": {(*stage).up, func(_ *stage, h *host, _ int) { h.broken = true }},
-	"stop":  {func(s *stage, h *host) bool { return h.Power == sim.Running && !h.Doomed() && s.expendable(h) }, func(_ *stage, h *host, _ int) { h.Power = sim.Stopped }},
-	"start": {func(_ *stage, h *host) bool { return h.Power == sim.Stopped }, func(s *stage, h *host, how int) {
-		if h.Power, h.Started, h.changed = sim.Starting, s.world.Now(), time.Now(); how%2 == 0 {
-			h.Power, h.broken = sim.Running, true // it runs, and its engine takes its time
-		}
-	}},
-	"reboot": {(*stage).up, func(s *stage, h *host, _ int) { s.world.SetState(h.node, fleet.NodeDown) }},
-	"recover": {func(_ *stage, h *host) bool { return h.Power == sim.Running && (h.broken || h.mute) }, func(s *stage, h *host, how int) {
-		if h.broken, h.mute = false, false; !h.cut {
-			s.comeUp(h.node)
-		}
-		if how%2 == 0 {
-			s.world.Elect()
-		}
-	}},
-	"heal": {func(_ *stage, h *host) bool { return h.cut }, func(s *stage, h *host, _ int) {
-		if h.cut = false; h.alive() && !h.mute && h.node.State == fleet.NodeDown {
-			h.healed = time.Now()
-			s.comeUp(h.node)
-		}
-	}},
-	"reimage": {func(s *stage, h *host) bool { return s.member(h) && h.Power == sim.Running && !h.cut }, func(s *stage, h *host, _ int) {
-		s.world.Start(h.Machine)
-		s.join(h)
-	}},
-	"restore": {func(s *stage, h *host) bool {
-		return s.member(h) && h.Group.Kind != sim.Flexible && !h.Detached && !h.Group.Deleted && !h.Unlisted && !s.truth.impersonated[h.Hostname]
-	}, func(s *stage, h *host, _ int) {
-		s.destroy(h)
-		moved := s.launch(h.Group, h.Number)
-		moved.node, moved.Power, h.node.Machine, h.node = h.node, sim.Starting, moved.Machine, nil
-		moved.young = true
-		s.world.SetState(moved.node, fleet.NodeDown)
-	}},
-	"detach": {func(s *stage, h *host) bool {
-		return s.member(h) && h.Group.Kind != sim.Uniform && !h.Unlisted && !h.young
-	}, func(_ *stage, h *host, how int) {
-		if h.Group.Kind == sim.AutoScaling && how%2 == 0 {
-			h.Lifecycle = "Standby"
-		} else {
-			h.Detached = true
-		}
-	}},
-	"mute": {func(_ *stage, h *host) bool { return h.alive() && h.node.InRaft() }, func(_ *stage, h *host, _ int) { h.mute = true }},
-	"ignore": {func(_ *stage, h *host) bool { return !h.node.Removed }, func(s *stage, h *host, _ int) {
-		s.world.Edit(h.node, func(spec fleet.Spec) fleet.Spec { return spec.WithLabels(map[string]string{fleet.LabelIgnore: "true"}) })
-	}},
-	"activate": {func(_ *stage, h *host) bool { return h.node.Availability == fleet.Drained && !h.node.Removed }, func(s *stage, h *host, _ int) {
-		s.world.Edit(h.node, func(spec fleet.Spec) fleet.Spec { spec.Availability = fleet.Active; return spec })
-	}},
-	"stall update": {func(_ *stage, h *host) bool {
-		return h.node.Role == fleet.Worker && h.node.Availability == fleet.Active && !h.node.Removed
-	}, func(s *stage, h *host, _ int) {
-		s.world.StallUpdate(s.world.AddService("db", nil, h.node), []string{"node.role==worker", "node.role==manager"})
-	}},
-	// A worker from elsewhere joins under a member's hostname. It either stays, or is gone for good.
-	"impostor": {func(s *stage, h *host) bool {
-		return s.member(h) && h.node.State == fleet.NodeReady && h.alive() && !h.node.Removed && !h.young && !s.NAT
-	}, func(s *stage, h *host, how int) {
-		twin := s.track(&sim.Machine{Hostname: h.Hostname, Addr: netip.AddrFrom4([4]byte{192, 168, 1, byte(len(s.hosts))}), Group: &sim.Group{}})
-		twin.stranger, twin.impostor = true, true
-		s.join(twin)
-		twin.Gone, twin.Forgotten = how%2 == 0, true
-		s.truth.impersonated[h.Hostname] = true
-	}},
-}
-
 func (s *stage) happen(e event) {
 	g := s.groups[e.Which%len(s.groups)]
 	if kind, found := hostEvents[e.Kind]; found {
@@ -222,7 +114,7 @@ func (s *stage) happen(e event) {
 		s.scaleOut(g, e.How)
 	case "partition":
 		for _, h := range s.hosts {
-			h.cut = h.cut || h.Group == g && !h.stranger && s.up(h)
+			h.cut = h.cut || h.Group == g && !h.stranger && !h.witness && s.up(h)
 		}
 	case "elect":
 		s.world.Elect()
@@ -233,6 +125,9 @@ func (s *stage) happen(e event) {
 	case "mend":
 		for _, g := range s.groups {
 			g.Fault, g.Busy = nil, false
+		}
+		for _, h := range s.hosts {
+			h.witness = false
 		}
 	case "delete group":
 		s.deleteGroup(g)
@@ -262,14 +157,18 @@ func (s *stage) scaleOut(g *sim.Group, how int) {
 	h := s.launch(g, number)
 	s.join(h)
 	s.tell("%s of %s joins as node %.6s", h.Hostname, g.Name, h.node.ID)
-	h.Creating, h.broken = how%5 == 0, how%7 < 3
+	h.Creating, h.broken, s.focus = how%5 == 0, how%7 < 3, h
+	partial := s.anyLiveHost(func(other *host) bool {
+		return other.Unlisted && time.Since(other.Created) > 5*time.Minute || time.Until(other.lagUntil) > 5*time.Minute
+	})
 	if how%3 == 0 {
 		h.Unlisted, h.lagUntil = true, time.Now().Add(3*time.Minute)
 	}
 	if how%11 == 1 && !recycled && !s.Namesakes {
 		h.young, h.node.Joined = true, h.node.Joined.Add(-5*time.Minute) // the leader's clock was behind just then
 	}
-	if g.Overprovision && how%4 < 2 {
+	h.Unenrolled = h.Unlisted && !h.young && !recycled
+	if g.Overprovision && how%4 < 2 && !partial {
 		surplus := s.launch(g, s.numbers[g])
 		surplus.Surplus = true
 		s.join(surplus)
@@ -278,7 +177,7 @@ func (s *stage) scaleOut(g *sim.Group, how int) {
 
 func (s *stage) deleteGroup(g *sim.Group) {
 	for _, h := range s.hosts {
-		if h.Group == g && !h.Gone && h.node.InRaft() {
+		if h.Group == g && !h.Gone && (h.node.InRaft() || h.witness) {
 			return
 		}
 	}

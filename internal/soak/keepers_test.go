@@ -25,6 +25,7 @@ var (
 type process struct {
 	*reconcile.Reconciler
 	owner string
+	began time.Time
 	dead  atomic.Bool
 	// sent is when its latest write set out, or the read of the nodes that came just before it to guard it.
 	// Whatever happens after that, only the engine can guard against.
@@ -35,7 +36,7 @@ type process struct {
 // spawn starts a process. Each of its requests takes a moment of the fake clock, and each process's moment
 // differs, so that processes take turns in an order that a replay repeats.
 func (s *stage) spawn(owner string, latency time.Duration, around func(p *process, call sim.Call, proceed func() error) error) *process {
-	p, link := &process{owner: owner}, s.world.Connect(s.world.Control)
+	p, link := &process{owner: owner, began: time.Now()}, s.world.Connect(s.world.Control)
 	link.Intercept = func(call sim.Call, proceed func() error) error {
 		serial := func() (err error) {
 			s.mu.Lock()
@@ -44,7 +45,10 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 				return errCrashed
 			}
 			s.truth.writer = p
-			return proceed()
+			if err = proceed(); errors.Is(err, sim.ErrCostsQuorum) {
+				s.wrong("asked for a demotion that would cost the quorum")
+			}
+			return err
 		}
 		if call.Cloud && !call.Write { // these run in parallel, and change nothing
 			return serial()
@@ -66,7 +70,7 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 		return around(p, call, serial)
 	}
 	settings := policy.Defaults()
-	settings.Owner, settings.MinManagers, settings.DrainTimeout = owner, minManagers, drainTimeout
+	settings.Owner, settings.MinManagers, settings.DrainTimeout = owner, s.Floor, drainTimeout
 	settings.Rules[policy.Failed] = policy.Rule{Action: map[bool]policy.Action{true: policy.Repair, false: policy.Remove}[s.Repair], Grace: failedGrace}
 	p.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: s.providers(link), Settings: settings, Identity: owner, Parallel: 1})
 	return p
@@ -78,8 +82,11 @@ func (s *stage) providers(link *sim.Link) []reconcile.Provider {
 	for _, g := range s.groups {
 		if g.Kind == sim.AutoScaling {
 			aws.Names = append(aws.Names, g.Name)
-		} else if azure.SetIDs = append(azure.SetIDs, g.SetID()); s.Claim && g.Kind == sim.Flexible {
-			azure.Claims = append(azure.Claims, g.Prefix+"X?????")
+		} else {
+			azure.SetIDs = append(azure.SetIDs, g.SetID())
+		}
+		if suffix := map[sim.Kind]string{sim.Flexible: "X?????", sim.AutoScaling: "-host-*"}[g.Kind]; s.Claim && suffix != "" {
+			azure.Claims = append(azure.Claims, g.Prefix+suffix)
 		}
 	}
 	hasAzure, hasAWS := len(azure.SetIDs) > 0, len(aws.Names) > 0
@@ -129,6 +136,11 @@ func (s *stage) befall(v *visit) func(*process, sim.Call, func() error) error {
 func (s *stage) interfere(p *process, v *visit, call sim.Call, mayStall bool) {
 	s.locked(func() {
 		s.tell("at %s's call %s (after: %v):", p.owner, call.Name, v.After)
+		for _, h := range s.hosts {
+			if !h.Gone && h.node.ID == call.About {
+				s.focus = h
+			}
+		}
 		for _, e := range v.Meddles {
 			s.happen(e)
 		}

@@ -31,10 +31,15 @@ type history struct {
 	Events  []event
 }
 
-func TestHistories(t *testing.T) {
-	histories := rapid.Custom(func(t *rapid.T) history {
-		return history{Setting: drawSetting(t), Events: rapid.SliceOfN(events(true), 12, 40).Draw(t, "events")}
+func historiesOf(fewest, most int) *rapid.Generator[history] {
+	return rapid.Custom(func(t *rapid.T) history {
+		theme := themes[evenly(t, "theme", len(themes))]
+		return history{Setting: drawSetting(t), Events: rapid.SliceOfN(events(theme), fewest, most).Draw(t, "events")}
 	})
+}
+
+func TestHistories(t *testing.T) {
+	histories := historiesOf(12, 40)
 	rapid.Check(t, func(r *rapid.T) {
 		if wrongs, story := play(t, histories.Draw(r, "history")); len(wrongs) > 0 {
 			r.Fatalf("%s\n\nwhat happened:\n%s", strings.Join(wrongs, "\n"), strings.Join(story, "\n"))
@@ -58,9 +63,7 @@ func play(t *testing.T, h history) (wrongs, story []string) {
 
 // A world in which nothing is ever written would pass every check, so make sure that this one is not.
 func TestHistoriesReachEveryKindOfWrite(t *testing.T) {
-	histories := rapid.Custom(func(t *rapid.T) history {
-		return history{Setting: drawSetting(t), Events: rapid.SliceOfN(events(true), 40, 40).Draw(t, "events")}
-	})
+	histories := historiesOf(40, 40)
 	var all strings.Builder
 	for seed := range 150 {
 		_, story := play(t, histories.Example(seed))

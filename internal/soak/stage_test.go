@@ -18,6 +18,8 @@ const (
 	failedGrace = 20 * time.Minute
 	heartbeat   = 15 * time.Second
 	hook        = "nodekeeper"
+	// neighbourNumber places an instance that shares a group's subnet, and is no member.
+	neighbourNumber = 200
 )
 
 // setting is what stays the same throughout a history.
@@ -25,11 +27,13 @@ type setting struct {
 	Kinds     []sim.Kind // of the groups
 	Size      int
 	Managers  int
+	Floor     int // policy.min_managers
+	RaftExit  time.Duration
 	Skew      time.Duration
 	Namesakes bool // the Uniform sets share one prefix
 	Strangers bool // a set that nobody has configured shares it too
 	Discover  bool
-	Claim     bool
+	Claim     bool // the hosts of Flexible sets are claimed, and so are those on AWS, which then have names of their own
 	Repair    bool
 	Adopted   bool // nodekeeper was there from the start
 	NAT       bool // the first group's workers all connect from one address
@@ -41,6 +45,8 @@ func drawSetting(t *rapid.T) setting {
 		Kinds:     rapid.SliceOfN(rapid.SampledFrom([]sim.Kind{sim.Uniform, sim.AutoScaling, sim.Uniform, sim.Flexible}), 1, 3).Draw(t, "kinds"),
 		Size:      rapid.IntRange(3, 5).Draw(t, "size"),
 		Managers:  rapid.SampledFrom([]int{2, 0, 4}).Draw(t, "managers"),
+		Floor:     rapid.SampledFrom([]int{2, 3, 5}).Draw(t, "floor"),
+		RaftExit:  rapid.SampledFrom([]time.Duration{250 * time.Millisecond, time.Second, 2 * time.Minute}).Draw(t, "raft exit"),
 		Skew:      rapid.SampledFrom([]time.Duration{0, -2 * time.Hour, 2 * time.Hour, 40 * time.Second}).Draw(t, "skew"),
 		Namesakes: rarely.Draw(t, "namesakes"), Strangers: rarely.Draw(t, "strangers"), NAT: rarely.Draw(t, "nat"),
 		Discover: rapid.Bool().Draw(t, "discover"), Claim: rapid.Bool().Draw(t, "claim"),
@@ -56,7 +62,8 @@ type host struct {
 	broken, cut bool      // its engine is dead; it is partitioned
 	mute        bool      // a manager that raft reaches, but that shows Down
 	stranger    bool      // it is no configured group's
-	impostor    bool      // a stranger that bears a member's hostname
+	posesAs     string    // for a stranger that bears a member's name or address: that member's hostname
+	witness     bool      // nothing befalls it while its group is hidden
 	young       bool      // it seems to have been created after its node joined
 	changed     time.Time // when the cloud began what it is now doing to it
 	lagUntil    time.Time
@@ -65,6 +72,13 @@ type host struct {
 }
 
 func (h *host) alive() bool { return !h.Gone && h.Power == sim.Running && !h.broken && !h.cut }
+
+func (h *host) impostor() bool { return h.posesAs != "" }
+
+func (h *host) renamed() bool { return h.node.Hostname != h.Hostname }
+
+// dying reports whether its machine is going, with no hook to hold it.
+func (h *host) dying() bool { return h.Deleting || h.Lifecycle == "Terminating:Proceed" }
 
 // stage is one history's world, actors and record.
 type stage struct {
@@ -78,6 +92,7 @@ type stage struct {
 	hosts    []*host
 	hostOf   map[*sim.Machine]*host
 	numbers  map[*sim.Group]int // the first that was never used
+	focus    *host              // the last that something befell
 	truth    truth
 	service  *runningService
 	began    time.Time
@@ -88,7 +103,7 @@ type stage struct {
 
 func newStage(ctx context.Context, set setting) *stage {
 	s := &stage{setting: set, ctx: ctx, world: sim.New(), hostOf: map[*sim.Machine]*host{}, numbers: map[*sim.Group]int{}, truth: newTruth(), began: time.Now()}
-	s.world.EngineSkew, s.world.TaskStop, s.world.OnWrite = set.Skew, 3*time.Second, s.judge
+	s.world.EngineSkew, s.world.RaftExit, s.world.TaskStop, s.world.OnWrite = set.Skew, set.RaftExit, 3*time.Second, s.judge
 	for i, kind := range set.Kinds {
 		g := s.world.AddGroup(kind, []string{"agents", "batch", "cache"}[i])
 		g.Overprovision, g.Notice, g.Hooks, g.Tags = kind == sim.Uniform, i == 0, []string{hook}, map[string]string{"Swarm": "prod"}
@@ -124,7 +139,7 @@ func (s *stage) addStrangers() {
 	strangers := []*host{outside(first.Prefix+"backup", 1), outside("ip-192-168-0-2", 2)}
 	switch {
 	case first.Kind == sim.AutoScaling:
-		neighbour := s.launch(first, 200)
+		neighbour := s.launch(first, neighbourNumber)
 		neighbour.Detached, s.numbers[first] = true, s.Size
 		// Through NAT, a host of another network shows an address in the group's subnet.
 		behindNAT := outside("ip-192-168-0-3", 3)
@@ -150,7 +165,11 @@ func (s *stage) track(m *sim.Machine) *host {
 
 func (s *stage) launch(g *sim.Group, number int) *host {
 	s.numbers[g] = max(s.numbers[g], number+1)
-	return s.track(s.world.Launch(g, number))
+	h := s.track(s.world.Launch(g, number))
+	if s.Claim && g.Kind == sim.AutoScaling && number != neighbourNumber {
+		h.Hostname = fmt.Sprint(g.Name, "-host-", number)
+	}
+	return h
 }
 
 func (s *stage) join(h *host) {
@@ -169,7 +188,12 @@ func (s *stage) tell(format string, args ...any) {
 func (s *stage) locked(work func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.world.Do(func() {})
+	s.world.Do(func() {
+		for _, h := range s.hosts {
+			h.Unlisted = time.Now().Before(h.lagUntil)
+			h.Unenrolled = h.Unenrolled && h.Unlisted
+		}
+	})
 	s.noteTruth()
 	work()
 	s.noteTruth()
@@ -223,11 +247,11 @@ func (s *stage) comeUp(node *sim.Node) {
 func (s *stage) cloudsGoOn() {
 	for _, h := range s.hosts {
 		age := time.Since(h.changed)
-		h.Unlisted = time.Now().Before(h.lagUntil)
 		switch {
 		case h.Gone && !h.Forgotten && age > time.Hour:
 			s.world.Forget(h.Machine)
 		case h.Gone || age < time.Minute:
+		case h.Doomed() && h.Lifecycle != "Terminating:Proceed" && !s.quorumOutlasts(h, func(other *host) bool { return other.Lifecycle == "Terminating:Proceed" }):
 		case h.Deleting, h.Surplus, h.Lifecycle == "Terminating:Proceed", h.Lifecycle == sim.Waiting && age > 2*time.Hour:
 			s.destroy(h)
 		case h.Power == sim.Starting:

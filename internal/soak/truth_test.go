@@ -2,6 +2,7 @@ package soak
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 )
 
 const (
-	minManagers  = 2
 	drainTimeout = time.Minute
 	// readingLife is how stale the contract lets a cloud reading be.
 	readingLife = 31 * time.Second
@@ -18,13 +18,16 @@ const (
 
 // truth is what the checks know. None of it comes from nodekeeper's own view.
 type truth struct {
-	writer       *process
-	paused       time.Time
-	retired      map[*sim.Node]bool
-	condemned    map[*sim.Machine]bool
-	impersonated map[string]bool
-	drained      map[*sim.Node]time.Time
-	demoted      map[*sim.Node]time.Time
+	writer         *process
+	paused         time.Time
+	faulted        time.Time // a cloud last failed to answer
+	lastRetirement string    // its label
+	drainedByHand  map[*sim.Node]bool
+	retired        map[*sim.Node]bool
+	condemned      map[*sim.Machine]bool
+	impersonated   map[string]bool
+	drained        map[*sim.Node]time.Time
+	demoted        map[*sim.Node]time.Time
 	// last holds when each of a node's conditions was last true.
 	last map[*sim.Node]*conditions
 }
@@ -36,12 +39,14 @@ type conditions struct {
 	heeded     time.Time // it was not labelled to be ignored
 	unbraked   time.Time // its group had no mass failure
 	spare      time.Time // enough other managers were Reachable
+	inService  time.Time // its machine was not on standby
+	unwatched  time.Time // for an impostor: the member that it poses as was not there to show it up
 }
 
 func newTruth() truth {
 	return truth{
 		retired: map[*sim.Node]bool{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
-		drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
+		drainedByHand: map[*sim.Node]bool{}, drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
 	}
 }
 
@@ -59,6 +64,7 @@ func (s *stage) noteTruth() {
 		}
 	}
 	partitioned := s.partitionedGroups()
+	set(&s.truth.faulted, slices.ContainsFunc(s.groups, func(g *sim.Group) bool { return g.Fault != nil }))
 	for node, c := range s.truth.last {
 		m := node.Machine
 		set(&c.doomed, m.Doomed())
@@ -66,7 +72,13 @@ func (s *stage) noteTruth() {
 		set(&c.downLong, node.State == fleet.NodeDown && now.Sub(node.DownSince) >= failedGrace)
 		set(&c.heeded, !node.Ignored())
 		set(&c.unbraked, !partitioned[m.Group])
-		set(&c.spare, reachable+1 >= minManagers) // the control node is one more
+		set(&c.inService, m.Lifecycle != "Standby")
+		set(&c.unwatched, s.hostOf[m].impostor() && !s.trueBearerIsUp(node))
+		others := reachable + 1 // the control node
+		if node.Raft == fleet.RaftReachable {
+			others--
+		}
+		set(&c.spare, others >= s.Floor)
 	}
 }
 
@@ -98,7 +110,7 @@ func (s *stage) partitionedGroups() map[*sim.Group]bool {
 // plainlyCutOff reports whether a host is, or just was, partitioned, and nothing else is odd about it.
 func (s *stage) plainlyCutOff(h *host) bool {
 	plain := h.Power == sim.Running && !h.Doomed() && !h.Detached && !h.Unlisted && !h.node.Ignored() && !s.truth.impersonated[h.Hostname] &&
-		!h.young && time.Since(h.Created) > failedGrace
+		!h.young && !h.renamed() && time.Since(h.Created) > failedGrace
 	return plain && (h.cut && h.node.State == fleet.NodeDown || time.Since(h.healed) < 9*time.Minute && h.node.State == fleet.NodeReady)
 }
 
@@ -165,8 +177,10 @@ func (s *stage) judgeOwnership(p *process, w sim.Write) {
 		s.wrong("%s wrote to %s's node", p.owner, owner)
 	case s.truth.last[node].heeded.Before(p.sent.Add(-time.Minute)), w.Spec != nil && node.Ignored():
 		s.wrong("wrote to an ignored node")
-	case h.stranger && !h.impostor && verb(w) != "labels as foreign":
+	case h.stranger && !h.impostor() && verb(w) != "labels as foreign":
 		s.wrong("wrote to a stranger")
+	case h.impostor() && w.Spec == nil && !node.Adopted() && !recently(s.truth.last[node].unwatched):
+		s.wrong("removed an impostor, though the true member was up")
 	}
 }
 
@@ -198,7 +212,15 @@ func (s *stage) judgeRemoval(p *process, w sim.Write) {
 func (s *stage) judgeUpdate(p *process, w sim.Write) {
 	node, h := w.Node, s.hostOf[w.Node.Machine]
 	// Two hosts under one name are told apart only while the true one is up.
-	excused := h.impostor && !s.trueBearerIsUp(node) || h.node != node || node.Machine.Doomed()
+	excused := h.impostor() && !s.trueBearerIsUp(node) || h.node != node || node.Machine.Doomed()
+	written := fleet.Node{Spec: *w.Spec}
+	switch op, _ := written.Operation(); {
+	case op == nil || w.Spec.Labels[fleet.LabelOp] == node.Labels[fleet.LabelOp]:
+	case op.Kind == fleet.OpRetire || op.Kind == fleet.OpCascade:
+		s.truth.lastRetirement = op.Label()
+	case op.Kind == fleet.OpRepair && node.Labels[fleet.LabelOp] == "":
+		s.judgeChoiceOfRepair(node, op)
+	}
 	switch verb(w) {
 	case "adopts":
 		if w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID && !excused && !h.Gone {
@@ -206,7 +228,7 @@ func (s *stage) judgeUpdate(p *process, w sim.Write) {
 		}
 	case "drains":
 		s.truth.drained[node] = time.Now()
-		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused && !h.impostor {
+		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused && !h.impostor() {
 			s.wrong("drained node %.6s, which is not leaving", node.ID)
 		}
 	case "demotes":
@@ -216,7 +238,7 @@ func (s *stage) judgeUpdate(p *process, w sim.Write) {
 
 func (s *stage) trueBearerIsUp(impostor *sim.Node) bool {
 	for _, h := range s.hosts {
-		if !h.impostor && !h.Gone && h.Hostname == impostor.Hostname && h.node.State == fleet.NodeReady && !h.node.Removed &&
+		if !h.Gone && h.Hostname == s.hostOf[impostor.Machine].posesAs && !h.impostor() && h.node.State == fleet.NodeReady && !h.node.Removed &&
 			h.node.Joined.Before(impostor.Joined) {
 			return true
 		}
@@ -235,6 +257,10 @@ func (s *stage) judgeDemotion(p *process, node *sim.Node) {
 		s.wrong("demoted a Reachable manager")
 	case !leaving && !recently(c.spare):
 		s.wrong("demoted a manager that may come back, below the minimum")
+	case s.truth.retired[node] && node.Raft == fleet.RaftReachable && !recently(c.doomed) && !recently(c.spare):
+		s.wrong("retired a live manager below the minimum")
+	case node.Raft == fleet.RaftReachable && !s.hostOf[node.Machine].dying() && s.quorumWouldRestOnTheDying(p, node):
+		s.wrong("left the quorum resting on a manager that may die at any moment")
 	}
 	for other := range s.truth.last {
 		if other.InRaft() && other.Role == fleet.Worker {
@@ -243,10 +269,41 @@ func (s *stage) judgeDemotion(p *process, node *sim.Node) {
 	}
 }
 
+// quorumWouldRestOnTheDying counts only what the process could have read.
+func (s *stage) quorumWouldRestOnTheDying(p *process, demoted *sim.Node) bool {
+	seats, left, dying := 1, 1, 0 // the control node
+	for node := range s.truth.last {
+		if node == demoted || !node.InRaft() {
+			continue
+		}
+		seats++
+		switch h := s.hostOf[node.Machine]; {
+		case node.Raft != fleet.RaftReachable:
+		case h.Deleting && !h.Gone && h.changed.Before(p.began) && h.lagUntil.Before(p.began) && s.truth.faulted.Before(p.began) && node.Labels[fleet.LabelInstance] == h.ID:
+			dying++
+		default:
+			left++
+		}
+	}
+	return dying > 0 && 2*left <= seats
+}
+
+func (s *stage) judgeChoiceOfRepair(node *sim.Node, op *fleet.Operation) {
+	h := s.hostOf[node.Machine]
+	// Names are all that tells machines apart, until one is a minute younger than the node.
+	alike := h.impostor() || s.truth.impersonated[h.Hostname] || s.Namesakes || node.Adopted() || s.anyLiveHost(func(other *host) bool {
+		return other.ID == op.Instance && other.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute
+	})
+	if op.Instance != h.ID && !alike && !recently(h.changed) {
+		s.wrong("chose another machine than that of node %.6s for repair", node.ID)
+	}
+}
+
 func (s *stage) judgeMachineWrite(p *process, w sim.Write) {
 	h := s.hostOf[w.Machine]
 	node := h.node
 	switch {
+	case !h.Created.Before(p.sent): // it took the name while the request was on its way
 	case h.stranger:
 		s.wrong("%s of a stranger", w.Call)
 	case w.Call == "Delete" && !s.truth.condemned[h.Machine]:
@@ -276,6 +333,14 @@ func (s *stage) judgeRepair(h *host) {
 		s.wrong("repaired %s twice", h.Name)
 	} else if !h.node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !recently(c.unbraked) || h.node.InRaft()) {
 		s.wrong("repaired %s, which has not failed", h.Name)
+	}
+	if !recently(c.inService) {
+		s.wrong("repaired %s, which is on standby", h.Name)
+	}
+	if s.anyLiveHost(func(other *host) bool {
+		return other != h && other.Group == h.Group && other.repairs > 0 && !other.Doomed() && !other.node.Removed && other.node.Labels[fleet.LabelOp] != ""
+	}) {
+		s.wrong("repaired %s while another repair in its group had not helped", h.Name)
 	}
 }
 
