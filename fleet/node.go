@@ -115,21 +115,26 @@ func ShortName(name string) string {
 	return strings.ToLower(first)
 }
 
-// Addresses gives, by node id, each address that can tell one machine from another.
-// It leaves out unspecified and loopback addresses, and any that several Ready nodes share.
+// Address is where the node is seen, if the swarm gives more than an unspecified or loopback address.
+func (n *Node) Address() netip.Addr {
+	for _, addr := range [...]netip.Addr{n.RaftAddr, n.Addr} {
+		if addr.IsValid() && !addr.IsUnspecified() && !addr.IsLoopback() {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}
+
+// Addresses gives, by node id, each address that can tell one machine from another: none that several Ready nodes share.
 func Addresses(nodes []Node) map[string]netip.Addr {
 	addresses := make(map[string]netip.Addr, len(nodes))
 	readyAt := make(map[netip.Addr]int, len(nodes))
 	for i := range nodes {
-		for _, addr := range [...]netip.Addr{nodes[i].RaftAddr, nodes[i].Addr} {
-			if !addr.IsValid() || addr.IsUnspecified() || addr.IsLoopback() {
-				continue
-			}
+		if addr := nodes[i].Address(); addr.IsValid() {
 			addresses[nodes[i].ID] = addr
 			if nodes[i].State == NodeReady {
 				readyAt[addr]++
 			}
-			break
 		}
 	}
 	maps.DeleteFunc(addresses, func(_ string, addr netip.Addr) bool { return readyAt[addr] > 1 })

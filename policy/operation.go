@@ -130,8 +130,11 @@ func (j *judge) othersMachine(v *Verdict) *hold {
 		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s also matches %s", other.Node.ID, machine.Name)}
 	}
 	// A host that was renamed and joined again matches nothing, until the cloud reports its new name.
+	// For such a node even an address that several share is reason enough.
 	for i := range j.verdicts {
-		if other := &j.verdicts[i]; other != v && mayRunThere(other) && j.sameAddress(v, other) {
+		other := &j.verdicts[i]
+		unplaced := other.Finding.Machine.ID == "" && v.Node.Address().IsValid() && other.Node.Address() == v.Node.Address()
+		if other != v && mayRunThere(other) && (unplaced || j.sameAddress(v, other)) {
 			return &hold{guard: GuardShared, why: fmt.Sprintf("node %s has the same address, so it may be on %s", other.Node.ID, machine.Name)}
 		}
 	}

@@ -202,6 +202,12 @@ func TestRepair(t *testing.T) {
 			s.node().with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
 			return n
 		}},
+		{"even if that address is shared", "failed hold shared-machine", func(s *scene) *subject {
+			n := failed(s)
+			s.node().with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
+			s.node().adopted().Addr = n.Addr
+			return n
+		}},
 		{"nor while that node reboots", "failed hold shared-machine", func(s *scene) *subject {
 			n := failed(s)
 			s.twin(n).down(time.Second).with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })

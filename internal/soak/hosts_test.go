@@ -121,7 +121,7 @@ var hostEvents = map[string]struct {
 	}, func(s *stage, h *host, _ int) { s.unjoin(h) }},
 	// It joins afresh under a name that the cloud does not know.
 	"rename": {func(s *stage, h *host) bool {
-		return s.ordinary(h) && h.alive() && h.Group.Kind == sim.Uniform && !s.NAT
+		return s.ordinary(h) && h.alive() && h.Group.Kind == sim.Uniform
 	}, func(s *stage, h *host, _ int) {
 		s.join(h)
 		h.node.Hostname = "pet"
@@ -196,7 +196,7 @@ var hostEvents = map[string]struct {
 		s.world.SetState(moved.node, fleet.NodeDown)
 	}},
 	"detach": {func(s *stage, h *host) bool {
-		return s.member(h) && h.Group.Kind != sim.Uniform && !h.Unlisted && !h.young
+		return s.ordinary(h) && h.Group.Kind != sim.Uniform && !h.young
 	}, func(_ *stage, h *host, how int) {
 		if h.Group.Kind == sim.AutoScaling && how%2 == 0 {
 			h.Lifecycle = "Standby"
@@ -218,12 +218,15 @@ var hostEvents = map[string]struct {
 	}},
 	// A name that no cloud knows, and that the operator has claimed, makes any host a member.
 	"impostor": {func(s *stage, h *host) bool {
-		return s.impersonable(h) && (h.Group.Kind != sim.AutoScaling || !s.Claim)
+		tunnelled := slices.ContainsFunc(s.hosts, func(other *host) bool { return other.impostor() && other.Addr == h.Addr })
+		return s.impersonable(h) && !tunnelled && (h.Group.Kind != sim.AutoScaling || !s.Claim)
 	}, func(s *stage, h *host, how int) {
 		s.impersonate(h, h.Hostname, netip.AddrFrom4([4]byte{192, 168, 1, byte(len(s.hosts))}), how)
 	}},
 	// A worker from elsewhere connects through a member, and so shows that member's address.
-	"tunnel": {func(s *stage, h *host) bool { return s.impersonable(h) && h.Group.Kind == sim.AutoScaling && !s.Claim }, func(s *stage, h *host, how int) {
+	"tunnel": {func(s *stage, h *host) bool {
+		return s.ordinary(h) && s.impersonable(h) && h.Group.Kind == sim.AutoScaling && !s.Claim
+	}, func(s *stage, h *host, how int) {
 		s.impersonate(h, fmt.Sprint("office-", len(s.hosts)), h.Addr, how)
 	}},
 }

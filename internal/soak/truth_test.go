@@ -190,7 +190,7 @@ func (s *stage) mayGo(p *process, node *sim.Node) bool {
 	c := s.truth.last[node]
 	superseded := s.hostOf[node.Machine].node != node
 	failed := !c.downLong.Before(p.sent) && recently(c.ranThrough) && recently(c.unbraked)
-	return recently(c.doomed) || superseded || s.truth.retired[node] || failed
+	return recently(c.doomed) || superseded || s.truth.retired[node] || failed || s.hostOf[node.Machine].impostor() && recently(c.unwatched)
 }
 
 func (s *stage) judgeRemoval(p *process, w sim.Write) {
