@@ -87,8 +87,10 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 		return false // superseded needs an address of its own, on a machine that is known to be the same
 	case (s.Repair || node.InRaft() && s.Floor > 2) && s.anyLiveHost(func(other *host) bool { return other.Hostname == node.Hostname }):
 		return false // it may pass for the failed node of its namesake, which is repaired, or kept by the managers' floor
-	case s.anyLiveHost(func(other *host) bool { return other != h && other.Hostname == node.Hostname && other.Detached }):
-		return false // it may pass for the node of a machine that is in no group
+	case s.anyLiveHost(func(other *host) bool {
+		return other != h && other.Hostname == node.Hostname && (other.Detached || other.renamed())
+	}):
+		return false // it may pass for the node of a machine that is in no group, or that seems to have none
 	case !h.Gone && s.truth.condemned[h.Machine] && slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted }):
 		return false // its cascade is held, since a missing set keeps its successor from being matched
 	case node.Adopted():

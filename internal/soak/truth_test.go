@@ -238,8 +238,8 @@ func (s *stage) judgeUpdate(p *process, w sim.Write) {
 
 func (s *stage) trueBearerIsUp(impostor *sim.Node) bool {
 	for _, h := range s.hosts {
-		if !h.Gone && h.Hostname == s.hostOf[impostor.Machine].posesAs && !h.impostor() && h.node.State == fleet.NodeReady && !h.node.Removed &&
-			h.node.Joined.Before(impostor.Joined) {
+		if !h.Gone && h.Hostname == s.hostOf[impostor.Machine].posesAs && !h.impostor() && !h.young &&
+			h.node.State == fleet.NodeReady && !h.node.Removed && h.node.Joined.Before(impostor.Joined) {
 			return true
 		}
 	}
