@@ -181,8 +181,8 @@ func BenchmarkPlan(b *testing.B) {
 				r.env = append(r.env, standin.Engine(b, r.world).Env...)
 				var peakKB int
 				for b.Loop() {
-					// A child's peak memory starts at its parent's, so a small program must stand between.
-					plan := exec.CommandContext(b.Context(), "busybox", "time", "-f", "%M", binary(b), "plan")
+					// A child's peak memory starts at its parent's, so GNU time stands between. That of BusyBox gives four times too much.
+					plan := exec.CommandContext(b.Context(), "/usr/bin/time", "-f", "%M", binary(b), "plan")
 					var stderr strings.Builder
 					plan.Env, plan.Stderr = r.env, &stderr
 					out, err := plan.Output()
