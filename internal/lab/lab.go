@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// Patience is how long the lab waits for anything, on a machine that may be busy.
-const Patience = 90 * time.Second
+// patience is how long the lab waits for anything, on a machine that may be busy.
+const patience = 90 * time.Second
 
 // Lab is one switch and the hosts on it. It is taken down when its test ends.
 type Lab struct {
@@ -69,7 +69,7 @@ func (l *Lab) ip(args ...string) {
 
 // run has a context of its own, since it also serves to clean up after the test's has ended.
 func run(input []byte, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // the tests choose the commands
 	command.Env = []string{"PATH=" + os.Getenv("PATH"), "DOCKER_CONFIG=" + os.DevNull + ".absent"}
@@ -112,9 +112,9 @@ func (l *Lab) AddHost(name string, address netip.Addr, engineFlags ...string) *H
 // Eventually waits for a condition, or fails the test.
 func (l *Lab) Eventually(what string, holds func() bool) {
 	l.tb.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			l.tb.Fatalf("waited %s in vain until %s", Patience, what)
+			l.tb.Fatalf("waited %s in vain until %s", patience, what)
 		}
 	}
 }

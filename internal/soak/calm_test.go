@@ -85,12 +85,8 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 		return false // a live node from a missing group leaves open that it is only mistyped
 	case !h.Gone && (s.NAT || h.Detached || h.young || h.renamed()):
 		return false // superseded needs an address of its own, on a machine that is known to be the same
-	case (s.Repair || node.InRaft() && s.Floor > 2) && s.anyLiveHost(func(other *host) bool { return other.Hostname == node.Hostname }):
-		return false // it may pass for the failed node of its namesake, which is repaired, or kept by the managers' floor
-	case s.anyLiveHost(func(other *host) bool {
-		return other != h && other.Hostname == node.Hostname && (other.Detached || other.renamed())
-	}):
-		return false // it may pass for the node of a machine that is in no group, or that seems to have none
+	case s.passesForANamesake(node):
+		return false
 	case !h.Gone && s.truth.condemned[h.Machine] && slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted }):
 		return false // its cascade is held, since a missing set keeps its successor from being matched
 	case node.Adopted():
@@ -98,6 +94,15 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 	default:
 		return s.mayPresume(g) && node.Labels[fleet.LabelForeign] == ""
 	}
+}
+
+// passesForANamesake reports whether a dead node may be taken for the failed node of a live machine, and kept as such:
+// for repair, by the managers' floor, or because that machine is in no group or seems to have no other node.
+func (s *stage) passesForANamesake(node *sim.Node) bool {
+	kept := s.Repair || node.InRaft() && s.Floor > 2
+	return s.anyLiveHost(func(other *host) bool {
+		return other.Hostname == node.Hostname && (kept || other.Machine != node.Machine && (other.Detached || other.renamed()))
+	})
 }
 
 // mayPresume reports whether a name alone ties a node that was never adopted to the group.
