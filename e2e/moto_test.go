@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -46,7 +47,9 @@ func startMoto(t *testing.T) moto {
 	probe.Close()
 	m := moto{t, "http://127.0.0.1:" + port}
 	server := exec.CommandContext(t.Context(), program, "-H", "127.0.0.1", "-p", port)
-	server.Env, server.SysProcAttr = standin.AWSEnv(m.url), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// To Go's SDK an empty AWS_PROFILE means none; moto's Python one fails to find a profile of that name.
+	server.Env = slices.DeleteFunc(standin.AWSEnv(m.url), func(entry string) bool { return entry == "AWS_PROFILE=" })
+	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}
