@@ -131,7 +131,6 @@ func (j *judge) rival(v *Verdict) *Verdict {
 func (j *judge) classifyReadyWithoutMachine(v *Verdict) {
 	if live := j.newHome(v); live != nil {
 		j.treatAs(v, live)
-		v.Group = j.groups[live.Group]
 		v.class(Healthy, v.Finding.Evidence)
 		return
 	}
@@ -158,7 +157,10 @@ func (j *judge) newHome(v *Verdict) *fleet.Instance {
 	return live
 }
 
-func (*judge) treatAs(v *Verdict, live *fleet.Instance) {
+func (j *judge) treatAs(v *Verdict, live *fleet.Instance) {
+	if group := j.groups[live.Group]; group != nil {
+		v.Group = group
+	}
 	v.note("its name or address fits " + live.Name + ", which no newer node matches, so it is treated as that machine's")
 	v.Finding.Machine, v.lookalike = *live, true
 	v.Finding.Evidence = fmt.Sprintf("its own machine seems gone, but %s bears its name or address and is %s", live.Name, live.State)

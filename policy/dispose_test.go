@@ -52,6 +52,16 @@ func TestBrake(t *testing.T) {
 		{"Unknown nodes count", braked, with(3, func(n *subject) { n.State = fleet.NodeUnknown })},
 		{"so do those with no power state", braked, with(3, func(n *subject) { n.failed().on(fleet.Present) })},
 		{"and another owner's", braked, with(3, func(n *subject) { n.failed().label(fleet.LabelOwner, "green") })},
+		{"and those of whose machines nobody can tell", braked, with(3, func(n *subject) { n.failed().on(fleet.CannotTell) })},
+		{"in each group that they could be from", braked, with(3, func(n *subject) {
+			n.failed().presumed().on(fleet.CannotTell).finding.Groups = []string{"other-id", groupID}
+		})},
+		{"a node has the brake of the machine that it is treated as being on", braked, func(s *scene) *subject {
+			with(3, fail)(s)
+			n := s.node().failed().presumed().like(machine("younger", fleet.Running))
+			n.finding.Groups = []string{"other-id", groupID}
+			return n
+		}},
 		{"stopped ones do not", removedAsFailed, with(5, func(n *subject) { n.failed().on(fleet.Stopped) })},
 		{"dead nodes do not water it down", braked, func(s *scene) *subject {
 			for range 100 {

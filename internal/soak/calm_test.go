@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/policy"
 )
 
 // calmDown ends every fault, gives both keepers time, and checks that all the work gets done, and then stops.
@@ -87,13 +88,23 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 		return false // superseded needs an address of its own, on a machine that is known to be the same
 	case s.passesForANamesake(node):
 		return false
-	case !h.Gone && s.truth.condemned[h.Machine] && slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted }):
-		return false // its cascade is held, since a missing set keeps its successor from being matched
+	case !h.Gone && (s.truth.condemned[h.Machine] || s.downNodes() > policy.Defaults().BrakeNodes) &&
+		slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted }):
+		return false // a missing set keeps its successor from being matched, so it passes for failed, and its cascade or the brake holds it
 	case node.Adopted():
 		return node.Labels[fleet.LabelInstance] == node.Machine.ID
 	default:
 		return s.mayPresume(g) && node.Labels[fleet.LabelForeign] == ""
 	}
+}
+
+func (s *stage) downNodes() (count int) {
+	for _, node := range s.world.Nodes() {
+		if node.State == fleet.NodeDown {
+			count++
+		}
+	}
+	return count
 }
 
 // passesForANamesake reports whether a dead node may be taken for the failed node of a live machine, and kept as such:
