@@ -35,7 +35,7 @@ func (j *judge) continueOperation(v *Verdict) bool {
 	switch {
 	case j.outlivedItsLeave(v, op):
 		j.undo(v, op, "it has long outlived that machine, so its drain is undone")
-	case v.Class == Unmanaged && (op.Kind != fleet.OpRetire || v.Node.Ignored() && !op.Ignored):
+	case v.Class == Unmanaged && !retiredByOrder(v.Node, op):
 		j.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind)})
 	case v.Node.State == fleet.NodeUnknown:
 		v.Unsettled = true
@@ -48,6 +48,11 @@ func (j *judge) continueOperation(v *Verdict) bool {
 		j.continueDeparture(v, op)
 	}
 	return true
+}
+
+// retiredByOrder reports whether an operator retired this very node, and has not since labelled it to be ignored.
+func retiredByOrder(node *fleet.Node, op *fleet.Operation) bool {
+	return op.Kind == fleet.OpRetire && op.Node == node.ID && (op.Ignored || !node.Ignored())
 }
 
 // outlivedItsLeave reports whether a node is still Ready long after the machine that it was taken to be on has gone.

@@ -178,6 +178,10 @@ func TestRetirementAndCascade(t *testing.T) {
 			return s.node().label(fleet.LabelIgnore, "true").in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
 		}},
 		{"not once it is ignored", "unmanaged hold operation", func(s *scene) *subject { return cascading(s, fleet.PhaseDraining).label(fleet.LabelIgnore, "true") }},
+		{"a copied label is no order to touch an ignored node", "unmanaged hold operation", func(s *scene) *subject {
+			retired := s.node().label(fleet.LabelIgnore, "true").in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
+			return s.node().label(fleet.LabelIgnore, "true").label(fleet.LabelOp, retired.Labels[fleet.LabelOp])
+		}},
 	})
 }
 

@@ -88,9 +88,8 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 		return false // superseded needs an address of its own, on a machine that is known to be the same
 	case s.passesForANamesake(node):
 		return false
-	case !h.Gone && (s.truth.condemned[h.Machine] || s.downNodes() > policy.Defaults().BrakeNodes) &&
-		slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted }):
-		return false // a missing set keeps its successor from being matched, so it passes for failed, and its cascade or the brake holds it
+	case !h.Gone && s.truth.condemned[h.Machine] && s.anyGroupDeleted():
+		return false // its cascade is held, since a missing set keeps its successor from being matched
 	case node.Adopted():
 		return node.Labels[fleet.LabelInstance] == node.Machine.ID
 	default:
@@ -98,19 +97,25 @@ func (s *stage) mayClaim(node *sim.Node) bool {
 	}
 }
 
-func (s *stage) downNodes() (count int) {
+func (s *stage) anyGroupDeleted() bool {
+	return slices.ContainsFunc(s.groups, func(g *sim.Group) bool { return g.Deleted })
+}
+
+// brakeMayStayOn reports whether a deleted group could keep enough Down nodes unexplained to hold the brake for good.
+func (s *stage) brakeMayStayOn() bool {
+	down := 0
 	for _, node := range s.world.Nodes() {
 		if node.State == fleet.NodeDown {
-			count++
+			down++
 		}
 	}
-	return count
+	return s.anyGroupDeleted() && down > policy.Defaults().BrakeNodes
 }
 
 // passesForANamesake reports whether a dead node may be taken for the failed node of a live machine, and kept as such:
-// for repair, by the managers' floor, or because that machine is in no group or seems to have no other node.
+// for repair, by the managers' floor or the brake, or because that machine is in no group or seems to have no other node.
 func (s *stage) passesForANamesake(node *sim.Node) bool {
-	kept := s.Repair || node.InRaft() && s.Floor > 2
+	kept := s.Repair || node.InRaft() && s.Floor > 2 || s.brakeMayStayOn()
 	return s.anyLiveHost(func(other *host) bool {
 		return other.Hostname == node.Hostname && (kept || other.Machine != node.Machine && (other.Detached || other.renamed()))
 	})
