@@ -15,65 +15,71 @@ const (
 	writeLag = 15 * time.Second
 )
 
-// tally counts a group's nodes, and those of them that the network may have cut off.
+// tally counts a group's nodes: those that the network may have cut off, and the rest.
 type tally struct {
-	nodes, failed int
-	returned      int // a partition heals node by node
-	unexplained   int // Down, and the cloud cannot tell why: missing evidence must not lift a brake
+	failed      int
+	returned    int // a partition heals node by node
+	unexplained int // the cloud cannot tell about their machines, and missing evidence must not lift a brake
+	unsuspected int
 }
 
 // setBrakes finds the groups in which so many nodes failed together that the network is the likelier cause.
 func (j *judge) setBrakes() {
+	tallies := map[string]tally{}
+	for i := range j.verdicts {
+		v := &j.verdicts[i]
+		for _, id := range v.networks() {
+			tallies[id] = j.count(tallies[id], v)
+		}
+	}
 	j.brakes = map[string]*hold{}
-	for id, t := range j.tallyGroups() {
+	for id, group := range j.groups {
+		t := tallies[id]
 		suspects := t.failed + t.returned + t.unexplained
-		if t.failed == 0 || suspects <= j.settings.BrakeNodes || suspects*100 <= j.settings.BrakePercent*t.nodes {
+		nodes := suspects + t.unsuspected
+		if t.failed == 0 || suspects <= j.settings.BrakeNodes || suspects*100 <= j.settings.BrakePercent*nodes {
 			continue
 		}
-		why := fmt.Sprintf("%d of the %d nodes of %s have failed", t.failed, t.nodes, j.groups[id].Name)
+		why := fmt.Sprintf("%d of the %d nodes of %s have failed", t.failed, nodes, group.Name)
 		if t.returned > 0 {
 			why += fmt.Sprintf(" and %d have only just come back", t.returned)
 		}
 		if t.unexplained > 0 {
-			why += fmt.Sprintf(" and %d are Down with no word on their machines", t.unexplained)
+			why += fmt.Sprintf(" and %d more may have, for all that the cloud says", t.unexplained)
 		}
 		j.brakes[id] = &hold{guard: GuardBrake, why: why + ", which points to the network"}
 	}
 }
 
-func (j *judge) tallyGroups() map[string]*tally {
-	tallies := make(map[string]*tally, len(j.groups))
-	for id := range j.groups {
-		tallies[id] = &tally{}
+// networks lists the groups whose network the node may be on. It is one, unless the node's machine is in doubt.
+func (v *Verdict) networks() []string {
+	var ids []string
+	if v.lookalike || v.Finding.Machine.State == fleet.CannotTell {
+		ids = slices.Clone(v.Finding.Groups)
 	}
-	for i := range j.verdicts {
-		switch v := &j.verdicts[i]; {
-		case v.Node.State == fleet.NodeDown && v.Finding.Machine.State == fleet.CannotTell:
-			for id, t := range tallies {
-				if slices.Contains(v.Finding.Groups, id) {
-					t.nodes++
-					t.unexplained++
-				}
-			}
-		// Nodes that are on their way out would water the share down.
-		case v.Group != nil && v.Class != Superseded && v.Finding.Machine.State.Exists():
-			j.count(v, tallies[v.Group.ID])
-		}
+	if v.Group != nil {
+		ids = append(ids, v.Group.ID)
 	}
-	return tallies
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
-// count includes another owner's nodes, and those whose power state was left out: they are on the same network.
-func (j *judge) count(v *Verdict, t *tally) {
+// count adds a node to a tally. Another owner's nodes, and those whose power state was left out, share the network.
+// Nodes that are on their way out, or are only thought to be there, would water the share down.
+func (j *judge) count(t tally, v *Verdict) tally {
+	down, returned := v.Node.State == fleet.NodeDown, v.Node.State == fleet.NodeUnknown || j.justCameBack(v.Node)
 	switch state := v.Finding.Machine.State; {
-	case v.Node.State == fleet.NodeDown && (state == fleet.Running || state == fleet.Present):
+	case state == fleet.CannotTell && (down || returned):
+		t.unexplained++
+	case !state.Exists(), v.Class == Superseded:
+	case down && (state == fleet.Running || state == fleet.Present):
 		t.failed++
-	case v.Node.State == fleet.NodeUnknown, j.justCameBack(v.Node):
+	case returned:
 		t.returned++
-	case v.Class == Unmanaged:
-		return
+	case v.Class != Unmanaged && !v.lookalike:
+		t.unsuspected++
 	}
-	t.nodes++
+	return t
 }
 
 // justCameBack reports whether a Ready node changed lately, though it is neither new nor just adopted.
@@ -90,7 +96,7 @@ func (j *judge) brake(v *Verdict) *hold {
 	if v.Class != Failed {
 		return nil
 	}
-	return j.brakes[v.Group.ID]
+	return j.brakeOn(v)
 }
 
 // brakeWitness puts off adopting a node that has just come back, since the next pass would then not count it.
@@ -98,5 +104,14 @@ func (j *judge) brakeWitness(v *Verdict) *hold {
 	if !j.justCameBack(v.Node) {
 		return nil
 	}
-	return j.brakes[v.Group.ID]
+	return j.brakeOn(v)
+}
+
+func (j *judge) brakeOn(v *Verdict) *hold {
+	for _, id := range v.networks() {
+		if held := j.brakes[id]; held != nil {
+			return held
+		}
+	}
+	return nil
 }

@@ -38,6 +38,11 @@ func TestBrake(t *testing.T) {
 	}
 	fail := func(n *subject) { n.failed() }
 	cameBack := func(n *subject) { n.Updated = ago(9 * time.Minute) }
+	movedAway := func(s *scene) *subject {
+		elsewhere := machine("younger", fleet.Running)
+		elsewhere.Group = "other-id"
+		return s.node().dead().failed().like(elsewhere)
+	}
 	check(t, []row{
 		{"30 percent", removedAsFailed, with(2, fail)},
 		{"40 percent", braked, with(3, fail)},
@@ -62,6 +67,16 @@ func TestBrake(t *testing.T) {
 			n.finding.Groups = []string{"other-id", groupID}
 			return n
 		}},
+		{"and keeps that of its own group", braked, func(s *scene) *subject { with(3, fail)(s); return movedAway(s) }},
+		{"toward which it still counts", braked, func(s *scene) *subject { movedAway(s); return with(2, fail)(s) }},
+		{"lookalikes do not water it down", braked, func(s *scene) *subject {
+			for i := range 4 {
+				s.node().dead().like(machine(fmt.Sprint("younger", i), fleet.Stopped))
+			}
+			return with(3, fail)(s)
+		}},
+		{"an Unknown node counts with no word on its machine", braked, with(3, func(n *subject) { n.on(fleet.CannotTell).State = fleet.NodeUnknown })},
+		{"and so does one that came back", braked, with(3, func(n *subject) { cameBack(n.on(fleet.CannotTell)) })},
 		{"stopped ones do not", removedAsFailed, with(5, func(n *subject) { n.failed().on(fleet.Stopped) })},
 		{"dead nodes do not water it down", braked, func(s *scene) *subject {
 			for range 100 {

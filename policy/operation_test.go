@@ -55,6 +55,9 @@ func TestLeave(t *testing.T) {
 		{"a stranger outlives the machine that it was taken for", "unmanaged none undo", func(s *scene) *subject {
 			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
 		}},
+		{"a stranger with a copy of another's label is left alone", "unmanaged hold operation", func(s *scene) *subject {
+			return s.node().label(fleet.LabelOp, leaving(s, time.Hour).Labels[fleet.LabelOp]).with(func(n *subject) { n.finding = fleet.Finding{} })
+		}},
 		{"Down, it is removed as usual", removedAsScaledIn, func(s *scene) *subject { return leaving(s, time.Minute).down(time.Minute) }},
 		{"Unknown, it is not written to", "unknown none extend-hook", func(s *scene) *subject {
 			return leaving(s, time.Minute).with(func(n *subject) { n.State = fleet.NodeUnknown })
