@@ -40,8 +40,9 @@ func (s *survey) readDirectly(ctx context.Context) {
 			}
 		}
 	}
+	// Beside a Uniform set too: a claim may fit a plain VM, or one that was detached from a set since deleted.
 	for _, l := range s.listings {
-		if l.Flexible && l.err == nil && slices.ContainsFunc(s.nodes, s.needsNeighbours) {
+		if l.known && l.err == nil && slices.ContainsFunc(s.nodes, s.needsNeighbours) {
 			l.err = p.gate.Do(directKey(l), func() (err error) {
 				if l.neighbours, err = p.api.ResourceGroupVMs(ctx, resourceGroupOf(l.ID)); err != nil {
 					return fmt.Errorf("list the VMs beside scale set %q: %w", l.name(), err)

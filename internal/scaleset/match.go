@@ -37,7 +37,7 @@ func (s *survey) reindex() {
 		}
 	}
 	for _, l := range s.listings {
-		add(l, l.neighbours)
+		add(l.beside(), l.neighbours)
 	}
 }
 

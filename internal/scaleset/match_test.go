@@ -220,6 +220,22 @@ func TestFlexible(t *testing.T) {
 	})
 }
 
+func TestClaimedNodeIsSoughtBesideAUniformSet(t *testing.T) {
+	for _, name := range []string{"pet", "agents_7"} {
+		inScene(t, sim.Uniform, func(s *scene) {
+			deleted := s.AddGroup(sim.Flexible, "batch")
+			node := s.Populate(deleted, 1)[0]
+			node.Machine.Name, node.Machine.Detached, deleted.Deleted = name, true, true
+			s.SetState(node, fleet.NodeDown)
+			s.scope.Claims = []string{node.Hostname}
+			time.Sleep(time.Hour)
+			if finding := s.survey().Findings[node.ID]; finding.Machine.ID != node.Machine.ID || len(finding.Groups) > 0 {
+				s.t.Errorf("its VM %s exists, in no set, yet the finding is %+v", name, finding)
+			}
+		})
+	}
+}
+
 func TestCallsDoNotGrowWithNodes(t *testing.T) {
 	inScene(t, sim.Uniform, func(s *scene) {
 		for number := 10; number < 500; number++ {

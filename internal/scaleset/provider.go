@@ -180,7 +180,7 @@ func (p *Provider) Probe(ctx context.Context) []fleet.Probe {
 			_, err := p.api.VM(ctx, l.resourceID(&l.vms[0]))
 			probes = append(probes, fleet.Probe{Read: "read one VM of " + l.name(), Err: err})
 		}
-		if l.Flexible {
+		if l.Flexible || l.known && len(p.scope.Claims) > 0 {
 			_, err := p.api.ResourceGroupVMs(ctx, resourceGroupOf(l.ID))
 			probes = append(probes, fleet.Probe{Read: "list the VMs beside " + l.name(), Err: err})
 		}
