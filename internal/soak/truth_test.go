@@ -338,7 +338,8 @@ func (s *stage) judgeRepair(h *host) {
 		s.wrong("repaired %s, which is on standby", h.Name)
 	}
 	if s.anyLiveHost(func(other *host) bool {
-		return other != h && other.Group == h.Group && other.repairs > 0 && !other.Doomed() && !other.node.Removed && other.node.Labels[fleet.LabelOp] != ""
+		return other != h && other.Group == h.Group && !other.Detached && other.repairs > 0 && !other.Doomed() &&
+			!other.node.Removed && other.node.Labels[fleet.LabelOp] != ""
 	}) {
 		s.wrong("repaired %s while another repair in its group had not helped", h.Name)
 	}
