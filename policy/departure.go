@@ -96,6 +96,7 @@ func (j *judge) finishDeparture(v *Verdict, op *fleet.Operation) {
 		j.finishRetirement(v, op)
 	case machine.State == fleet.CannotTell:
 		v.say(Drain, "it is drained, and the cloud must be read before the "+string(op.Kind)+" goes on")
+	case machine.AwaitsHook && j.hold(v, j.cotenantInUse(v)):
 	case machine.AwaitsHook:
 		v.record(StepReleaseHook, op.In(fleet.PhaseCommitted))
 		v.say(Drain, "it is drained, so its hook is completed")

@@ -26,8 +26,24 @@ func (j *judge) tendHookUnseen(v *Verdict, op *fleet.Operation) {
 	}
 	if v.Step == StepExtendHook && !j.now.Before(op.Deadline.Add(patience)) && !j.quorumRestsOn(v) {
 		v.Step = StepReleaseHook
+		if j.cotenantInUse(v) != nil {
+			v.Step = NoStep
+		}
 	}
 	j.watch(v)
+}
+
+// cotenantInUse leaves a hook to time out while another live node may be the machine's true one.
+func (j *judge) cotenantInUse(v *Verdict) *hold {
+	machine := &v.Finding.Machine
+	other := j.cotenant(v, machine.ID, func(other *Verdict) bool {
+		return other.matches(machine.ID) && other.Finding.Match > fleet.ByAddress && !j.apart(v, other) &&
+			mayBeAlive(other) && (other.Node.Availability != fleet.Drained || other.Node.InRaft())
+	})
+	if other == nil {
+		return nil
+	}
+	return &hold{guard: GuardShared, why: fmt.Sprintf("node %s also matches %s and is still in use, so the hook is left to time out", other.Node.ID, machine.Name)}
 }
 
 // unattendedHooks lists the waiting instances on which no node could be alive: there is nothing to drain.

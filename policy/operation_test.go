@@ -29,6 +29,14 @@ func TestLeave(t *testing.T) {
 		s.Workload.Tasks = append(s.Workload.Tasks, next)
 		return n
 	}
+	besideATwin := func(s *scene, change func(*subject)) *subject {
+		n := leaving(s, 5*time.Minute)
+		twin := s.twin(n)
+		if twin.Addr = n.Addr; change != nil {
+			change(twin)
+		}
+		return n
+	}
 	check(t, []row{
 		{"notice", "leaving drain drain", func(s *scene) *subject { return s.node().adopted().waiting() }},
 		{"with draining off", "leaving none", func(s *scene) *subject { s.settings.Drain = false; return s.node().adopted().waiting() }},
@@ -41,6 +49,16 @@ func TestLeave(t *testing.T) {
 		}},
 		{"an attachment is not waited for", releasesHook, func(s *scene) *subject { n := leaving(s, time.Minute); s.runs(n).ServiceID = ""; return n }},
 		{"the deadline", releasesHook, func(s *scene) *subject { return busy(s, leaving(s, 5*time.Minute)) }},
+		{"not while the machine has another node, which is not drained", "leaving hold shared-machine", func(s *scene) *subject { return besideATwin(s, nil) }},
+		{"nor while it is Unknown", "unknown none", func(s *scene) *subject {
+			return besideATwin(s, nil).with(func(n *subject) { n.State = fleet.NodeUnknown })
+		}},
+		{"a drained one is no reason to wait", releasesHook, func(s *scene) *subject { return besideATwin(s, func(n *subject) { n.Availability = fleet.Drained }) }},
+		{"unless it is in raft", "leaving hold shared-machine", func(s *scene) *subject {
+			return besideATwin(s, func(n *subject) { n.manager(fleet.RaftReachable).Availability = fleet.Drained })
+		}},
+		{"a Down one is none", releasesHook, func(s *scene) *subject { return besideATwin(s, func(n *subject) { n.down(time.Minute) }) }},
+		{"nor is a namesake from elsewhere", releasesHook, func(s *scene) *subject { n := leaving(s, time.Minute); s.twin(n); return n }},
 		{"back in service", "healthy none undo", func(s *scene) *subject { return leaving(s, time.Minute).on(fleet.Running) }},
 		{"made active", "leaving none undo", func(s *scene) *subject {
 			return leaving(s, time.Minute).with(func(n *subject) { n.Availability = fleet.Active })
