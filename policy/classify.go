@@ -192,7 +192,10 @@ func (j *judge) vacantLookalike(v *Verdict) *fleet.Instance {
 	var vacant *fleet.Instance
 	for i := range v.Finding.Lookalikes {
 		live := &v.Finding.Lookalikes[i]
-		newer := j.cotenant(v, live.ID, func(other *Verdict) bool { return other.matches(live.ID) && other.Node.Joined.After(v.Node.Joined) })
+		newer := j.cotenant(v, live.ID, func(other *Verdict) bool {
+			mayBeFromAnotherGroup := len(other.Finding.Groups) > 1
+			return other.matches(live.ID) && other.Node.Joined.After(v.Node.Joined) && !mayBeFromAnotherGroup
+		})
 		if newer == nil && (vacant == nil || live.State != fleet.Running) {
 			vacant = live
 		}

@@ -105,6 +105,12 @@ func TestLookalikes(t *testing.T) {
 			s.node().with(func(n *subject) { n.finding.Machine, n.Joined = booting, ago(time.Second) })
 			return s.node().dead().like(booting)
 		}},
+		{"but not one that could be from another set", "failed wait", func(s *scene) *subject {
+			s.node().with(func(n *subject) {
+				n.finding.Machine, n.finding.Groups, n.Joined = booting, []string{groupID, "other-id"}, ago(time.Second)
+			})
+			return s.node().dead().like(booting)
+		}},
 		{"Ready again, it is adopted again", adopts, func(s *scene) *subject { return s.node().adopted().on(fleet.Gone).like(booting) }},
 		{"but not to another's machine", "leaving none", func(s *scene) *subject {
 			s.node().finding.Machine = booting

@@ -151,6 +151,9 @@ func (s *survey) againstNamesakes(node *fleet.Node, finding fleet.Finding) fleet
 				Evidence: fmt.Sprintf("its name fits %s, but could also be from %s: %s", finding.Machine.Name, l.name(), evidence),
 			}
 		}
+		if finding.Machine.Group != "" { // it may yet have joined from a VM of that set, since deleted
+			finding.Groups = append(finding.Groups, l.key)
+		}
 	}
 	return finding
 }

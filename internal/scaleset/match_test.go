@@ -3,6 +3,8 @@ package scaleset_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -171,6 +173,17 @@ func TestSetsThatMayShareNames(t *testing.T) {
 			other.Prefix = s.set.Prefix
 			return s.Join(s.Launch(other, 0))
 		}},
+	})
+}
+
+func TestMatchByNameListsEachSetThatGivesThatName(t *testing.T) {
+	inScene(t, sim.Uniform, func(s *scene) {
+		other := s.AddGroup(sim.Uniform, "batch")
+		other.Prefix = s.set.Prefix
+		want := []string{strings.ToLower(s.set.SetID()), strings.ToLower(other.SetID())}
+		if finding := s.survey().Findings[s.nodes[0].ID]; finding.Machine.ID != s.nodes[0].Machine.ID || !slices.Equal(finding.Groups, want) {
+			s.t.Errorf("got %+v, want its own machine, and the groups %q", finding, want)
+		}
 	})
 }
 
