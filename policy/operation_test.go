@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,14 @@ func TestLeave(t *testing.T) {
 		}},
 		{"it outlives the machine", "leaving none undo", func(s *scene) *subject { return leaving(s, time.Hour).on(fleet.Gone) }},
 		{"a stranger outlives the machine that it was taken for", "unmanaged none undo", func(s *scene) *subject {
+			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
+		}},
+		{"even while some set is missing", "unknown none undo", func(s *scene) *subject {
+			s.group.Missing, s.group.Err = true, errors.New("not found")
+			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
+		}},
+		{"but not in an outage", "unknown drain", func(s *scene) *subject {
+			s.group.Err = errors.New("throttled")
 			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
 		}},
 		{"a stranger with a copy of another's label is left alone", "unmanaged hold operation", func(s *scene) *subject {
