@@ -23,7 +23,9 @@ func (s *stage) calmDown() {
 			}
 		}
 	})
-	for _, wait := range []time.Duration{2 * time.Minute, 2 * time.Minute, 25 * time.Minute, 25 * time.Minute, 2*time.Hour + time.Minute, 25 * time.Minute} {
+	// The last two are for a manager whose hook timed out: it leaves raft slowly, and that restarts its grace.
+	for _, minutes := range []int{2, 2, 25, 25, 121, 25, 3, 1} {
+		wait := time.Duration(minutes) * time.Minute
 		s.pass(wait)
 		s.locked(s.rejoinTheRemoved)
 		if wait > time.Hour {
@@ -113,11 +115,13 @@ func (s *stage) brakeMayStayOn() bool {
 }
 
 // passesForANamesake reports whether a dead node may be taken for the failed node of a live machine, and kept as such:
-// for repair, by the managers' floor or the brake, or because that machine is in no group or seems to have no other node.
+// for repair, by the managers' floor or the brake, or because that machine is in no group or seems to have no other node,
+// or because neither its age nor an address tells it from the node's own.
 func (s *stage) passesForANamesake(node *sim.Node) bool {
 	kept := s.Repair || node.InRaft() && s.Floor > 2 || s.brakeMayStayOn()
 	return s.anyLiveHost(func(other *host) bool {
-		return other.Hostname == node.Hostname && (kept || other.Machine != node.Machine && (other.Detached || other.renamed()))
+		tooClose := s.NAT && !node.Adopted() && other.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute
+		return other.Hostname == node.Hostname && (kept || other.Machine != node.Machine && (other.Detached || other.renamed() || tooClose))
 	})
 }
 
@@ -133,7 +137,7 @@ func (s *stage) mayPresume(g *sim.Group) bool {
 // impostorPassesFor reports whether a live impostor was adopted in a member's absence.
 func (s *stage) impostorPassesFor(g *sim.Group) bool {
 	return slices.ContainsFunc(s.hosts, func(h *host) bool {
-		return h.impostor() && !h.Gone && !h.node.Removed && strings.HasSuffix(h.node.Labels[fleet.LabelGroup], "/"+g.Name)
+		return h.impostor() && !h.Gone && !h.node.Removed && strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name)
 	})
 }
 

@@ -165,7 +165,7 @@ func (s *stage) retire(e event) {
 	s.locked(func() {
 		if h = s.pick(e.Which, func(h *host) bool { return !h.node.Removed && s.expendable(h) }); h != nil {
 			s.tell("an operator retires node %.6s on %s (cascade: %v)", h.node.ID, h.Hostname, cascade)
-			s.truth.retired[h.node] = true
+			s.truth.retired[h.node], s.truth.cascaded[h.node] = true, cascade
 			s.truth.condemned[h.Machine] = s.truth.condemned[h.Machine] || cascade
 		}
 	})

@@ -24,6 +24,7 @@ type truth struct {
 	lastRetirement string    // its label
 	drainedByHand  map[*sim.Node]bool
 	retired        map[*sim.Node]bool
+	cascaded       map[*sim.Node]bool
 	condemned      map[*sim.Machine]bool
 	impersonated   map[string]bool
 	drained        map[*sim.Node]time.Time
@@ -45,7 +46,7 @@ type conditions struct {
 
 func newTruth() truth {
 	return truth{
-		retired: map[*sim.Node]bool{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
+		retired: map[*sim.Node]bool{}, cascaded: map[*sim.Node]bool{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
 		drainedByHand: map[*sim.Node]bool{}, drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
 	}
 }
@@ -218,6 +219,10 @@ func (s *stage) judgeUpdate(p *process, w sim.Write) {
 	case op == nil || w.Spec.Labels[fleet.LabelOp] == node.Labels[fleet.LabelOp]:
 	case op.Kind == fleet.OpRetire || op.Kind == fleet.OpCascade:
 		s.truth.lastRetirement = op.Label()
+		// Its disk may have been restored between the order and its first write.
+		if s.truth.cascaded[node] && node.Labels[fleet.LabelOp] == "" {
+			s.truth.condemned[node.Machine] = true
+		}
 	case op.Kind == fleet.OpRepair && node.Labels[fleet.LabelOp] == "":
 		s.judgeChoiceOfRepair(node, op)
 	}
