@@ -85,7 +85,10 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 	if hasAddress && !claimed {
 		places = append(places, named) // through NAT, a host of another network shows an address of ours
 	}
-	holders := slices.DeleteFunc(slices.Clone(s.listings), func(l *listing) bool { return !l.couldHold(places) })
+	holders := slices.DeleteFunc(slices.Clone(s.listings), func(l *listing) bool {
+		mayHaveOutlivedIt := claimed && l.missing // its instance may have been detached, and no other cloud may call it gone
+		return !l.couldHold(places) && !mayHaveOutlivedIt
+	})
 	if claimed && !address.IsValid() { // it is said to be a group's, so no other cloud may call it gone
 		return fleet.Finding{Match: fleet.Presumed, Groups: []string{s.id(s.listings[0])}, Evidence: "it is claimed, but has no address of its own to look for in EC2"}
 	}

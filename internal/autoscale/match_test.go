@@ -91,6 +91,14 @@ func TestFindings(t *testing.T) {
 		"adopted, and EC2 denies it": {"adoption: cannot tell", func(s *scene) { s.adopt(); s.subject.Machine.Unlisted = true }},
 		"adopted, and too new":       {"adoption: cannot tell", func(s *scene) { s.unlistedNewcomer(); s.adopt(); s.subject.Machine.Detached = true }},
 		"adopted, and EC2 fails":     {"adoption: cannot tell", func(s *scene) { s.adopt(); s.vanish(); s.failing = "Instances" }},
+		"claimed, and detached from a group since deleted": {presumedUnclear, func(s *scene) {
+			detached := s.Join(s.Launch(s.group, 9))
+			s.adopt()
+			s.subject, detached.Hostname, detached.Machine.Detached, s.group.Deleted = detached, "pet", true, true
+			s.scope.Names, s.scope.Tags, s.scope.Claims = []string{"others"}, map[string]string{"a": "b"}, []string{"pet"}
+			s.AddGroup(sim.AutoScaling, "others")
+			detached.Machine.Unlisted = true // as in a VPC that no group is left in
+		}},
 		"adopted in another account": {presumedGone, func(s *scene) {
 			s.adopt()
 			s.vanish()
