@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -28,7 +27,7 @@ func (j *judge) setBrakes() {
 	tallies := map[string]tally{}
 	for i := range j.verdicts {
 		v := &j.verdicts[i]
-		for _, id := range v.networks() {
+		for _, id := range v.possibleGroups() {
 			tallies[id] = j.count(tallies[id], v)
 		}
 	}
@@ -49,19 +48,6 @@ func (j *judge) setBrakes() {
 		}
 		j.brakes[id] = &hold{guard: GuardBrake, why: why + ", which points to the network"}
 	}
-}
-
-// networks lists the groups whose network the node may be on. It is one, unless the node's machine is in doubt.
-func (v *Verdict) networks() []string {
-	var ids []string
-	if v.lookalike || v.Finding.Machine.State == fleet.CannotTell {
-		ids = slices.Clone(v.Finding.Groups)
-	}
-	if v.Group != nil {
-		ids = append(ids, v.Group.ID)
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
 }
 
 // count adds a node to a tally. Another owner's nodes, and those whose power state was left out, share the network.
@@ -108,7 +94,7 @@ func (j *judge) brakeWitness(v *Verdict) *hold {
 }
 
 func (j *judge) brakeOn(v *Verdict) *hold {
-	for _, id := range v.networks() {
+	for _, id := range v.possibleGroups() {
 		if held := j.brakes[id]; held != nil {
 			return held
 		}

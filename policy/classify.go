@@ -13,6 +13,8 @@ const (
 	surplusLife = 15 * time.Minute
 	// joinTime is how long a new machine may take to bring a node of its own.
 	joinTime = 10 * time.Minute
+	// stillSeemsReady is how long the swarm may take to see that a node has died.
+	stillSeemsReady = time.Minute
 )
 
 func (j *judge) classify(v *Verdict) {
@@ -150,7 +152,9 @@ func (j *judge) newHome(v *Verdict) *fleet.Instance {
 	}
 	live := &v.Finding.Lookalikes[0]
 	taken := j.cotenant(v, live.ID, func(other *Verdict) bool { return mayBeAlive(other) || other.matches(live.ID) }) != nil
-	tooSoon := !v.Node.Adopted() && j.now.Sub(live.Created) < joinTime
+	age := j.now.Sub(live.Created)
+	mayHaveDied := age < stillSeemsReady && v.Node.Updated.Before(live.Created)
+	tooSoon := mayHaveDied || !v.Node.Adopted() && age < joinTime
 	if taken || tooSoon || j.groups[live.Group] == nil || live.State != fleet.Running {
 		return nil
 	}

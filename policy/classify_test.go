@@ -112,7 +112,17 @@ func TestLookalikes(t *testing.T) {
 			return s.node().dead().like(booting)
 		}},
 		{"Ready again, it is adopted again", adopts, func(s *scene) *subject { return s.node().adopted().on(fleet.Gone).like(booting) }},
-		{"but not to another's machine", "leaving none", func(s *scene) *subject {
+		{"but not to one that is seconds old, since it may only seem Ready", "leaving none", func(s *scene) *subject {
+			newborn := booting
+			newborn.Created = ago(10 * time.Second)
+			return s.node().adopted().on(fleet.Gone).like(newborn)
+		}},
+		{"unless it has come back since", adopts, func(s *scene) *subject {
+			newborn := booting
+			newborn.Created = ago(10 * time.Second)
+			return s.node().adopted().on(fleet.Gone).like(newborn).with(func(n *subject) { n.Updated = now })
+		}},
+		{"never to another's machine", "leaving none", func(s *scene) *subject {
 			s.node().finding.Machine = booting
 			return s.node().adopted().on(fleet.Gone).like(booting)
 		}},

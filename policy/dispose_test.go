@@ -162,6 +162,9 @@ func TestGuardsBeforeEveryWrite(t *testing.T) {
 		{"an old reading of a live machine", "failed hold stale-reading", func(s *scene) *subject { return stale(s).node().failed() }},
 		{"of a name that was not there", "scaled-in hold stale-reading", func(s *scene) *subject { return stale(s).node().presumed().failed() }},
 		{"of a machine that was only terminating", "scaled-in hold stale-reading", func(s *scene) *subject { return stale(s).node().dead().on(fleet.Terminating) }},
+		{"of the notice that lifts a retiring manager's floor", "leaving hold stale-reading", func(s *scene) *subject {
+			return stale(s).node().adopted().manager(fleet.RaftReachable).waiting().in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
+		}},
 		{"an id that is gone stays gone", removedAsScaledIn, func(s *scene) *subject { return stale(s).node().dead() }},
 		{"a preview may use an old one", removedAsFailed, func(s *scene) *subject { s.Preview = true; return stale(s).node().failed() }},
 	})

@@ -133,3 +133,16 @@ func mayBeAlive(v *Verdict) bool { return v.Node.MayBeAlive() }
 func (v *Verdict) matches(instanceID string) bool {
 	return v.Finding.Machine.ID == instanceID && !v.lookalike
 }
+
+// possibleGroups lists the groups that the node may be in. It is one, unless the node's machine is in doubt.
+func (v *Verdict) possibleGroups() []string {
+	var ids []string
+	if v.lookalike || v.Finding.Machine.State == fleet.CannotTell {
+		ids = slices.Clone(v.Finding.Groups)
+	}
+	if v.Group != nil {
+		ids = append(ids, v.Group.ID)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}

@@ -39,7 +39,9 @@ func (j *judge) staleReading(v *Verdict) *hold {
 
 func (j *judge) expiry(v *Verdict) time.Time {
 	identityGone := v.Finding.Machine.ID != "" && v.Finding.Machine.State == fleet.Gone
+	floorLiftedByNotice := v.Step == StepDemote && v.Operation != nil && v.Operation.Kind != fleet.OpLeave && v.Finding.Machine.State == fleet.Terminating
 	switch {
+	case floorLiftedByNotice && v.Group != nil:
 	case v.Group == nil, v.Step == StepDemote, v.Step == StepExtendHook, v.Step == StepForceRemove:
 		return time.Time{} // the operation's label, not a reading, calls for these
 	case v.Operation != nil && v.Operation.Kind == fleet.OpRetire:

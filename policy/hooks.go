@@ -65,10 +65,10 @@ func (j *judge) unattendedHooks() []fleet.Instance {
 }
 
 // mayHostAStray reports whether an instance that no node matches could be that of a live node with no machine,
-// as when the cloud does not describe it yet, or a disk was restored onto it.
+// as when the cloud does not describe it yet, or a disk was restored onto it. A manager counts even if it is labelled foreign.
 func (j *judge) mayHostAStray(instance *fleet.Instance) bool {
 	return len(j.tenants[instance.ID]) == 0 && slices.ContainsFunc(j.strays[instance.Group], func(v *Verdict) bool {
-		return v.Node.Labels[fleet.LabelForeign] == ""
+		return v.Node.Labels[fleet.LabelForeign] == "" || v.Node.InRaft()
 	})
 }
 

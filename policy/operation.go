@@ -56,9 +56,9 @@ func retiredByOrder(node *fleet.Node, op *fleet.Operation) bool {
 }
 
 // outlivedItsLeave reports whether a node is still Ready long after the machine that it was taken to be on has gone.
-// One that was never adopted is unmanaged by then, or unknown for as long as some set is missing, and would otherwise stay drained.
+// One that was never adopted is unmanaged by then, or unknown for as long as some group is unread, and would otherwise stay drained.
 func (j *judge) outlivedItsLeave(v *Verdict, op *fleet.Operation) bool {
-	unplaced := v.Class == Unmanaged || v.Finding.Match == fleet.NoMatch && j.unread != nil && j.unread.Missing
+	unplaced := v.Class == Unmanaged || v.Finding.Match == fleet.NoMatch
 	stray := unplaced && !v.Node.Adopted() && !v.Node.Ignored() && v.Node.State == fleet.NodeReady &&
 		op.Kind == fleet.OpLeave && op.Node == v.Node.ID
 	return (stray || v.Contradicted && op.Kind != fleet.OpRetire) && j.now.After(op.Deadline.Add(foreignAfter))

@@ -74,12 +74,8 @@ func TestLeave(t *testing.T) {
 		{"a stranger outlives the machine that it was taken for", "unmanaged none undo", func(s *scene) *subject {
 			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
 		}},
-		{"even while some set is missing", "unknown none undo", func(s *scene) *subject {
-			s.group.Missing, s.group.Err = true, errors.New("not found")
-			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
-		}},
-		{"but not in an outage", "unknown drain", func(s *scene) *subject {
-			s.group.Err = errors.New("throttled")
+		{"even while some set cannot be read", "unknown none undo", func(s *scene) *subject {
+			s.group.Err = errors.New("not found")
 			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
 		}},
 		{"a stranger with a copy of another's label is left alone", "unmanaged hold operation", func(s *scene) *subject {
@@ -135,11 +131,15 @@ func TestUnattendedHooks(t *testing.T) {
 		released bool
 		arrange  func(s *scene, n *subject)
 	}{
-		"no node":                      {true, func(s *scene, _ *subject) { s.subjects = s.subjects[:10] }},
-		"a Down node":                  {true, func(_ *scene, n *subject) { n.down(time.Second) }},
-		"a Ready node":                 {false, func(*scene, *subject) {}},
-		"a live node with no machine":  {false, func(_ *scene, n *subject) { n.presumed() }},
-		"one whose disk was restored":  {false, func(_ *scene, n *subject) { n.finding.Machine = machine("old", fleet.Gone); n.adopted() }},
+		"no node":                     {true, func(s *scene, _ *subject) { s.subjects = s.subjects[:10] }},
+		"a Down node":                 {true, func(_ *scene, n *subject) { n.down(time.Second) }},
+		"a Ready node":                {false, func(*scene, *subject) {}},
+		"a live node with no machine": {false, func(_ *scene, n *subject) { n.presumed() }},
+		"one whose disk was restored": {false, func(_ *scene, n *subject) { n.finding.Machine = machine("old", fleet.Gone); n.adopted() }},
+		"a foreign worker":            {true, func(_ *scene, n *subject) { n.presumed().label(fleet.LabelForeign, "true") }},
+		"a foreign manager": {false, func(_ *scene, n *subject) {
+			n.presumed().manager(fleet.RaftReachable).label(fleet.LabelForeign, "true")
+		}},
 		"no node, but during a pause":  {false, func(s *scene, _ *subject) { s.subjects, s.Pause = nil, &fleet.Pause{} }},
 		"no node, but draining is off": {false, func(s *scene, _ *subject) { s.subjects, s.settings.Drain = nil, false }},
 	} {
@@ -223,6 +223,10 @@ func TestRepair(t *testing.T) {
 		{"not in its grace", "failed wait", func(s *scene) *subject { return failed(s).down(time.Minute) }},
 		{"never a manager", held, func(s *scene) *subject { return failed(s).manager(fleet.RaftUnreachable) }},
 		{"one at a time", held, func(s *scene) *subject { failed(s); return failed(s) }},
+		{"even if the other's machine is in doubt", held, func(s *scene) *subject {
+			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).presumed().on(fleet.CannotTell).finding.Groups = []string{"other-id", groupID}
+			return failed(s)
+		}},
 		{"even across passes", held, func(s *scene) *subject {
 			n := failed(s)
 			failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour)

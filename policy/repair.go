@@ -20,8 +20,11 @@ func (j *judge) findRepairs() {
 			continue
 		}
 		helped := v.Finding.Machine.State == fleet.Gone || j.cotenant(v, op.Instance, func(other *Verdict) bool { return other.Node.State == fleet.NodeReady }) != nil
-		if !helped {
-			j.repairs[v.Group.ID] = v
+		if helped {
+			continue
+		}
+		for _, id := range v.possibleGroups() {
+			j.repairs[id] = v
 		}
 	}
 }
