@@ -174,6 +174,11 @@ func (s *stage) launch(g *sim.Group, number int) *host {
 
 func (s *stage) join(h *host) {
 	h.node, h.broken, h.mute, h.repairs = s.world.Join(h.Machine), false, false, 0
+	for earlier := range s.truth.last { // no name joins twice in one instant
+		if !h.stranger && earlier.Hostname == h.Hostname && !h.node.Joined.After(earlier.Joined) {
+			h.node.Joined = earlier.Joined.Add(time.Nanosecond)
+		}
+	}
 	s.truth.last[h.node] = &conditions{}
 	if s.NAT && h.Group == s.groups[0] && !h.stranger && h.Group.Kind != sim.AutoScaling {
 		h.node.Addr = netip.MustParseAddr("192.168.9.9")

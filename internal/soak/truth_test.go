@@ -326,6 +326,9 @@ func (s *stage) judgeMachineWrite(p *process, w sim.Write) {
 	if w.Call == "CompleteHook" && !node.Removed && node.State == fleet.NodeReady && drained.Before(p.sent) && time.Since(drained) < drainTimeout-time.Second {
 		s.judgeEarlyRelease(node)
 	}
+	if w.Call == "Delete" && node.State == fleet.NodeDown {
+		s.truth.drained[node] = time.Now().Add(-drainTimeout) // its tasks have moved, so its drain is over even if it comes back
+	}
 	if w.Call != "ExtendHook" {
 		h.changed = time.Now()
 	}
