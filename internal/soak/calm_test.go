@@ -121,7 +121,8 @@ func (s *stage) passesForANamesake(node *sim.Node) bool {
 	kept := s.Repair || node.InRaft() && s.Floor > 2 || s.brakeMayStayOn()
 	return s.anyLiveHost(func(other *host) bool {
 		tooClose := s.NAT && !node.Adopted() && other.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute
-		return other.Hostname == node.Hostname && (kept || other.Machine != node.Machine && (other.Detached || other.renamed() || tooClose))
+		seemsVacant := other.renamed() || other.young && other.node.Labels[fleet.LabelInstance] != other.ID
+		return other.Hostname == node.Hostname && (kept || other.Machine != node.Machine && (other.Detached || seemsVacant || tooClose))
 	})
 }
 
