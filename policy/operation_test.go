@@ -227,6 +227,11 @@ func TestRepair(t *testing.T) {
 			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).presumed().on(fleet.CannotTell).finding.Groups = []string{"other-id", groupID}
 			return failed(s)
 		}},
+		{"a Ready node that only may be on the other's machine is no sign of help", held, func(s *scene) *subject {
+			other := failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour)
+			s.node().with(func(n *subject) { n.finding.Machine = fleet.Instance{} }).like(other.finding.Machine)
+			return failed(s)
+		}},
 		{"even across passes", held, func(s *scene) *subject {
 			n := failed(s)
 			failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour)

@@ -19,8 +19,8 @@ func (j *judge) findRepairs() {
 		if op == nil || op.Kind != fleet.OpRepair || v.Group == nil || void(v, op) || v.Node.State == fleet.NodeReady {
 			continue
 		}
-		helped := v.Finding.Machine.State == fleet.Gone || j.cotenant(v, op.Instance, func(other *Verdict) bool { return other.Node.State == fleet.NodeReady }) != nil
-		if helped {
+		rejoined := j.cotenant(v, op.Instance, func(other *Verdict) bool { return other.matches(op.Instance) && other.Node.State == fleet.NodeReady })
+		if v.Finding.Machine.State == fleet.Gone || rejoined != nil {
 			continue
 		}
 		for _, id := range v.possibleGroups() {
