@@ -173,7 +173,7 @@ func (s *stage) launch(g *sim.Group, number int) *host {
 }
 
 func (s *stage) join(h *host) {
-	h.node, h.broken, h.mute, h.repairs = s.world.Join(h.Machine), false, false, 0
+	h.node, h.broken, h.mute, h.repairs, h.healed = s.world.Join(h.Machine), false, false, 0, time.Time{}
 	for earlier := range s.truth.last { // no name joins twice in one instant
 		if !h.stranger && earlier.Hostname == h.Hostname && !h.node.Joined.After(earlier.Joined) {
 			h.node.Joined = earlier.Joined.Add(time.Nanosecond)
