@@ -55,7 +55,7 @@ func (j *judge) setBrakes() {
 func (j *judge) count(t tally, v *Verdict) tally {
 	down, returned := v.Node.State == fleet.NodeDown, v.Node.State == fleet.NodeUnknown || j.justCameBack(v.Node)
 	switch state := v.Finding.Machine.State; {
-	case state == fleet.CannotTell && (down || returned):
+	case state == fleet.CannotTell && (down || returned), returned && state == fleet.Gone && len(v.Finding.Lookalikes) > 0:
 		t.unexplained++
 	case !state.Exists(), v.Class == Superseded:
 	case down && (state == fleet.Running || state == fleet.Present):

@@ -191,14 +191,24 @@ func (j *judge) classifyDeparted(v *Verdict) {
 }
 
 // vacantLookalike finds a live machine that a Down node may yet boot on: clocks drift, and disks are restored.
-// Of several it takes one that is not running, whose node is kept the longest.
+// Failing that, it takes one whose newer node may be from another group.
 func (j *judge) vacantLookalike(v *Verdict) *fleet.Instance {
+	if vacant := j.lookalikeWithout(v, func(*Verdict) bool { return true }); vacant != nil {
+		return vacant
+	}
+	return j.lookalikeWithout(v, fromOneGroup)
+}
+
+func fromOneGroup(v *Verdict) bool { return len(v.Finding.Groups) <= 1 }
+
+// lookalikeWithout finds a lookalike with no newer node that passes the test.
+// Of several it takes one that is not running, whose node is kept the longest.
+func (j *judge) lookalikeWithout(v *Verdict, test func(newer *Verdict) bool) *fleet.Instance {
 	var vacant *fleet.Instance
 	for i := range v.Finding.Lookalikes {
 		live := &v.Finding.Lookalikes[i]
 		newer := j.cotenant(v, live.ID, func(other *Verdict) bool {
-			mayBeFromAnotherGroup := len(other.Finding.Groups) > 1
-			return other.matches(live.ID) && other.Node.Joined.After(v.Node.Joined) && !mayBeFromAnotherGroup
+			return other.matches(live.ID) && other.Node.Joined.After(v.Node.Joined) && test(other)
 		})
 		if newer == nil && (vacant == nil || live.State != fleet.Running) {
 			vacant = live

@@ -111,6 +111,12 @@ func TestLookalikes(t *testing.T) {
 			})
 			return s.node().dead().like(booting)
 		}},
+		{"a truly vacant machine comes before that one", "failed wait", func(s *scene) *subject {
+			s.node().with(func(n *subject) {
+				n.finding.Machine, n.finding.Groups, n.Joined = restored, []string{groupID, "other-id"}, ago(time.Hour)
+			})
+			return s.node().dead().failed().like(restored).like(machine("other", fleet.Running)).with(func(n *subject) { n.finding.Lookalikes[1].Started = now })
+		}},
 		{"Ready again, it is adopted again", adopts, func(s *scene) *subject { return s.node().adopted().on(fleet.Gone).like(booting) }},
 		{"but not to one that is seconds old, since it may only seem Ready", "leaving none", func(s *scene) *subject {
 			newborn := booting

@@ -77,6 +77,11 @@ func TestBrake(t *testing.T) {
 		}},
 		{"an Unknown node counts with no word on its machine", braked, with(3, func(n *subject) { n.on(fleet.CannotTell).State = fleet.NodeUnknown })},
 		{"and so does one that came back", braked, with(3, func(n *subject) { cameBack(n.on(fleet.CannotTell)) })},
+		{"even onto a machine too new to be taken for its own", braked, with(3, func(n *subject) {
+			newborn := machine("new-"+n.ID, fleet.Running)
+			newborn.Created = ago(time.Second)
+			cameBack(n.on(fleet.Gone).like(newborn))
+		})},
 		{"stopped ones do not", removedAsFailed, with(5, func(n *subject) { n.failed().on(fleet.Stopped) })},
 		{"dead nodes do not water it down", braked, func(s *scene) *subject {
 			for range 100 {

@@ -41,14 +41,6 @@ func newListing(id string) *listing {
 
 func (l *listing) name() string { return nameOf(l.ID) }
 
-// beside gives the listing through which to see the set's neighbours. None of them is a Uniform set's member, whatever its name.
-func (l *listing) beside() *listing {
-	if l.Flexible {
-		return l
-	}
-	return &listing{Set: Set{ID: l.ID, Flexible: true}, readAt: l.readAt}
-}
-
 // read fetches the set, unless discovery has, and then its VMs.
 func (l *listing) read(ctx context.Context, api API) error {
 	if !l.known {

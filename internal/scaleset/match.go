@@ -20,24 +20,29 @@ type survey struct {
 	listings     []*listing
 	undiscovered *listing
 	index        *identify.Index
+	outsiders    *identify.Index // the VMs beside Uniform sets
 	stillAbsent  map[question]time.Time
 	spoken       map[string]bool // the instances that some node matches
 }
 
 func (s *survey) reindex() {
-	s.index = identify.NewIndex()
-	add := func(l *listing, vms []VM) {
+	s.index, s.outsiders = identify.NewIndex(), identify.NewIndex()
+	add := func(index *identify.Index, l *listing, vms []VM) {
 		for i := range vms {
-			s.index.Add(l.instance(&vms[i], s.skew), l.hostnames(&vms[i]), nil)
+			index.Add(l.instance(&vms[i], s.skew), l.hostnames(&vms[i]), nil)
 		}
 	}
 	for _, l := range s.listings {
 		if l.err == nil {
-			add(l, l.vms)
+			add(s.index, l, l.vms)
 		}
 	}
 	for _, l := range s.listings {
-		add(l.beside(), l.neighbours)
+		if l.Flexible {
+			add(s.index, l, l.neighbours)
+		} else { // none of them is a member, whatever its name
+			add(s.outsiders, &listing{Set: Set{ID: l.ID, Flexible: true}, readAt: l.readAt}, l.neighbours)
+		}
 	}
 }
 
@@ -85,6 +90,10 @@ func (s *survey) match() map[string]fleet.Finding {
 	}
 	for _, node := range unmatched {
 		finding := s.presume(node)
+		// A live node stays presumed, since it then casts doubt on its Down siblings.
+		if outside := s.outsiders.Match(node, netip.Addr{}); outside.Match != fleet.NoMatch && node.State == fleet.NodeDown {
+			finding = outside
+		}
 		finding.Lookalikes = s.index.Lookalikes(node, netip.Addr{}, "")
 		findings[node.ID] = finding
 	}

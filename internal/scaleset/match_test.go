@@ -245,6 +245,9 @@ func TestClaimedNodeIsSoughtBesideAUniformSet(t *testing.T) {
 			if finding := s.survey().Findings[node.ID]; finding.Machine.ID != node.Machine.ID || len(finding.Groups) > 0 {
 				s.t.Errorf("its VM %s exists, in no set, yet the finding is %+v", name, finding)
 			}
+			if s.SetState(node, fleet.NodeReady); s.finding(node) != presumedGone {
+				s.t.Errorf("once Ready it must still speak against the claim, yet the finding is %q", s.finding(node))
+			}
 		})
 	}
 }
