@@ -38,7 +38,7 @@ e2e: build ## Run the binary against real engines and moto; needs root
 	CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 25m -v ./e2e
 
 soak: ## Check 100,000 random histories; SEED=n replays a run
-	CGO_ENABLED=0 go test -trimpath -c -o bin/soak.test ./internal/soak
+	CGO_ENABLED=0 go test -trimpath -c -o bin/soak.test ./internal/testing/soak
 	@seed=$(SEED); for half in $$seed $$((seed + 5000000000)); do echo "$$half"; done | xargs -t -P 2 -I {} \
 		bin/soak.test -test.run '^TestHistories$$' -test.v -rapid.nofailfile -rapid.checks $$(($(HISTORIES) / 2)) -rapid.seed {}
 

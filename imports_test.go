@@ -14,16 +14,16 @@ const module = "github.com/nodekeeper/nodekeeper/"
 var rules = []struct{ why, importer, imported, onlyImporter, onlyImported string }{
 	{why: "fleet is the shared words", importer: `^fleet$`, onlyImported: `^std:`},
 	{
-		why: "policy does no I/O, and knows no cloud", importer: `^(policy|internal/(constraint|duration))$`,
-		onlyImported: `^(fleet|internal/(constraint|duration)|std:(cmp|errors|fmt|maps|math|net/netip|regexp|slices|strconv|strings|time))$`,
+		why: "policy does no I/O, and knows no cloud", importer: `^(policy|internal/(constraint|identity|text))$`,
+		onlyImported: `^(fleet|internal/(constraint|identity|text)|std:(cmp|errors|fmt|maps|math|net/netip|path|regexp|slices|strconv|strings|time|unicode|unicode/utf8))$`,
 	},
-	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloudcall|duration|store))$`},
-	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(scaleset|autoscale|identify))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},
+	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloud|store|text))$`},
+	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(cloud.*|identity))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},
 	{why: "one package talks to the engine", imported: `docker/docker/client`, onlyImporter: `^swarm$`},
-	{why: "Docker's types stay in it", imported: `docker/docker/`, onlyImporter: `^(swarm|internal/standin)$`},
+	{why: "Docker's types stay in it", imported: `docker/docker/`, onlyImporter: `^(swarm|internal/testing/standin)$`},
 	{why: "one package talks to Azure", imported: `/Azure/`, onlyImporter: `^providers/azure$`},
 	{why: "one package talks to AWS", imported: `/aws/`, onlyImporter: `^providers/aws$`},
-	{why: "the binary holds no test rig", imported: `^(internal/(standin|lab)|std:testing)$`, onlyImporter: `^internal/(standin|lab)$`},
+	{why: "the binary holds no test rig", imported: `^(internal/testing/.*|std:testing)$`, onlyImporter: `^internal/testing/.*$`},
 }
 
 func fits(pattern, name string) bool { return regexp.MustCompile(pattern).MatchString(name) }

@@ -12,7 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/nodekeeper/nodekeeper/internal/metrics"
+	"github.com/nodekeeper/nodekeeper/internal/daemon"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -26,7 +26,7 @@ var (
 // scrape gives the series of a lease holder whose brake holds a failed node.
 func scrape(t *testing.T) []string {
 	t.Helper()
-	service := metrics.New("test")
+	service := daemon.NewMetrics("test")
 	service.CountRequest("aws", "ok")
 	service.Observe(&reconcile.Turn{Leader: true, Report: &reconcile.Report{
 		Nodes:  []reconcile.NodeReport{{Group: "workers", Class: policy.Failed, Action: policy.Hold, Rule: policy.GuardBrake}},

@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/lab"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
-	"github.com/nodekeeper/nodekeeper/internal/standin"
+	"github.com/nodekeeper/nodekeeper/internal/testing/lab"
+	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 )
 
 // The deb's unit runs against a real swarm of a manager and two workers, and a stand-in for Azure.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
-	"github.com/nodekeeper/nodekeeper/internal/standin"
+	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 

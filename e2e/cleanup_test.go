@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/lab"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/internal/testing/lab"
 )
 
 func TestSurplusNodeGoesAndPoweredOffNodeReturns(t *testing.T) {

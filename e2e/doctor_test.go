@@ -17,8 +17,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
 	"github.com/nodekeeper/nodekeeper/internal/doctor"
-	"github.com/nodekeeper/nodekeeper/internal/lab"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/internal/testing/lab"
 )
 
 func (r *rig) finding(code int, check string) doctor.Finding {

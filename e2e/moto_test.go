@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/autoscale"
+	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
-	"github.com/nodekeeper/nodekeeper/internal/standin"
+	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -100,7 +100,7 @@ func TestAgainstMoto(t *testing.T) {
 		id := m.call("ec2", "Action=RunInstances&MinCount=1&MaxCount=1&ImageId="+image+"&SubnetId="+subnet+"&PrivateIpAddress="+text, "instanceId")
 		m.call("autoscaling", "Action=AttachInstances&AutoScalingGroupName=workers&InstanceIds.member.1="+id, "RequestId")
 		address := netip.MustParseAddr(text)
-		nodes = append(nodes, world.Join(&sim.Machine{ID: id, Hostname: autoscale.HostnameOf(address), Addr: address}))
+		nodes = append(nodes, world.Join(&sim.Machine{ID: id, Hostname: rules.HostnameOf(address), Addr: address}))
 	}
 	provider, err := aws.New(t.Context(), aws.Options{Tags: map[string]string{"Swarm": "prod"}})
 	if err != nil {

@@ -19,9 +19,9 @@ import (
 	"testing"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/lab"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
-	"github.com/nodekeeper/nodekeeper/internal/standin"
+	"github.com/nodekeeper/nodekeeper/internal/testing/lab"
+	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 

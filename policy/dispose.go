@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 )
 
 // dispose decides about a Down node that is ours, and whose class is known.
@@ -16,7 +16,7 @@ func (j *judge) dispose(v *Verdict) {
 		return
 	}
 	v.Due = graceStart(v).Add(rule.Grace)
-	v.note(fmt.Sprintf("%s nodes get %s of grace, here from %s", v.Class, duration.Format(rule.Grace), graceStart(v).UTC().Format(time.RFC3339)))
+	v.note(fmt.Sprintf("%s nodes get %s of grace, here from %s", v.Class, text.Duration(rule.Grace), graceStart(v).UTC().Format(time.RFC3339)))
 	if j.hold(v, j.firstObjection(v, j.brake, j.sharedMachine)) {
 		return
 	}

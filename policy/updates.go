@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 )
 
 // Stall is an update, or a rollback, that waits for a task which no node takes.
@@ -78,7 +78,7 @@ func UpdateTimeout(service *fleet.Service, settings Settings) (time.Duration, er
 	if !set {
 		return settings.UpdateTimeout, nil
 	}
-	timeout, err := duration.Parse(label)
+	timeout, err := text.ParseDuration(label)
 	if err != nil {
 		return 0, fmt.Errorf("label %s: %w", fleet.LabelUpdateTimeout, err)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
-	"github.com/nodekeeper/nodekeeper/internal/standin"
+	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/reconcile"

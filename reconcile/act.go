@@ -183,7 +183,7 @@ func (p *pass) halt(err error) {
 
 // underLock takes the swarm-wide lock, decides again, and takes the step if it still stands.
 func (p *pass) underLock(ctx context.Context, planned *policy.Verdict, held holdings) {
-	if p.retries.Rest(retryKey(planned)) > 0 {
+	if p.retries.Remaining(retryKey(planned)) > 0 {
 		_ = p.perform(ctx, planned, held) // it only reports the error that it is resting from
 		p.leaveManagers(planned)
 		return

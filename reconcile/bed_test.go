@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/autoscale"
-	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
+	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -64,9 +64,9 @@ func (b *bed) keeper(on *sim.Node) *keeper {
 		}
 		return around(call, proceed)
 	}
-	var provider reconcile.Provider = scaleset.New(link.Azure(), scaleset.Scope{ResourceGroupID: sim.ResourceGroupID()})
+	var provider reconcile.Provider = azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()})
 	if b.group.Kind == sim.AutoScaling {
-		provider = autoscale.New(link.AWS(), autoscale.Scope{Region: sim.Region, Names: []string{b.group.Name}, Hook: strings.Join(b.group.Hooks, "")})
+		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: []string{b.group.Name}, Hook: strings.Join(b.group.Hooks, "")})
 	}
 	k.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: []reconcile.Provider{provider}, Settings: b.settings, Identity: on.Hostname, Parallel: b.parallel})
 	return k

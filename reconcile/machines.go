@@ -89,7 +89,7 @@ func (p *pass) releaseUnattended(ctx context.Context, instances []fleet.Instance
 		err := p.retries.Do(instance.ID, func() error { return p.answerHook(context.WithoutCancel(ctx), instance, true) })
 		if err != nil {
 			p.report.fail(err)
-			p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(p.retries.Rest(instance.ID)))
+			p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(p.retries.Remaining(instance.ID)))
 			continue
 		}
 		p.report.Deeds = append(p.report.Deeds, Deed{

@@ -30,7 +30,7 @@ func (p *pass) settle(v *policy.Verdict, err error, held holdings) {
 		return
 	default:
 		row.Error = err.Error()
-		p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(p.retries.Rest(retryKey(v))))
+		p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(p.retries.Remaining(retryKey(v))))
 		if errors.Is(err, fleet.ErrNoQuorum) || errors.Is(err, fleet.ErrNotManager) {
 			p.halted = err // every further write would wait, and fail in the same way
 		}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -67,7 +67,7 @@ type Reconciler struct {
 	clouds cloudView
 	hooks  hookMemory
 	// retries rests a step that failed, so that a denied write is not tried on every pass.
-	retries cloudcall.Gate
+	retries cloud.Backoff
 	deleted map[string]bool // groups that were seen to be deleted, and are still missing
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -65,7 +65,7 @@ type loop struct {
 // It outlives every error. When the context ends, it finishes the write in hand and gives the lease up.
 func (r *Reconciler) Run(ctx context.Context, service Service) {
 	l := &loop{
-		Reconciler: r, Service: service, wake: make(chan struct{}, 1), retry: cloudcall.NewBackOff(firstRetry, longestRetry),
+		Reconciler: r, Service: service, wake: make(chan struct{}, 1), retry: cloud.NewDelays(firstRetry, longestRetry),
 		lease: store.NewLease(r.config.Swarm, r.config.Settings.Owner, r.config.Identity, service.Lease),
 	}
 	var helpers sync.WaitGroup
@@ -216,7 +216,7 @@ func (l *loop) nextReason(report *Report) time.Time {
 }
 
 func (l *loop) followEvents(ctx context.Context) {
-	retry := cloudcall.NewBackOff(firstRetry, longestRetry)
+	retry := cloud.NewDelays(firstRetry, longestRetry)
 	for reconnected := false; ; reconnected = true {
 		began := time.Now()
 		// Whatever happened between the last listing and the stream's start was missed.

@@ -8,8 +8,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/journal"
-	"github.com/nodekeeper/nodekeeper/internal/metrics"
+	"github.com/nodekeeper/nodekeeper/internal/daemon"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -245,7 +244,7 @@ func TestRollsBackOnceAndNotInAPauseOrADryRun(t *testing.T) {
 
 func TestLongRunStaysFlat(t *testing.T) {
 	onBed(t, sim.Uniform, func(b *bed) {
-		gauges, diary := metrics.New("test"), &journal.Journal{}
+		gauges, diary := daemon.NewMetrics("test"), &daemon.Journal{}
 		k := b.keeper(b.Control).serve(false, gauges.Observe, func(turn *reconcile.Turn) { diary.Events(turn) })
 		type size struct{ goroutines, series, objects, heapKB int }
 		measure := func() (s size) {

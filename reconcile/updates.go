@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -33,7 +33,7 @@ func (p *pass) rollBackStalls(ctx context.Context) {
 			p.report.Deeds = append(p.report.Deeds, Deed{
 				Step: StepRollBack, Subject: service.Name, ID: service.ID,
 				Reason: fmt.Sprintf("its update has had a task pending for %s: %s",
-					duration.Rough(p.clock.now().Sub(stall.Since)), cmp.Or(stall.Why, "the scheduler gives no reason")),
+					text.RoughDuration(p.clock.now().Sub(stall.Since)), cmp.Or(stall.Why, "the scheduler gives no reason")),
 			})
 		} else if !isNormal(err) {
 			p.report.fail(err)

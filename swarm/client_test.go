@@ -11,7 +11,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
-	"github.com/nodekeeper/nodekeeper/internal/standin"
+	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 )
 
 func connect(t *testing.T) (*Client, *sim.World, *standin.Server) {

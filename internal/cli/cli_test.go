@@ -18,7 +18,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
-	"github.com/nodekeeper/nodekeeper/internal/standin"
+	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/doctor"
-	"github.com/nodekeeper/nodekeeper/internal/report"
 )
 
 func doctorCommand() *cobra.Command {

@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodekeeper/nodekeeper/internal/config"
-	"github.com/nodekeeper/nodekeeper/internal/demo"
-	"github.com/nodekeeper/nodekeeper/internal/escape"
-	"github.com/nodekeeper/nodekeeper/internal/report"
+	"github.com/nodekeeper/nodekeeper/internal/cli/config"
+	"github.com/nodekeeper/nodekeeper/internal/cli/demo"
+	"github.com/nodekeeper/nodekeeper/internal/cli/report"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 )
 
 // version is set by the linker.
@@ -85,7 +85,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		failure = &exitError{exitUsage, []string{strings.Join(strings.Fields(err.Error()), " "), "see `" + command.CommandPath() + " --help`"}}
 	}
 	for _, message := range failure.messages {
-		fmt.Fprintln(stderr, "nodekeeper:", escape.Terminal(message))
+		fmt.Fprintln(stderr, "nodekeeper:", text.ForTerminal(message))
 	}
 	return failure.code
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
-	"github.com/nodekeeper/nodekeeper/internal/metrics"
-	"github.com/nodekeeper/nodekeeper/internal/notify"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -29,7 +27,7 @@ func runCommand() *cobra.Command {
 			dryRun = service.DryRun
 		}
 		d := &daemon.Daemon{
-			Name: s.settings.Policy.Owner, Identity: s.identity(), Metrics: metrics.New(currentVersion()), Log: s.logger(),
+			Name: s.settings.Policy.Owner, Identity: s.identity(), Metrics: daemon.NewMetrics(currentVersion()), Log: s.logger(),
 			Service: reconcile.Service{Resync: service.Resync, Audit: service.Audit, Poll: service.Poll, Lease: service.Lease, DryRun: dryRun},
 		}
 		s.onRequest = d.Metrics.CountRequest
@@ -38,7 +36,7 @@ func runCommand() *cobra.Command {
 			return exitWith(exitUsage, err)
 		}
 		if address != "" {
-			d.Webhook = notify.New(address, s.settings.Notify.Slack, d.Log)
+			d.Webhook = daemon.NewWebhook(address, s.settings.Notify.Slack, d.Log)
 		}
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", service.Listen)
 		if err != nil {

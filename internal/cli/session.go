@@ -13,18 +13,17 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/config"
-	"github.com/nodekeeper/nodekeeper/internal/duration"
-	"github.com/nodekeeper/nodekeeper/internal/escape"
-	"github.com/nodekeeper/nodekeeper/internal/report"
+	"github.com/nodekeeper/nodekeeper/internal/cli/config"
+	"github.com/nodekeeper/nodekeeper/internal/cli/report"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
-// cloud is a provider that `config check --live` can try.
-type cloud interface {
+// prober is a provider that `config check --live` can try.
+type prober interface {
 	reconcile.Provider
 	Probe(ctx context.Context) []fleet.Probe
 }
@@ -43,7 +42,7 @@ type session struct {
 	command  *cobra.Command
 	settings *config.Settings
 	swarm    *swarm.Client
-	clouds   []cloud
+	clouds   []prober
 	out      *report.Printer
 	json     bool
 	// onRequest is told of each cloud request. Set it before the first.
@@ -175,7 +174,7 @@ func (s *session) ownCommand(words ...string) string {
 			line = append(line, "--"+flag.Name, value)
 		}
 	})
-	return escape.Command(line...)
+	return text.ShellCommand(line...)
 }
 
 // show prints a result as JSON, or else in the way given.
@@ -196,11 +195,11 @@ func (d *span) String() string {
 	if *d == 0 {
 		return "0"
 	}
-	return duration.Format(time.Duration(*d))
+	return text.Duration(time.Duration(*d))
 }
 
-func (d *span) Set(text string) error {
-	parsed, err := duration.Parse(text)
+func (d *span) Set(value string) error {
+	parsed, err := text.ParseDuration(value)
 	*d = span(parsed)
 	return err
 }

@@ -13,10 +13,7 @@ import (
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/nodekeeper/nodekeeper/internal/escape"
-	"github.com/nodekeeper/nodekeeper/internal/journal"
-	"github.com/nodekeeper/nodekeeper/internal/metrics"
-	"github.com/nodekeeper/nodekeeper/internal/notify"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -30,11 +27,11 @@ const (
 type Daemon struct {
 	Name, Identity string
 	Service        reconcile.Service
-	Metrics        *metrics.Metrics
-	Webhook        *notify.Webhook // may be nil
+	Metrics        *Metrics
+	Webhook        *Webhook // may be nil
 	Log            *slog.Logger
 
-	journal    journal.Journal
+	journal    Journal
 	state      state
 	statusLine string
 }
@@ -85,13 +82,13 @@ func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 	}
 	d.Metrics.Observe(turn)
 	d.state.observe(turn)
-	events = slices.DeleteFunc(events, func(e journal.Event) bool { return !e.Notify })
+	events = slices.DeleteFunc(events, func(e Event) bool { return !e.Notify })
 	if d.Webhook != nil && len(events) > 0 {
-		d.Webhook.Send(notify.Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: events})
+		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: events})
 	}
 	if line := statusLine(turn); line != d.statusLine {
 		d.statusLine = line
-		tellSystemd("STATUS=" + escape.Terminal(line))
+		tellSystemd("STATUS=" + text.ForTerminal(line))
 	}
 }
 

@@ -11,14 +11,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/nodekeeper/nodekeeper/internal/metrics"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
 func TestRoutesFollowTheLoop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := &Daemon{Metrics: metrics.New("test"), Log: slog.New(slog.DiscardHandler)}
+		d := &Daemon{Metrics: NewMetrics("test"), Log: slog.New(slog.DiscardHandler)}
 		expect := func(method, path string, wants ...string) {
 			t.Helper()
 			answer := httptest.NewRecorder()

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/escape"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -114,7 +114,7 @@ func Examine(s *Snapshot) *Result {
 func (r *Result) HasErrors() bool { return len(r.Findings) > 0 && r.Findings[0].Severity == Error }
 
 func (s *Snapshot) docker(words ...string) string {
-	return escape.Command(slices.Concat([]string{"docker"}, s.DockerFlags, words)...)
+	return text.ShellCommand(slices.Concat([]string{"docker"}, s.DockerFlags, words)...)
 }
 
 // mostNamed is how many nodes a finding names. Its fix removes no others.

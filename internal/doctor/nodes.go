@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -37,7 +37,7 @@ func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
 	seated := false
 	for _, v := range nodes[:min(len(nodes), mostNamed)] {
 		if s.HasCloud && v.Finding.Machine.State.Departed() && (v.Action == policy.Remove || v.Action == policy.Wait) {
-			return s.OwnCommand("cleanup", "--wait", duration.Rough(cleanupWait)), s.cleanupCaution()
+			return s.OwnCommand("cleanup", "--wait", text.RoughDuration(cleanupWait)), s.cleanupCaution()
 		}
 		if v.Class == policy.Unmanaged && !showsLife(v) && !s.spokenFor(v.Node) {
 			ids, seated = append(ids, v.Node.ID), seated || v.Node.InRaft()
@@ -119,7 +119,7 @@ func unmanagedDown(s *Snapshot) []Finding {
 	var findings []Finding
 	for _, v := range down {
 		finding := Finding{Severity: Warning, Subject: v.Node.DisplayName(), Fix: s.OwnCommand("retire", v.Node.ID)}
-		finding.Detail = fmt.Sprintf("It has been Down for at least %s, and nodekeeper will never remove it: %s.", duration.Rough(s.Now.Sub(v.Node.Updated)), v.Reason)
+		finding.Detail = fmt.Sprintf("It has been Down for at least %s, and nodekeeper will never remove it: %s.", text.RoughDuration(s.Now.Sub(v.Node.Updated)), v.Reason)
 		switch {
 		case v.Node.Ignored():
 			finding.Severity, finding.Fix = Info, s.docker("node", "update", "--label-rm", fleet.LabelIgnore, v.Node.ID)
@@ -152,7 +152,7 @@ func neverJoined(s *Snapshot) []Finding {
 			if up := s.Now.Sub(instance.Started); instance.State == fleet.Running && !instance.Reserve && !spoken[instance.ID] && up >= joinTime {
 				findings = append(findings, Finding{
 					Severity: Warning, Subject: instance.Name, Fix: s.docker("swarm", "join-token", "worker"),
-					Detail: fmt.Sprintf("It has run in %s for %s with no node. Read its boot log, and join it with the command that the fix prints.", group.Name, duration.Rough(up)),
+					Detail: fmt.Sprintf("It has run in %s for %s with no node. Read its boot log, and join it with the command that the fix prints.", group.Name, text.RoughDuration(up)),
 				})
 			}
 		}

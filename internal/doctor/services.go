@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
-	"github.com/nodekeeper/nodekeeper/internal/duration"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -148,7 +148,7 @@ func stuckUpdates(s *Snapshot) []Finding {
 			findings = append(findings, Finding{
 				Severity: Error, Subject: stall.Service.Name,
 				Detail: fmt.Sprintf("Its %s has had a task pending for %s, and Swarm sets it no time-out. The scheduler says: %s.",
-					what, duration.Rough(stood), cmp.Or(stall.Why, "nothing")),
+					what, text.RoughDuration(stood), cmp.Or(stall.Why, "nothing")),
 				Fix: cmp.Or(s.rollback(stall.Service), s.showTasks(stall.Service)),
 			})
 		}

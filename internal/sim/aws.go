@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodekeeper/nodekeeper/internal/autoscale"
+	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
 // Where the world's Auto Scaling groups are.
@@ -21,17 +21,17 @@ const (
 )
 
 // AWS is the world as Auto Scaling and EC2 show it.
-func (l *Link) AWS() autoscale.API { return aws{l} }
+func (l *Link) AWS() aws.API { return awsAPI{l} }
 
-type aws struct{ link *Link }
+type awsAPI struct{ link *Link }
 
-func (a aws) Now() time.Time { return a.link.world.Now() }
+func (a awsAPI) Now() time.Time { return a.link.world.Now() }
 
-func (a aws) read(name, about string, work func(w *World) error) error {
+func (a awsAPI) read(name, about string, work func(w *World) error) error {
 	return a.link.call(Call{Name: name, Cloud: true, About: about}, work)
 }
 
-func (a aws) Account(context.Context) (string, error) {
+func (a awsAPI) Account(context.Context) (string, error) {
 	return Account, a.read("Account", "", func(*World) error { return nil })
 }
 
@@ -48,17 +48,17 @@ func lifecycleOf(m *Machine) string {
 	}
 }
 
-func (w *World) members(g *Group, warm bool) []autoscale.Member {
-	var members []autoscale.Member
+func (w *World) members(g *Group, warm bool) []aws.Member {
+	var members []aws.Member
 	for _, m := range w.Machines {
 		if m.member(g) && !m.Unenrolled && strings.HasPrefix(m.Lifecycle, "Warmed") == warm {
-			members = append(members, autoscale.Member{ID: m.ID, Lifecycle: lifecycleOf(m)})
+			members = append(members, aws.Member{ID: m.ID, Lifecycle: lifecycleOf(m)})
 		}
 	}
 	return members
 }
 
-func (a aws) groups(wanted func(*Group) bool) (groups []autoscale.Group, err error) {
+func (a awsAPI) groups(wanted func(*Group) bool) (groups []aws.Group, err error) {
 	err = a.read("Groups", "", func(w *World) error {
 		for _, g := range w.Groups {
 			if g.Kind != AutoScaling || g.Deleted || !wanted(g) {
@@ -67,7 +67,7 @@ func (a aws) groups(wanted func(*Group) bool) (groups []autoscale.Group, err err
 			if g.Fault != nil {
 				return g.Fault
 			}
-			groups = append(groups, autoscale.Group{
+			groups = append(groups, aws.Group{
 				Name: g.Name, Account: Account, Desired: w.wanted(g), Minimum: g.Minimum, Subnets: []string{subnetID(g.Subnet)},
 				Members: w.members(g, false), HasWarmPool: len(w.members(g, true)) > 0,
 			})
@@ -77,11 +77,11 @@ func (a aws) groups(wanted func(*Group) bool) (groups []autoscale.Group, err err
 	return groups, err
 }
 
-func (a aws) GroupsNamed(_ context.Context, names []string) ([]autoscale.Group, error) {
+func (a awsAPI) GroupsNamed(_ context.Context, names []string) ([]aws.Group, error) {
 	return a.groups(func(g *Group) bool { return slices.Contains(names, g.Name) })
 }
 
-func (a aws) GroupsTagged(_ context.Context, tags map[string]string) ([]autoscale.Group, error) {
+func (a awsAPI) GroupsTagged(_ context.Context, tags map[string]string) ([]aws.Group, error) {
 	return a.groups(func(g *Group) bool {
 		for key, value := range tags {
 			if g.Tags[key] != value {
@@ -98,7 +98,7 @@ func invalid(message string) error {
 	return refusal
 }
 
-func (a aws) onGroup(call, name string, work func(w *World, g *Group)) error {
+func (a awsAPI) onGroup(call, name string, work func(w *World, g *Group)) error {
 	return a.read(call, name, func(w *World) error {
 		at := slices.IndexFunc(w.Groups, func(g *Group) bool { return g.Kind == AutoScaling && !g.Deleted && g.Name == name })
 		if at < 0 {
@@ -109,17 +109,17 @@ func (a aws) onGroup(call, name string, work func(w *World, g *Group)) error {
 	})
 }
 
-func (a aws) WarmPool(_ context.Context, group string) (members []autoscale.Member, err error) {
+func (a awsAPI) WarmPool(_ context.Context, group string) (members []aws.Member, err error) {
 	err = a.onGroup("WarmPool", group, func(w *World, g *Group) { members = w.members(g, true) })
 	return members, err
 }
 
-func (a aws) TerminationHooks(_ context.Context, group string) (hooks []string, err error) {
+func (a awsAPI) TerminationHooks(_ context.Context, group string) (hooks []string, err error) {
 	err = a.onGroup("Hooks", group, func(_ *World, g *Group) { hooks = g.Hooks })
 	return hooks, err
 }
 
-func (a aws) Activities(_ context.Context, group string, visit func(autoscale.Activity) bool) error {
+func (a awsAPI) Activities(_ context.Context, group string, visit func(aws.Activity) bool) error {
 	return a.onGroup("Activities", group, func(_ *World, g *Group) {
 		for _, activity := range slices.Backward(g.activities) {
 			if !visit(activity) {
@@ -129,12 +129,12 @@ func (a aws) Activities(_ context.Context, group string, visit func(autoscale.Ac
 	})
 }
 
-func (a aws) Subnets(_ context.Context, ids []string) (subnets []autoscale.Subnet, err error) {
+func (a awsAPI) Subnets(_ context.Context, ids []string) (subnets []aws.Subnet, err error) {
 	const bits = 16
 	err = a.read("Subnets", "", func(w *World) error {
 		for _, g := range w.Groups {
 			if id := subnetID(g.Subnet); slices.Contains(ids, id) {
-				subnets = append(subnets, autoscale.Subnet{ID: id, VPC: vpc, Ranges: []netip.Prefix{netip.PrefixFrom(address(g.Subnet, 0), bits).Masked()}})
+				subnets = append(subnets, aws.Subnet{ID: id, VPC: vpc, Ranges: []netip.Prefix{netip.PrefixFrom(address(g.Subnet, 0), bits).Masked()}})
 			}
 		}
 		return nil
@@ -142,11 +142,11 @@ func (a aws) Subnets(_ context.Context, ids []string) (subnets []autoscale.Subne
 	return subnets, err
 }
 
-func (a aws) InstancesInVPC(_ context.Context, id string) ([]autoscale.Instance, error) {
+func (a awsAPI) InstancesInVPC(_ context.Context, id string) ([]aws.Instance, error) {
 	return a.instances(func(m *Machine) bool { return id == vpc && !m.Gone })
 }
 
-func (a aws) InstancesByID(_ context.Context, ids []string) ([]autoscale.Instance, error) {
+func (a awsAPI) InstancesByID(_ context.Context, ids []string) ([]aws.Instance, error) {
 	sorted := slices.Sorted(slices.Values(ids))
 	return a.instances(func(m *Machine) bool {
 		_, found := slices.BinarySearch(sorted, m.ID)
@@ -154,7 +154,7 @@ func (a aws) InstancesByID(_ context.Context, ids []string) ([]autoscale.Instanc
 	})
 }
 
-func (a aws) instances(wanted func(*Machine) bool) (instances []autoscale.Instance, err error) {
+func (a awsAPI) instances(wanted func(*Machine) bool) (instances []aws.Instance, err error) {
 	err = a.read("Instances", "", func(w *World) error {
 		for _, m := range w.Machines {
 			if m.Group.Kind == AutoScaling && !m.Unlisted && wanted(m) {
@@ -166,13 +166,13 @@ func (a aws) instances(wanted func(*Machine) bool) (instances []autoscale.Instan
 	return instances, err
 }
 
-func describeInstance(m *Machine) autoscale.Instance {
+func describeInstance(m *Machine) aws.Instance {
 	if m.Gone {
-		return autoscale.Instance{ID: m.ID, State: "terminated", Launched: m.Started}
+		return aws.Instance{ID: m.ID, State: "terminated", Launched: m.Started}
 	}
-	instance := autoscale.Instance{
+	instance := aws.Instance{
 		ID: m.ID, State: [...]string{Running: "running", Starting: "pending", Stopped: "stopped"}[m.Power],
-		DNSName: autoscale.HostnameOf(m.Addr) + "." + Region + ".compute.internal", Addresses: []netip.Addr{m.Addr}, Created: m.Created, Launched: m.Started,
+		DNSName: aws.HostnameOf(m.Addr) + "." + Region + ".compute.internal", Addresses: []netip.Addr{m.Addr}, Created: m.Created, Launched: m.Started,
 	}
 	if m.Deleting {
 		instance.State = "shutting-down"
@@ -180,7 +180,7 @@ func describeInstance(m *Machine) autoscale.Instance {
 	return instance
 }
 
-func (a aws) write(name, id string, refuse func(*World, *Machine) error, change func(*Machine)) error {
+func (a awsAPI) write(name, id string, refuse func(*World, *Machine) error, change func(*Machine)) error {
 	return a.link.call(Call{Name: name, Cloud: true, Write: true, About: id}, func(w *World) error {
 		at := slices.IndexFunc(w.Machines, func(m *Machine) bool { return m.ID == id && m.member(m.Group) })
 		if at < 0 {
@@ -204,25 +204,25 @@ func unlessWaitingFor(group, hook string) func(*World, *Machine) error {
 	}
 }
 
-func (a aws) CompleteHook(_ context.Context, group, hook, id string) error {
+func (a awsAPI) CompleteHook(_ context.Context, group, hook, id string) error {
 	return a.write("CompleteHook", id, unlessWaitingFor(group, hook), func(m *Machine) {
 		m.Lifecycle = "Terminating:Proceed"
 		m.HooksCompleted++
 	})
 }
 
-func (a aws) ExtendHook(_ context.Context, group, hook, id string) error {
+func (a awsAPI) ExtendHook(_ context.Context, group, hook, id string) error {
 	return a.write("ExtendHook", id, unlessWaitingFor(group, hook), func(m *Machine) { m.Heartbeats++ })
 }
 
-func (a aws) MarkUnhealthy(_ context.Context, id string) error {
+func (a awsAPI) MarkUnhealthy(_ context.Context, id string) error {
 	return a.write("Repair", id, func(*World, *Machine) error { return nil }, func(m *Machine) {
 		m.Repairs++
 		beginTermination(m)
 	})
 }
 
-func (a aws) TerminateAndShrink(_ context.Context, id string) error {
+func (a awsAPI) TerminateAndShrink(_ context.Context, id string) error {
 	return a.write("Delete", id, func(w *World, m *Machine) error {
 		if m.Doomed() || w.wanted(m.Group) <= m.Group.Minimum {
 			return invalid("the instance is terminating, or the group is at its minimum size")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
-	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 // Where the world's scale sets are.
@@ -18,24 +18,24 @@ const (
 )
 
 // ResourceGroupID is the resource id of the world's resource group.
-func ResourceGroupID() string { return scaleset.ResourceGroupID(Subscription, ResourceGroup) }
+func ResourceGroupID() string { return azure.ResourceGroupID(Subscription, ResourceGroup) }
 
 // SetID is a scale set's resource id.
-func (g *Group) SetID() string { return scaleset.SetID(ResourceGroupID(), g.Name) }
+func (g *Group) SetID() string { return azure.SetID(ResourceGroupID(), g.Name) }
 
 // Refusal is a cloud's answer with that status and code, for Group.Fault or Link.Intercept.
-func Refusal(status int, code string) *cloudcall.Error {
-	return &cloudcall.Error{Result: cloudcall.ResultOf(status), Status: status, Code: code, Message: "simulated", Permission: "the read role"}
+func Refusal(status int, code string) *cloud.Error {
+	return &cloud.Error{Result: cloud.ResultOf(status), Status: status, Code: code, Message: "simulated", Permission: "the read role"}
 }
 
 // Azure is the world as Resource Manager shows it.
-func (l *Link) Azure() scaleset.API { return azure{l} }
+func (l *Link) Azure() azure.API { return azureAPI{l} }
 
-type azure struct{ link *Link }
+type azureAPI struct{ link *Link }
 
-func (a azure) Now() time.Time { return a.link.world.Now() }
+func (a azureAPI) Now() time.Time { return a.link.world.Now() }
 
-func (a azure) call(name, id string, write bool, work func(w *World) error) error {
+func (a azureAPI) call(name, id string, write bool, work func(w *World) error) error {
 	return a.link.call(Call{Name: name, Cloud: true, Write: write, About: id}, func(w *World) error {
 		if !strings.HasPrefix(strings.ToLower(id)+"/", strings.ToLower(ResourceGroupID())+"/") {
 			return Refusal(http.StatusNotFound, "ResourceGroupNotFound")
@@ -53,14 +53,14 @@ func (w *World) scaleSet(id, codeIfAbsent string) (*Group, error) {
 	return nil, Refusal(http.StatusNotFound, codeIfAbsent)
 }
 
-func (w *World) describeSet(g *Group) scaleset.Set {
-	return scaleset.Set{
+func (w *World) describeSet(g *Group) azure.Set {
+	return azure.Set{
 		ID: g.SetID(), Prefix: g.Prefix, Capacity: w.wanted(g), Flexible: g.Kind == Flexible,
 		Overprovision: g.Overprovision, Succeeded: !g.Busy, TerminateNotice: g.Notice,
 	}
 }
 
-func (a azure) Sets(_ context.Context, resourceGroupID string) (sets []scaleset.Set, err error) {
+func (a azureAPI) Sets(_ context.Context, resourceGroupID string) (sets []azure.Set, err error) {
 	err = a.call("Sets", resourceGroupID, false, func(w *World) error {
 		for _, g := range w.Groups {
 			if g.Kind != AutoScaling && !g.Deleted {
@@ -72,7 +72,7 @@ func (a azure) Sets(_ context.Context, resourceGroupID string) (sets []scaleset.
 	return sets, err
 }
 
-func (a azure) Set(_ context.Context, id string) (set scaleset.Set, err error) {
+func (a azureAPI) Set(_ context.Context, id string) (set azure.Set, err error) {
 	err = a.call("Set", id, false, func(w *World) error {
 		g, err := w.scaleSet(id, "ResourceNotFound")
 		if err == nil {
@@ -83,7 +83,7 @@ func (a azure) Set(_ context.Context, id string) (set scaleset.Set, err error) {
 	return set, err
 }
 
-func (a azure) SetVMs(_ context.Context, set scaleset.Set) (vms []scaleset.VM, err error) {
+func (a azureAPI) SetVMs(_ context.Context, set azure.Set) (vms []azure.VM, err error) {
 	err = a.call("SetVMs", set.ID, false, func(w *World) error {
 		g, err := w.scaleSet(set.ID, "ParentResourceNotFound")
 		if err == nil {
@@ -94,7 +94,7 @@ func (a azure) SetVMs(_ context.Context, set scaleset.Set) (vms []scaleset.VM, e
 	return vms, err
 }
 
-func (a azure) ResourceGroupVMs(_ context.Context, resourceGroupID string) (vms []scaleset.VM, err error) {
+func (a azureAPI) ResourceGroupVMs(_ context.Context, resourceGroupID string) (vms []azure.VM, err error) {
 	err = a.call("ResourceGroupVMs", resourceGroupID, false, func(w *World) error {
 		vms = w.listVMs(func(m *Machine) bool { return m.Group.Kind == Flexible })
 		for i := range vms {
@@ -105,8 +105,8 @@ func (a azure) ResourceGroupVMs(_ context.Context, resourceGroupID string) (vms 
 	return vms, err
 }
 
-func (w *World) listVMs(wanted func(*Machine) bool) []scaleset.VM {
-	var vms []scaleset.VM
+func (w *World) listVMs(wanted func(*Machine) bool) []azure.VM {
+	var vms []azure.VM
 	for _, m := range w.Machines {
 		if wanted(m) && !m.Unlisted {
 			vms = append(vms, describeVM(m))
@@ -115,8 +115,8 @@ func (w *World) listVMs(wanted func(*Machine) bool) []scaleset.VM {
 	return vms
 }
 
-func describeVM(m *Machine) scaleset.VM {
-	vm := scaleset.VM{
+func describeVM(m *Machine) azure.VM {
+	vm := azure.VM{
 		Name: m.Name, VMID: m.ID, ComputerName: m.Hostname, Provisioning: "Succeeded", Created: m.Created, LastOperation: m.Started,
 		Power: [...]string{Running: "running", Starting: "starting", Stopped: "deallocated"}[m.Power],
 	}
@@ -139,12 +139,12 @@ func describeVM(m *Machine) scaleset.VM {
 	return vm
 }
 
-func (a azure) onVM(name, id string, write bool, work func(w *World, m *Machine)) error {
+func (a azureAPI) onVM(name, id string, write bool, work func(w *World, m *Machine)) error {
 	return a.call(name, id, write, func(w *World) error {
 		cut := strings.LastIndex(strings.ToLower(id), "/virtualmachines/")
 		parent, leaf := id[:max(cut, 0)], id[strings.LastIndex(id, "/")+1:]
 		is, code := func(m *Machine) bool { return m.Group.Kind == Flexible && strings.EqualFold(m.Name, leaf) }, "ResourceNotFound"
-		if scaleset.IsSetID(parent) {
+		if azure.IsSetID(parent) {
 			g, err := w.scaleSet(parent, "ParentResourceNotFound")
 			if err != nil {
 				return err
@@ -163,12 +163,12 @@ func (a azure) onVM(name, id string, write bool, work func(w *World, m *Machine)
 	})
 }
 
-func (a azure) VM(_ context.Context, id string) (vm scaleset.VM, err error) {
+func (a azureAPI) VM(_ context.Context, id string) (vm azure.VM, err error) {
 	err = a.onVM("VM", id, false, func(_ *World, m *Machine) { vm = describeVM(m) })
 	return vm, err
 }
 
-func (a azure) Reimage(_ context.Context, id string) error {
+func (a azureAPI) Reimage(_ context.Context, id string) error {
 	return a.onVM("Repair", id, true, func(w *World, m *Machine) {
 		a.link.announce(Write{Call: "Repair", Machine: m})
 		m.Repairs++
@@ -176,7 +176,7 @@ func (a azure) Reimage(_ context.Context, id string) error {
 	})
 }
 
-func (a azure) Delete(_ context.Context, id string) error {
+func (a azureAPI) Delete(_ context.Context, id string) error {
 	return a.onVM("Delete", id, true, func(_ *World, m *Machine) {
 		a.link.announce(Write{Call: "Delete", Machine: m})
 		m.Deleting = true

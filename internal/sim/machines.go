@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodekeeper/nodekeeper/internal/autoscale"
-	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
+	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 // Kind is a kind of group.
@@ -36,7 +36,7 @@ type Group struct {
 	Deleted bool
 	Fault   error // the answer to every request about it
 
-	activities []autoscale.Activity
+	activities []aws.Activity
 }
 
 // Power is a machine's power state.
@@ -105,12 +105,12 @@ func (w *World) Launch(g *Group, number int) *Machine {
 		m.ID = fmt.Sprintf("00000000-0000-4000-8000-%012x", serial)
 		switch g.Kind {
 		case Uniform:
-			m.Name, m.Hostname = fmt.Sprintf("%s_%d", g.Name, number), scaleset.ComputerName(g.Prefix, uint64(number)) //nolint:gosec // never negative
+			m.Name, m.Hostname = fmt.Sprintf("%s_%d", g.Name, number), azure.ComputerName(g.Prefix, uint64(number)) //nolint:gosec // never negative
 		case Flexible:
 			m.Name, m.Hostname = fmt.Sprintf("%s_f%07x", g.Name, serial), fmt.Sprintf("%sX%05X", g.Prefix, serial)
 		case AutoScaling:
 			m.ID = fmt.Sprintf("i-%017x", serial)
-			m.Name, m.Hostname = m.ID, autoscale.HostnameOf(m.Addr)
+			m.Name, m.Hostname = m.ID, aws.HostnameOf(m.Addr)
 		}
 		w.Machines = append(w.Machines, m)
 	})
@@ -138,7 +138,7 @@ func (w *World) Destroy(m *Machine, cause string) {
 	w.Do(func() {
 		m.Gone = true
 		if g := m.Group; g.Kind == AutoScaling {
-			g.activities = append(g.activities[max(len(g.activities)-activitiesKept, 0):], autoscale.Activity{Description: "Terminating EC2 instance: " + m.ID, Cause: cause})
+			g.activities = append(g.activities[max(len(g.activities)-activitiesKept, 0):], aws.Activity{Description: "Terminating EC2 instance: " + m.ID, Cause: cause})
 		} else {
 			w.forget(m)
 		}

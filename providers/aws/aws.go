@@ -19,8 +19,8 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 
-	"github.com/nodekeeper/nodekeeper/internal/autoscale"
-	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
 const (
@@ -40,7 +40,7 @@ type Options struct {
 }
 
 // Provider is a reconcile.Provider and a reconcile.HookProvider.
-type Provider struct{ *autoscale.Provider }
+type Provider struct{ *rules.Provider }
 
 // New makes a provider with the SDK's default chain of credentials. It sends no request.
 func New(ctx context.Context, options Options) (*Provider, error) {
@@ -59,16 +59,16 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	c := &client{onRequest: options.OnRequest}
 	settings.HTTPClient = clockWatcher{settings.HTTPClient, &c.clock}
 	c.scaling, c.ec2, c.sts = autoscaling.NewFromConfig(settings), ec2.NewFromConfig(settings), sts.NewFromConfig(settings)
-	scope := autoscale.Scope{Region: settings.Region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
-	return &Provider{autoscale.New(c, scope)}, nil
+	scope := rules.Scope{Region: settings.Region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
+	return &Provider{rules.New(c, scope)}, nil
 }
 
-// client is autoscale.API on the real SDK.
+// client is rules.API on the real SDK.
 type client struct {
 	scaling   *autoscaling.Client
 	ec2       *ec2.Client
 	sts       *sts.Client
-	clock     cloudcall.Clock
+	clock     cloud.Clock
 	onRequest func(string)
 }
 
@@ -76,7 +76,7 @@ func (c *client) Now() time.Time { return c.clock.Now() }
 
 type clockWatcher struct {
 	next  sdk.HTTPClient
-	clock *cloudcall.Clock
+	clock *cloud.Clock
 }
 
 func (w clockWatcher) Do(request *http.Request) (*http.Response, error) {
@@ -89,16 +89,16 @@ func (w clockWatcher) Do(request *http.Request) (*http.Response, error) {
 
 // answered counts a request, and turns the SDK's error into one that says what to do.
 func (c *client) answered(err error, permission string) error {
-	result := cloudcall.OK
+	result := cloud.OK
 	if err != nil {
-		result = cloudcall.Failed
+		result = cloud.Failed
 	}
 	answer, hasCode := errors.AsType[smithy.APIError](err)
 	if response, hasResponse := errors.AsType[*awshttp.ResponseError](err); hasCode && hasResponse {
 		result = resultOf(answer.ErrorCode())
-		err = &cloudcall.Error{
+		err = &cloud.Error{
 			Result: result, Status: response.HTTPStatusCode(), Code: answer.ErrorCode(), Message: answer.ErrorMessage(),
-			Permission: permission, RetryAfter: cloudcall.RetryAfter(response.Response.Header),
+			Permission: permission, RetryAfter: cloud.RetryAfter(response.Response.Header),
 		}
 	}
 	if c.onRequest != nil {
@@ -107,14 +107,14 @@ func (c *client) answered(err error, permission string) error {
 	return err
 }
 
-func resultOf(code string) cloudcall.Result {
+func resultOf(code string) cloud.Result {
 	if _, throttled := retry.DefaultThrottleErrorCodes[code]; throttled {
-		return cloudcall.Throttled
+		return cloud.Throttled
 	}
 	if strings.HasPrefix(code, "AccessDenied") || code == "UnauthorizedOperation" {
-		return cloudcall.Denied
+		return cloud.Denied
 	}
-	return cloudcall.Failed // bad credentials come as 401 or 403 too, and no permission would mend them
+	return cloud.Failed // bad credentials come as 401 or 403 too, and no permission would mend them
 }
 
 // pager is any of the SDK's paginators.

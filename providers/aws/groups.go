@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
-	"github.com/nodekeeper/nodekeeper/internal/autoscale"
+	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
 const (
@@ -22,8 +22,8 @@ const (
 )
 
 // GroupsNamed makes no call for no names, which AWS would take to mean all groups.
-func (c *client) GroupsNamed(ctx context.Context, names []string) ([]autoscale.Group, error) {
-	var groups []autoscale.Group
+func (c *client) GroupsNamed(ctx context.Context, names []string) ([]rules.Group, error) {
+	var groups []rules.Group
 	for some := range slices.Chunk(names, groupsPerCall) {
 		found, err := c.groups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: some})
 		if err != nil {
@@ -34,7 +34,7 @@ func (c *client) GroupsNamed(ctx context.Context, names []string) ([]autoscale.G
 	return groups, nil
 }
 
-func (c *client) GroupsTagged(ctx context.Context, tags map[string]string) ([]autoscale.Group, error) {
+func (c *client) GroupsTagged(ctx context.Context, tags map[string]string) ([]rules.Group, error) {
 	input := &autoscaling.DescribeAutoScalingGroupsInput{}
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
 		input.Filters = append(input.Filters, types.Filter{Name: new("tag:" + key), Values: []string{tags[key]}})
@@ -42,7 +42,7 @@ func (c *client) GroupsTagged(ctx context.Context, tags map[string]string) ([]au
 	return c.groups(ctx, input)
 }
 
-func (c *client) groups(ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput) (groups []autoscale.Group, err error) {
+func (c *client) groups(ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput) (groups []rules.Group, err error) {
 	input.MaxRecords = sdk.Int32(groupsPerCall)
 	err = eachPage(ctx, c, autoscaling.NewDescribeAutoScalingGroupsPaginator(c.scaling, input), "autoscaling:DescribeAutoScalingGroups",
 		func(page *autoscaling.DescribeAutoScalingGroupsOutput) bool {
@@ -54,9 +54,9 @@ func (c *client) groups(ctx context.Context, input *autoscaling.DescribeAutoScal
 	return groups, err
 }
 
-func toGroup(from *types.AutoScalingGroup) autoscale.Group {
+func toGroup(from *types.AutoScalingGroup) rules.Group {
 	name, _ := arn.Parse(sdk.ToString(from.AutoScalingGroupARN)) // with no account here, STS is asked
-	return autoscale.Group{
+	return rules.Group{
 		Name: sdk.ToString(from.AutoScalingGroupName), Account: name.AccountID,
 		Desired: int(sdk.ToInt32(from.DesiredCapacity)), Minimum: int(sdk.ToInt32(from.MinSize)),
 		Subnets: strings.FieldsFunc(sdk.ToString(from.VPCZoneIdentifier), func(r rune) bool { return r == ',' || r == ' ' }),
@@ -64,15 +64,15 @@ func toGroup(from *types.AutoScalingGroup) autoscale.Group {
 	}
 }
 
-func toMembers(instances []types.Instance) []autoscale.Member {
-	members := make([]autoscale.Member, len(instances))
+func toMembers(instances []types.Instance) []rules.Member {
+	members := make([]rules.Member, len(instances))
 	for i := range instances {
-		members[i] = autoscale.Member{ID: sdk.ToString(instances[i].InstanceId), Lifecycle: string(instances[i].LifecycleState)}
+		members[i] = rules.Member{ID: sdk.ToString(instances[i].InstanceId), Lifecycle: string(instances[i].LifecycleState)}
 	}
 	return members
 }
 
-func (c *client) WarmPool(ctx context.Context, group string) (members []autoscale.Member, err error) {
+func (c *client) WarmPool(ctx context.Context, group string) (members []rules.Member, err error) {
 	err = eachPage(ctx, c, autoscaling.NewDescribeWarmPoolPaginator(c.scaling, &autoscaling.DescribeWarmPoolInput{AutoScalingGroupName: &group}),
 		"autoscaling:DescribeWarmPool", func(page *autoscaling.DescribeWarmPoolOutput) bool {
 			members = append(members, toMembers(page.Instances)...)
@@ -95,12 +95,12 @@ func (c *client) TerminationHooks(ctx context.Context, group string) ([]string, 
 	return names, nil
 }
 
-func (c *client) Activities(ctx context.Context, group string, visit func(autoscale.Activity) bool) error {
+func (c *client) Activities(ctx context.Context, group string, visit func(rules.Activity) bool) error {
 	pages := 0
 	return eachPage(ctx, c, autoscaling.NewDescribeScalingActivitiesPaginator(c.scaling, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &group}),
 		"autoscaling:DescribeScalingActivities", func(page *autoscaling.DescribeScalingActivitiesOutput) bool {
 			for i := range page.Activities {
-				if !visit(autoscale.Activity{Description: sdk.ToString(page.Activities[i].Description), Cause: sdk.ToString(page.Activities[i].Cause)}) {
+				if !visit(rules.Activity{Description: sdk.ToString(page.Activities[i].Description), Cause: sdk.ToString(page.Activities[i].Cause)}) {
 					return false
 				}
 			}

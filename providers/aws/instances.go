@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/nodekeeper/nodekeeper/internal/autoscale"
+	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
 // Ids go in filters, and never in the calls' own lists, where one unknown id fails them all.
@@ -22,8 +22,8 @@ func filter(name string, values ...string) []types.Filter {
 	return []types.Filter{{Name: &name, Values: values}}
 }
 
-func (c *client) Subnets(ctx context.Context, ids []string) ([]autoscale.Subnet, error) {
-	var subnets []autoscale.Subnet
+func (c *client) Subnets(ctx context.Context, ids []string) ([]rules.Subnet, error) {
+	var subnets []rules.Subnet
 	for some := range slices.Chunk(ids, valuesPerFilter) {
 		err := eachPage(ctx, c, ec2.NewDescribeSubnetsPaginator(c.ec2, &ec2.DescribeSubnetsInput{Filters: filter("subnet-id", some...)}),
 			"ec2:DescribeSubnets", func(page *ec2.DescribeSubnetsOutput) bool {
@@ -39,8 +39,8 @@ func (c *client) Subnets(ctx context.Context, ids []string) ([]autoscale.Subnet,
 	return subnets, nil
 }
 
-func toSubnet(from *types.Subnet) autoscale.Subnet {
-	subnet := autoscale.Subnet{ID: sdk.ToString(from.SubnetId), VPC: sdk.ToString(from.VpcId)}
+func toSubnet(from *types.Subnet) rules.Subnet {
+	subnet := rules.Subnet{ID: sdk.ToString(from.SubnetId), VPC: sdk.ToString(from.VpcId)}
 	blocks := []*string{from.CidrBlock}
 	for _, association := range from.Ipv6CidrBlockAssociationSet {
 		blocks = append(blocks, association.Ipv6CidrBlock)
@@ -53,16 +53,16 @@ func toSubnet(from *types.Subnet) autoscale.Subnet {
 	return subnet
 }
 
-func (c *client) InstancesInVPC(ctx context.Context, vpc string) ([]autoscale.Instance, error) {
+func (c *client) InstancesInVPC(ctx context.Context, vpc string) ([]rules.Instance, error) {
 	return c.instances(ctx, "vpc-id", []string{vpc})
 }
 
-func (c *client) InstancesByID(ctx context.Context, ids []string) ([]autoscale.Instance, error) {
+func (c *client) InstancesByID(ctx context.Context, ids []string) ([]rules.Instance, error) {
 	return c.instances(ctx, "instance-id", ids)
 }
 
-func (c *client) instances(ctx context.Context, key string, values []string) ([]autoscale.Instance, error) {
-	var instances []autoscale.Instance
+func (c *client) instances(ctx context.Context, key string, values []string) ([]rules.Instance, error) {
+	var instances []rules.Instance
 	for some := range slices.Chunk(values, valuesPerFilter) {
 		input := &ec2.DescribeInstancesInput{Filters: filter(key, some...), MaxResults: sdk.Int32(instancesPerPage)}
 		err := eachPage(ctx, c, ec2.NewDescribeInstancesPaginator(c.ec2, input), "ec2:DescribeInstances", func(page *ec2.DescribeInstancesOutput) bool {
@@ -81,8 +81,8 @@ func (c *client) instances(ctx context.Context, key string, values []string) ([]
 }
 
 // toInstance takes the time of creation from the primary interface: LaunchTime moves with each start.
-func toInstance(from *types.Instance) autoscale.Instance {
-	instance := autoscale.Instance{
+func toInstance(from *types.Instance) rules.Instance {
+	instance := rules.Instance{
 		ID: sdk.ToString(from.InstanceId), State: "unstated", DNSName: sdk.ToString(from.PrivateDnsName), Launched: sdk.ToTime(from.LaunchTime),
 	}
 	if from.State != nil {

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
-	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
-	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 // Options say which scale sets to read, and where.
@@ -30,18 +30,18 @@ type Options struct {
 }
 
 // Provider is a reconcile.Provider.
-type Provider struct{ *scaleset.Provider }
+type Provider struct{ *rules.Provider }
 
 // New makes a provider with the SDK's default chain of credentials. It sends no request.
 func New(options Options) (*Provider, error) {
-	scope := scaleset.Scope{ResourceGroupID: scaleset.ResourceGroupID(options.Subscription, options.ResourceGroup), Claims: options.Claims}
+	scope := rules.Scope{ResourceGroupID: rules.ResourceGroupID(options.Subscription, options.ResourceGroup), Claims: options.Claims}
 	placed := options.Subscription != "" && options.ResourceGroup != ""
 	for _, set := range options.ScaleSets {
-		if !scaleset.IsSetID(set) {
+		if !rules.IsSetID(set) {
 			if !placed {
 				return nil, fmt.Errorf("scale set %q needs a subscription and a resource group", set)
 			}
-			set = scaleset.SetID(scope.ResourceGroupID, set)
+			set = rules.SetID(scope.ResourceGroupID, set)
 		}
 		scope.SetIDs = append(scope.SetIDs, set)
 	}
@@ -62,21 +62,21 @@ func New(options Options) (*Provider, error) {
 		// A longer Retry-After comes back at once, and then rests that one set and not the whole pass.
 		Retry: policy.RetryOptions{MaxRetries: 2, TryTimeout: tryTimeout, RetryDelay: 300 * time.Millisecond, MaxRetryDelay: 2 * time.Second},
 	}}
-	return &Provider{scaleset.New(c, scope)}, nil
+	return &Provider{rules.New(c, scope)}, nil
 }
 
-func endpointsOf(options Options) (cloud.Configuration, error) {
-	endpoints, known := map[string]cloud.Configuration{
-		"": cloud.AzurePublic, "public": cloud.AzurePublic, "usgov": cloud.AzureGovernment, "china": cloud.AzureChina,
+func endpointsOf(options Options) (azcloud.Configuration, error) {
+	endpoints, known := map[string]azcloud.Configuration{
+		"": azcloud.AzurePublic, "public": azcloud.AzurePublic, "usgov": azcloud.AzureGovernment, "china": azcloud.AzureChina,
 	}[options.Cloud]
 	if !known {
 		return endpoints, fmt.Errorf("unknown Azure cloud %q; use public, usgov or china", options.Cloud)
 	}
 	if options.Endpoint != "" {
 		endpoints.Services = maps.Clone(endpoints.Services)
-		manager := endpoints.Services[cloud.ResourceManager]
+		manager := endpoints.Services[azcloud.ResourceManager]
 		manager.Endpoint = options.Endpoint
-		endpoints.Services[cloud.ResourceManager] = manager
+		endpoints.Services[azcloud.ResourceManager] = manager
 	}
 	return endpoints, nil
 }
@@ -86,10 +86,10 @@ type observer struct{ client *client }
 
 func (o observer) Do(request *policy.Request) (*http.Response, error) {
 	response, err := request.Next()
-	result := cloudcall.Failed
+	result := cloud.Failed
 	if err == nil {
 		o.client.clock.Observe(response.Header)
-		result = cloudcall.ResultOf(response.StatusCode)
+		result = cloud.ResultOf(response.StatusCode)
 	}
 	if o.client.onRequest != nil {
 		o.client.onRequest(string(result))

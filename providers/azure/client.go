@@ -17,8 +17,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
-	"github.com/nodekeeper/nodekeeper/internal/cloudcall"
-	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 const (
@@ -31,12 +31,12 @@ const (
 	vms     = "Microsoft.Compute/virtualMachines"
 )
 
-// client is scaleset.API on the real SDK.
+// client is rules.API on the real SDK.
 type client struct {
 	credential azcore.TokenCredential
 	options    *arm.ClientOptions
 	onRequest  func(string)
-	clock      cloudcall.Clock
+	clock      cloud.Clock
 
 	mu            sync.Mutex
 	subscriptions map[string]*subscription
@@ -84,22 +84,22 @@ func (c *client) locate(id string) (resource, error) {
 	return located, nil
 }
 
-func (c *client) Sets(ctx context.Context, resourceGroupID string) ([]scaleset.Set, error) {
+func (c *client) Sets(ctx context.Context, resourceGroupID string) ([]rules.Set, error) {
 	r, err := c.locate(resourceGroupID)
 	if err != nil {
 		return nil, err
 	}
-	return allPages(ctx, r.sets.NewListPager(r.group, nil), sets+"/read", func(page armcompute.VirtualMachineScaleSetsClientListResponse) []scaleset.Set {
-		return convertAll(page.Value, func(set *armcompute.VirtualMachineScaleSet) scaleset.Set {
-			return toSet(scaleset.SetID(resourceGroupID, deref(set.Name)), set)
+	return allPages(ctx, r.sets.NewListPager(r.group, nil), sets+"/read", func(page armcompute.VirtualMachineScaleSetsClientListResponse) []rules.Set {
+		return convertAll(page.Value, func(set *armcompute.VirtualMachineScaleSet) rules.Set {
+			return toSet(rules.SetID(resourceGroupID, deref(set.Name)), set)
 		})
 	})
 }
 
-func (c *client) Set(ctx context.Context, id string) (scaleset.Set, error) {
+func (c *client) Set(ctx context.Context, id string) (rules.Set, error) {
 	r, err := c.locate(id)
 	if err != nil {
-		return scaleset.Set{}, err
+		return rules.Set{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -112,7 +112,7 @@ func (c *client) Set(ctx context.Context, id string) (scaleset.Set, error) {
 
 var errEmptyAnswer = errors.New("the answer was empty")
 
-func (c *client) SetVMs(ctx context.Context, set scaleset.Set) ([]scaleset.VM, error) {
+func (c *client) SetVMs(ctx context.Context, set rules.Set) ([]rules.VM, error) {
 	r, err := c.locate(set.ID)
 	if err != nil {
 		return nil, err
@@ -121,17 +121,17 @@ func (c *client) SetVMs(ctx context.Context, set scaleset.Set) ([]scaleset.VM, e
 		return flexibleVMs(ctx, r, set.ID)
 	}
 	pager := r.members.NewListPager(r.group, r.name, &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")})
-	return allPages(ctx, pager, readWithView(members), func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) []scaleset.VM {
+	return allPages(ctx, pager, readWithView(members), func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) []rules.VM {
 		return convertAll(page.Value, fromMember)
 	})
 }
 
 // flexibleVMs lists a second time if the listing with instance views leaves the models out, as it may.
-func flexibleVMs(ctx context.Context, r resource, setID string) ([]scaleset.VM, error) {
+func flexibleVMs(ctx context.Context, r resource, setID string) ([]rules.VM, error) {
 	filter := new("'virtualMachineScaleSet/id' eq '" + setID + "'")
 	viewed, err := listVMs(ctx, r, &armcompute.VirtualMachinesClientListOptions{Filter: filter, Expand: new(armcompute.ExpandTypeForListVMsInstanceView)})
-	if err == nil && slices.ContainsFunc(viewed, func(vm scaleset.VM) bool { return vm.VMID == "" || vm.Provisioning == "" }) {
-		var models []scaleset.VM
+	if err == nil && slices.ContainsFunc(viewed, func(vm rules.VM) bool { return vm.VMID == "" || vm.Provisioning == "" }) {
+		var models []rules.VM
 		models, err = listVMs(ctx, r, &armcompute.VirtualMachinesClientListOptions{Filter: filter})
 		viewed = withViews(models, viewed)
 	}
@@ -141,7 +141,7 @@ func flexibleVMs(ctx context.Context, r resource, setID string) ([]scaleset.VM, 
 	return viewed, err
 }
 
-func (c *client) ResourceGroupVMs(ctx context.Context, resourceGroupID string) ([]scaleset.VM, error) {
+func (c *client) ResourceGroupVMs(ctx context.Context, resourceGroupID string) ([]rules.VM, error) {
 	r, err := c.locate(resourceGroupID)
 	if err != nil {
 		return nil, err
@@ -149,16 +149,16 @@ func (c *client) ResourceGroupVMs(ctx context.Context, resourceGroupID string) (
 	return listVMs(ctx, r, nil)
 }
 
-func listVMs(ctx context.Context, r resource, options *armcompute.VirtualMachinesClientListOptions) ([]scaleset.VM, error) {
-	return allPages(ctx, r.vms.NewListPager(r.group, options), readWithView(vms), func(page armcompute.VirtualMachinesClientListResponse) []scaleset.VM {
+func listVMs(ctx context.Context, r resource, options *armcompute.VirtualMachinesClientListOptions) ([]rules.VM, error) {
+	return allPages(ctx, r.vms.NewListPager(r.group, options), readWithView(vms), func(page armcompute.VirtualMachinesClientListResponse) []rules.VM {
 		return convertAll(page.Value, fromVM)
 	})
 }
 
-func (c *client) VM(ctx context.Context, id string) (scaleset.VM, error) {
+func (c *client) VM(ctx context.Context, id string) (rules.VM, error) {
 	r, err := c.locate(id)
 	if err != nil {
-		return scaleset.VM{}, err
+		return rules.VM{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -242,8 +242,8 @@ func translate(err error, permission string) error {
 	if payload, err := runtime.Payload(answer.RawResponse); err == nil {
 		_ = json.Unmarshal(payload, &body) // the status and code do without a message
 	}
-	return &cloudcall.Error{
-		Result: cloudcall.ResultOf(answer.StatusCode), Status: answer.StatusCode, Code: cmp.Or(answer.ErrorCode, "no error code"),
-		Message: body.Error.Message, Permission: permission, RetryAfter: cloudcall.RetryAfter(answer.RawResponse.Header),
+	return &cloud.Error{
+		Result: cloud.ResultOf(answer.StatusCode), Status: answer.StatusCode, Code: cmp.Or(answer.ErrorCode, "no error code"),
+		Message: body.Error.Message, Permission: permission, RetryAfter: cloud.RetryAfter(answer.RawResponse.Header),
 	}
 }

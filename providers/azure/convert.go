@@ -6,7 +6,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/scaleset"
+	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 // deref gives the zero value for a field that Azure left out.
@@ -27,10 +27,10 @@ func convertAll[From, To any](items []*From, convert func(*From) To) []To {
 	return converted
 }
 
-func toSet(id string, from *armcompute.VirtualMachineScaleSet) scaleset.Set {
+func toSet(id string, from *armcompute.VirtualMachineScaleSet) rules.Set {
 	properties := deref(from.Properties)
 	profile := deref(properties.VirtualMachineProfile)
-	set := scaleset.Set{
+	set := rules.Set{
 		ID: id, Prefix: deref(deref(profile.OSProfile).ComputerNamePrefix), Capacity: fleet.SizeUnstated,
 		Flexible:        deref(properties.OrchestrationMode) == armcompute.OrchestrationModeFlexible,
 		Overprovision:   properties.Overprovision == nil || *properties.Overprovision,
@@ -43,27 +43,27 @@ func toSet(id string, from *armcompute.VirtualMachineScaleSet) scaleset.Set {
 	return set
 }
 
-func fromMember(from *armcompute.VirtualMachineScaleSetVM) scaleset.VM {
+func fromMember(from *armcompute.VirtualMachineScaleSetVM) rules.VM {
 	properties := deref(from.Properties)
 	view := deref(properties.InstanceView)
-	return withStatuses(view.Statuses, scaleset.VM{
+	return withStatuses(view.Statuses, rules.VM{
 		Name: deref(from.Name), InstanceID: deref(from.InstanceID), VMID: deref(properties.VMID),
 		ComputerName: deref(deref(properties.OSProfile).ComputerName), GuestName: deref(view.ComputerName),
 		Provisioning: deref(properties.ProvisioningState), Created: deref(properties.TimeCreated),
 	})
 }
 
-func fromVM(from *armcompute.VirtualMachine) scaleset.VM {
+func fromVM(from *armcompute.VirtualMachine) rules.VM {
 	properties := deref(from.Properties)
 	view := deref(properties.InstanceView)
-	return withStatuses(view.Statuses, scaleset.VM{
+	return withStatuses(view.Statuses, rules.VM{
 		Name: deref(from.Name), VMID: deref(properties.VMID), SetID: deref(deref(properties.VirtualMachineScaleSet).ID),
 		ComputerName: deref(deref(properties.OSProfile).ComputerName), GuestName: deref(view.ComputerName),
 		Provisioning: deref(properties.ProvisioningState), Created: deref(properties.TimeCreated),
 	})
 }
 
-func withStatuses(statuses []*armcompute.InstanceViewStatus, vm scaleset.VM) scaleset.VM {
+func withStatuses(statuses []*armcompute.InstanceViewStatus, vm rules.VM) rules.VM {
 	for _, status := range statuses {
 		switch kind, value, _ := strings.Cut(deref(deref(status).Code), "/"); strings.ToLower(kind) {
 		case "powerstate":
@@ -75,8 +75,8 @@ func withStatuses(statuses []*armcompute.InstanceViewStatus, vm scaleset.VM) sca
 	return vm
 }
 
-func withViews(models, viewed []scaleset.VM) []scaleset.VM {
-	views := make(map[string]*scaleset.VM, len(viewed))
+func withViews(models, viewed []rules.VM) []rules.VM {
+	views := make(map[string]*rules.VM, len(viewed))
 	for i := range viewed {
 		views[strings.ToLower(viewed[i].Name)] = &viewed[i]
 	}

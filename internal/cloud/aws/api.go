@@ -1,0 +1,73 @@
+// Package aws ties nodes to the instances of AWS Auto Scaling groups, and proves when one is gone.
+// It sees AWS through API, so the same rules run on the real SDK and in the simulator.
+package aws
+
+import (
+	"context"
+	"net/netip"
+	"time"
+)
+
+// API is the part of Auto Scaling and EC2 that is needed. A failed call gives a *cloud.Error
+// where AWS answered, and a listing gives all of its pages or an error. What does not exist is left out.
+type API interface {
+	GroupsNamed(ctx context.Context, names []string) ([]Group, error)
+	GroupsTagged(ctx context.Context, tags map[string]string) ([]Group, error)
+	WarmPool(ctx context.Context, group string) ([]Member, error)
+	TerminationHooks(ctx context.Context, group string) ([]string, error)
+	// Activities hands over the newest first, until visit returns false or they grow too old to matter.
+	Activities(ctx context.Context, group string, visit func(Activity) bool) error
+	Subnets(ctx context.Context, ids []string) ([]Subnet, error)
+	InstancesInVPC(ctx context.Context, vpc string) ([]Instance, error)
+	InstancesByID(ctx context.Context, ids []string) ([]Instance, error)
+	Account(ctx context.Context) (string, error)
+
+	CompleteHook(ctx context.Context, group, hook, instance string) error
+	ExtendHook(ctx context.Context, group, hook, instance string) error
+	MarkUnhealthy(ctx context.Context, instance string) error
+	TerminateAndShrink(ctx context.Context, instance string) error
+
+	// Now is the time on AWS's clock.
+	Now() time.Time
+}
+
+// Group is an Auto Scaling group.
+type Group struct {
+	Name        string
+	Account     string
+	Desired     int
+	Minimum     int
+	Subnets     []string
+	Members     []Member
+	HasWarmPool bool
+}
+
+// Member is an instance as its group sees it.
+type Member struct {
+	ID        string
+	Lifecycle string
+}
+
+// Subnet is one subnet of a VPC.
+type Subnet struct {
+	ID     string
+	VPC    string
+	Ranges []netip.Prefix
+}
+
+// Instance is an instance as EC2 sees it. A terminated one has no name and no address.
+type Instance struct {
+	ID          string
+	State       string
+	StateReason string
+	DNSName     string
+	Addresses   []netip.Addr
+	Created     time.Time
+	Launched    time.Time // its latest start
+}
+
+// Activity is something that a group did.
+type Activity struct {
+	Description string
+	Cause       string
+}

@@ -1,0 +1,159 @@
+package aws
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
+)
+
+// visibilityLag is how long EC2 may deny that a new instance exists.
+const visibilityLag = 5 * time.Minute
+
+// adoptedFrom gives the configured group that the node was adopted from, or nil.
+func (s *survey) adoptedFrom(node *fleet.Node) (fleet.Adoption, *listing) {
+	adoption, _ := node.Adoption()
+	name, here := s.adoptedHere(node)
+	if !here {
+		return adoption, nil
+	}
+	return adoption, cmp.Or(s.listing(name), s.untagged)
+}
+
+func (s *survey) match() map[string]fleet.Finding {
+	findings := make(map[string]fleet.Finding, len(s.nodes))
+	for i := range s.nodes {
+		node := &s.nodes[i]
+		address := s.addresses[node.ID]
+		var finding fleet.Finding
+		if adoption, from := s.adoptedFrom(node); from != nil {
+			finding = s.adopted(node, adoption.Instance, from)
+		} else if finding = s.index.Match(node, address); finding.Match == fleet.NoMatch {
+			finding = s.presume(node, address)
+		}
+		finding.Lookalikes = s.index.Lookalikes(node, address, finding.Machine.ID)
+		findings[node.ID] = finding
+	}
+	return findings
+}
+
+func (s *survey) adopted(node *fleet.Node, id string, l *listing) fleet.Finding {
+	finding := fleet.Finding{Match: fleet.ByAdoption, Groups: []string{s.id(l)}, Machine: fleet.Instance{ID: id, Name: id}}
+	if l.err != nil {
+		finding.Evidence = l.err.Error()
+		return finding
+	}
+	if instance := s.index.ByID(id); instance != nil {
+		return identity.Adopted(s.id(l), instance)
+	}
+	if instance, shown := s.departed[id]; shown {
+		return identity.Adopted(s.id(l), &instance)
+	}
+	switch {
+	case inService(s.unseen[id]):
+		finding.Evidence = fmt.Sprintf("%s is in service in %s, but EC2 does not show it", id, l.Name)
+	case s.tooNewToBeAbsent(node):
+		finding.Evidence = tooNew
+	default:
+		finding.Machine.State, finding.Evidence = fleet.Gone, "EC2 has no instance "+id
+	}
+	return finding
+}
+
+const tooNew = "it joined in the last five minutes, and EC2 may not show its instance yet"
+
+func (s *survey) tooNewToBeAbsent(node *fleet.Node) bool {
+	return s.now.Sub(node.Joined) <= visibilityLag
+}
+
+// inService leaves out Standby, in which a group keeps an instance even after its termination.
+func inService(member Member) bool {
+	return member.Lifecycle == "InService" || strings.HasPrefix(member.Lifecycle, "Pending")
+}
+
+// presume judges a node that was never adopted and matches no live instance.
+func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
+	name := node.ShortName()
+	places := []netip.Addr{address}
+	named, hasAddress := addressInHostname(name)
+	claimed := s.provider.scope.Claims.Cover(node)
+	if hasAddress && !claimed {
+		places = append(places, named) // through NAT, a host of another network shows an address of ours
+	}
+	holders := slices.DeleteFunc(slices.Clone(s.listings), func(l *listing) bool {
+		mayHaveOutlivedIt := claimed && l.missing // its instance may have been detached, and no other cloud may call it gone
+		return !l.couldHold(places) && !mayHaveOutlivedIt
+	})
+	if claimed && !address.IsValid() { // it is said to be a group's, so no other cloud may call it gone
+		return fleet.Finding{Match: fleet.Presumed, Groups: []string{s.id(s.listings[0])}, Evidence: "it is claimed, but has no address of its own to look for in EC2"}
+	}
+	if len(holders) == 0 {
+		return fleet.Finding{}
+	}
+	if !hasAddress && !isInstanceID(name) && !claimed {
+		return fleet.Finding{Claim: suggestClaim(node, holders)}
+	}
+
+	finding := fleet.Finding{Match: fleet.Presumed}
+	for _, l := range holders {
+		finding.Groups = append(finding.Groups, s.id(l))
+		finding.Evidence = cmp.Or(finding.Evidence, s.whyNoProof(l))
+	}
+	departed, shown := s.departed[name]
+	switch {
+	case finding.Evidence != "":
+	case shown:
+		finding.Machine, finding.Evidence = departed, name+" is "+departed.State.String()
+	case s.tooNewToBeAbsent(node):
+		finding.Evidence = tooNew
+	default:
+		finding.Machine.State = fleet.Gone
+		finding.Evidence = fmt.Sprintf("the VPC of %s has no instance at %s that dates from when the node joined", holders[0].Name, address)
+	}
+	return finding
+}
+
+// couldHold reports whether every address is in one of the group's subnets. A group that was not read may have any.
+func (l *listing) couldHold(addresses []netip.Addr) bool {
+	if l.ranges == nil {
+		return l.err != nil || l.missing && l.named
+	}
+	for _, address := range addresses {
+		if !slices.ContainsFunc(l.ranges, func(r netip.Prefix) bool { return r.Contains(address) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// whyNoProof says why absence from EC2's listing proves nothing for this group, or gives "".
+func (s *survey) whyNoProof(l *listing) string {
+	if l.err != nil || l.missing {
+		return s.group(l).Err.Error()
+	}
+	if len(s.unseen) == 0 {
+		return ""
+	}
+	for _, member := range l.Members {
+		if _, unseen := s.unseen[member.ID]; unseen && inService(member) {
+			return fmt.Sprintf("%s is a member of %s that EC2 does not show yet, and could be this node's", member.ID, l.Name)
+		}
+	}
+	return ""
+}
+
+func suggestClaim(node *fleet.Node, holders []*listing) string {
+	switch {
+	case node.Hostname == "" || !slices.ContainsFunc(holders, func(l *listing) bool { return l.ranges != nil }):
+		return ""
+	case strings.HasPrefix(node.ShortName(), "ec2amaz-"):
+		return "EC2AMAZ-*"
+	default:
+		return identity.Literal(node.ShortName())
+	}
+}

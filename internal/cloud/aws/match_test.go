@@ -1,0 +1,136 @@
+package aws_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+)
+
+// scene is a day-old group of three, in 10.1.0.0/16. The subject is the node that a case is about.
+type scene struct {
+	*sim.World
+	group   *sim.Group
+	subject *sim.Node
+	scope   aws.Scope
+	failing string
+}
+
+func (s *scene) adopt() {
+	s.subject.Spec = s.subject.WithLabels(fleet.Adoption{Owner: "default", Group: aws.GroupID(sim.Account, sim.Region, "workers"), Instance: s.subject.Machine.ID}.Labels())
+}
+
+// vanish terminates the subject's instance so long ago that EC2 has forgotten it.
+func (s *scene) vanish() {
+	s.Kill(s.subject)
+	s.Forget(s.subject.Machine)
+}
+
+func (s *scene) unlistedNewcomer() {
+	s.subject = s.Join(s.Launch(s.group, 9))
+	s.subject.Machine.Unlisted = true
+}
+
+func (s *scene) connectsFrom(address string) { s.subject.Addr = netip.MustParseAddr(address) }
+
+const (
+	noMatch         = "none: cannot tell"
+	presumedGone    = "presumed: gone"
+	presumedUnclear = "presumed: cannot tell"
+)
+
+func TestFindings(t *testing.T) {
+	for name, c := range map[string]struct {
+		want    string
+		arrange func(s *scene)
+	}{
+		"private DNS name": {"hostname: running", func(s *scene) { s.subject.Hostname += ".ec2.internal" }},
+		"instance id":      {"hostname: running", func(s *scene) { s.subject.Hostname = s.subject.Machine.ID }},
+		"address":          {"address: running", func(s *scene) { s.subject.Hostname = "renamed" }},
+		"a manager's raft address": {"address: running", func(s *scene) {
+			s.Promote(s.subject)
+			s.subject.Hostname, s.subject.Addr = "renamed", netip.IPv4Unspecified()
+		}},
+		"an address that Ready nodes share": {noMatch, func(s *scene) { s.subject.Hostname = "renamed"; s.Join(s.subject.Machine) }},
+		"a name that fits two machines": {"hostname: cannot tell", func(s *scene) {
+			s.Launch(s.group, 0)
+			s.subject = s.Join(s.subject.Machine)
+		}},
+		"the engine's clock is behind": {"hostname: running", func(s *scene) { s.EngineSkew = -time.Hour; s.subject = s.Join(s.Launch(s.group, 9)) }},
+
+		"terminated":               {presumedGone, func(s *scene) { s.Kill(s.subject) }},
+		"forgotten":                {presumedGone, (*scene).vanish},
+		"a recycled address":       {presumedGone, func(s *scene) { s.vanish(); s.Launch(s.group, 0) }},
+		"on standby":               {"hostname: running", func(s *scene) { s.subject.Machine.Lifecycle = "Standby" }},
+		"detached":                 {"hostname: running", func(s *scene) { s.subject.Machine.Detached = true }},
+		"in a warm pool":           {"hostname: stopped", func(s *scene) { s.subject.Machine.Lifecycle = "Warmed:Running" }},
+		"too new for EC2":          {presumedUnclear, func(s *scene) { s.unlistedNewcomer(); s.subject.Machine.Detached = true }},
+		"a member that EC2 denies": {presumedUnclear, func(s *scene) { s.unlistedNewcomer(); time.Sleep(time.Hour) }},
+		"EC2 fails":                {presumedUnclear, func(s *scene) { s.vanish(); s.failing = "Instances" }},
+		"the subnets fail":         {presumedUnclear, func(s *scene) { s.vanish(); s.failing = "Subnets" }},
+		"a mistyped group":         {presumedUnclear, func(s *scene) { s.vanish(); s.scope.Names = append(s.scope.Names, "typo") }},
+		"tags that fit no group":   {presumedUnclear, func(s *scene) { s.vanish(); s.scope.Names, s.scope.Tags = nil, map[string]string{"a": "b"} }},
+
+		"outside the subnets":        {noMatch, func(s *scene) { s.vanish(); s.connectsFrom("192.168.0.1") }},
+		"another network, by NAT":    {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "ip-192-168-0-1" }},
+		"a name of its own":          {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "db1" }},
+		"claimed":                    {presumedGone, func(s *scene) { s.vanish(); s.subject.Hostname, s.scope.Claims = "EC2AMAZ-1", []string{"ec2amaz-*"} }},
+		"claimed, outside them":      {noMatch, func(s *scene) { s.vanish(); s.scope.Claims = []string{"*"}; s.connectsFrom("192.168.0.1") }},
+		"claimed, with no address":   {presumedUnclear, func(s *scene) { s.vanish(); s.scope.Claims = []string{"*"}; s.connectsFrom("0.0.0.0") }},
+		"adopted, and scaled in":     {"adoption: gone", func(s *scene) { s.adopt(); s.Kill(s.subject) }},
+		"adopted, and replaced":      {"adoption: gone, replaced", func(s *scene) { s.adopt(); s.Kill(s.subject); s.Destroy(s.subject.Machine, sim.CauseHealth) }},
+		"its cause cannot be read":   {"adoption: gone", func(s *scene) { s.adopt(); s.Destroy(s.subject.Machine, sim.CauseHealth); s.failing = "Activities" }},
+		"adopted, and forgotten":     {"adoption: gone", func(s *scene) { s.adopt(); s.vanish() }},
+		"adopted, and detached":      {"adoption: running", func(s *scene) { s.adopt(); s.subject.Machine.Detached = true }},
+		"adopted, and EC2 denies it": {"adoption: cannot tell", func(s *scene) { s.adopt(); s.subject.Machine.Unlisted = true }},
+		"adopted, and too new":       {"adoption: cannot tell", func(s *scene) { s.unlistedNewcomer(); s.adopt(); s.subject.Machine.Detached = true }},
+		"adopted, and EC2 fails":     {"adoption: cannot tell", func(s *scene) { s.adopt(); s.vanish(); s.failing = "Instances" }},
+		"claimed, and detached from a group since deleted": {presumedUnclear, func(s *scene) {
+			detached := s.Join(s.Launch(s.group, 9))
+			s.adopt()
+			s.subject, detached.Hostname, detached.Machine.Detached, s.group.Deleted = detached, "pet", true, true
+			s.scope.Names, s.scope.Tags, s.scope.Claims = []string{"others"}, map[string]string{"a": "b"}, []string{"pet"}
+			s.AddGroup(sim.AutoScaling, "others")
+			detached.Machine.Unlisted = true // as in a VPC that no group is left in
+		}},
+		"adopted in another account": {presumedGone, func(s *scene) {
+			s.adopt()
+			s.vanish()
+			s.subject.Labels[fleet.LabelGroup] = aws.GroupID("999", sim.Region, "workers")
+		}},
+		"adopted in another region": {presumedGone, func(s *scene) {
+			s.adopt()
+			s.vanish()
+			s.subject.Labels[fleet.LabelGroup] = aws.GroupID(sim.Account, "us-east-1", "workers")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := &scene{World: sim.New(), scope: aws.Scope{Region: sim.Region, Names: []string{"workers"}}}
+				s.group = s.AddGroup(sim.AutoScaling, "workers")
+				s.subject = s.Populate(s.group, 3)[0]
+				time.Sleep(24 * time.Hour)
+				c.arrange(s)
+
+				link := s.Connect(s.Control)
+				link.Intercept = func(call sim.Call, proceed func() error) error {
+					if call.Name == s.failing {
+						return sim.Refusal(http.StatusInternalServerError, "Broken")
+					}
+					return proceed()
+				}
+				nodes, _ := link.Nodes(t.Context())
+				finding := aws.New(link.AWS(), s.scope).Survey(t.Context(), nodes, func() time.Time { return time.Now().Add(s.EngineSkew) }).Findings[s.subject.ID]
+				if got := fmt.Sprintf("%s: %s%s", finding.Match, finding.Machine.State, map[bool]string{true: ", replaced"}[finding.Replaced]); got != c.want {
+					t.Errorf("got %q, want %q: %s", got, c.want, finding.Evidence)
+				}
+			})
+		})
+	}
+}

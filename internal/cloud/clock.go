@@ -1,0 +1,31 @@
+package cloud
+
+import (
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// Clock follows a server's clock by the Date of its replies. Until the first, it is the local clock.
+type Clock struct {
+	offset atomic.Int64
+}
+
+// Observe sets the clock from a reply.
+func (c *Clock) Observe(header http.Header) {
+	if date, err := http.ParseTime(header.Get("Date")); err == nil {
+		const halfTheResolution = 500 * time.Millisecond
+		c.offset.Store(int64(time.Until(date) + halfTheResolution))
+	}
+}
+
+// Now is the server's time, to about a second.
+func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.offset.Load())) }
+
+// Shift moves a cloud's time onto another clock, and leaves an unset one unset.
+func Shift(t time.Time, skew time.Duration) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return t.Add(skew)
+}

@@ -1,0 +1,201 @@
+package daemon
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+// Event is one line of the log. Its JSON form is that of the webhook.
+type Event struct {
+	Type    string `json:"type"`
+	Message string `json:"message"`
+	Subject string `json:"subject,omitempty"`
+	ID      string `json:"id,omitempty"`
+	Group   string `json:"group,omitempty"`
+	Class   string `json:"class,omitempty"`
+	Rule    string `json:"rule,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	Warning string `json:"warning,omitempty"`
+
+	Level  slog.Level `json:"-"`
+	Notify bool       `json:"-"` // it also goes to the webhook
+}
+
+// condition is something that lasts. Its end is announced unless end.Type is empty.
+type condition struct{ start, end Event }
+
+// Journal remembers what has been said. The zero value is ready to use.
+type Journal struct {
+	service map[string]condition // of this copy
+	swarm   map[string]condition // from the last report
+}
+
+// Events gives what is new in a turn.
+func (j *Journal) Events(turn *reconcile.Turn) []Event {
+	events := changes(&j.service, serviceConditions(turn, j.service))
+	switch report := turn.Report; {
+	case report != nil:
+		conditions := reportConditions(report)
+		for _, deed := range report.Deeds {
+			if event := deedEvent(&deed, report.DryRun); report.DryRun {
+				conditions[event.Type+deed.ID] = condition{start: event} // it is due again on every pass
+			} else {
+				events = append(events, event)
+			}
+		}
+		events = append(events, changes(&j.swarm, conditions)...)
+	case turn.SwarmErr == nil:
+		j.swarm = nil // another copy reports on these now
+	}
+	return events
+}
+
+func changes(known *map[string]condition, current map[string]condition) []Event {
+	var events []Event
+	for _, key := range slices.Sorted(maps.Keys(*known)) {
+		if _, lasts := current[key]; !lasts && (*known)[key].end.Type != "" {
+			events = append(events, (*known)[key].end)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(current)) {
+		if _, said := (*known)[key]; !said {
+			events = append(events, current[key].start)
+		}
+	}
+	*known = current
+	return events
+}
+
+func lasting(kind string, start Event, ended string) condition {
+	end := Event{Type: kind + "-ended", Message: ended, Group: start.Group, Rule: start.Rule, Notify: start.Notify}
+	start.Type = kind + "-started"
+	return condition{start, end}
+}
+
+func serviceConditions(turn *reconcile.Turn, before map[string]condition) map[string]condition {
+	conditions := map[string]condition{}
+	if turn.Leader {
+		conditions["leader"] = lasting("lead", Event{Message: "this copy holds the lease, and acts"}, "this copy no longer holds the lease")
+	}
+	if turn.SwarmErr != nil {
+		conditions["swarm"] = lasting("swarm-error",
+			Event{Message: "cannot read the swarm; retrying", Reason: turn.SwarmErr.Error(), Level: slog.LevelError}, "the swarm can be read again")
+		for _, unseen := range []string{"pause", "lease"} {
+			if known, lasts := before[unseen]; lasts {
+				conditions[unseen] = known
+			}
+		}
+		return conditions
+	}
+	if turn.LeaseErr != nil {
+		conditions["lease"] = lasting("lease-error",
+			Event{Message: "cannot use the lease; retrying", Reason: turn.LeaseErr.Error(), Level: slog.LevelError}, "the lease can be used again")
+	}
+	if turn.Pause != nil {
+		conditions["pause"] = lasting("pause", Event{Message: "paused by " + turn.Pause.By, Level: slog.LevelWarn}, "the pause is over")
+	}
+	return conditions
+}
+
+func reportConditions(report *reconcile.Report) map[string]condition {
+	conditions := map[string]condition{}
+	warn := func(text string) {
+		if text != "" {
+			conditions["warning "+text] = condition{start: Event{Type: "warning", Message: text, Level: slog.LevelWarn}}
+		}
+	}
+	for _, group := range report.Groups {
+		if warn(group.Warning); group.Error != "" {
+			conditions["group "+group.Provider+group.Name] = lasting("cloud-error",
+				Event{Message: "cannot read " + group.Name + "; its nodes are left alone", Group: group.Name, Reason: group.Error, Level: slog.LevelError, Notify: true},
+				group.Name+" can be read again")
+		}
+	}
+	for _, text := range report.Warnings {
+		warn(text)
+	}
+	for _, text := range report.Errors {
+		conditions["error "+text] = lasting("error", Event{Message: text, Level: slog.LevelError}, "this is over: "+text)
+	}
+	for i := range report.Nodes {
+		addNodeConditions(conditions, &report.Nodes[i])
+	}
+	return conditions
+}
+
+func addNodeConditions(conditions map[string]condition, n *reconcile.NodeReport) {
+	if n.Error == "" && n.Action != policy.Hold {
+		return
+	}
+	name := n.Verdict.Node.DisplayName()
+	event := Event{Subject: name, ID: n.ID, Group: n.Group, Class: string(n.Class), Rule: string(n.Rule), Reason: n.Reason, Warning: n.Warning, Level: slog.LevelWarn, Notify: true}
+	if n.Error != "" {
+		event.Message, event.Reason, event.Level = fmt.Sprintf("the step %s failed for %s; retrying", n.Step, name), n.Error, slog.LevelError
+		conditions["step "+n.ID] = lasting("step-error", event, fmt.Sprintf("the step %s no longer fails for %s", n.Step, name))
+		return
+	}
+	if n.Rule == policy.GuardLock || n.Rule == policy.GuardDemotion || n.Rule == policy.GuardStale {
+		event.Level, event.Notify = slog.LevelInfo, false // these lift within seconds
+	}
+	// One event stands for all the nodes of a group that one rule holds. A stalled operation gets its own.
+	key := fmt.Sprint("hold ", n.Rule, " ", n.Group)
+	if n.Operation != nil {
+		key += n.ID + n.Warning
+	}
+	if _, noted := conditions[key]; !noted {
+		event.Message = fmt.Sprintf("the rule %s holds %s", n.Rule, name)
+		conditions[key] = lasting("hold", event, strings.TrimSuffix(fmt.Sprintf("the hold by the rule %s is over in %s", n.Rule, n.Group), " in "))
+	}
+}
+
+// deedWords gives each step's event type, its words in the past tense, and whether the webhook hears of it.
+var deedWords = map[policy.Step]struct {
+	kind, did string
+	notify    bool
+}{
+	policy.StepAdopt:         {"adopted", "adopted", false},
+	policy.StepMarkForeign:   {"foreign", "labelled as foreign", false},
+	policy.StepRelabel:       {"relabelled", "relabelled", false},
+	policy.StepDemote:        {"demoted", "demoted", false},
+	policy.StepReleaseHook:   {"hook-completed", "completed the hook of", false},
+	policy.StepUndo:          {"undone", "ended the operation on", false},
+	policy.StepRemove:        {"removed", "removed", true},
+	policy.StepRemoveManager: {"removed", "demoted and removed", true},
+	policy.StepForceRemove:   {"removed", "retired", true},
+	policy.StepDrain:         {"drained", "drained", true},
+	policy.StepDeleteMachine: {"machine-deleted", "deleted the machine of", true},
+	policy.StepRepairMachine: {"repaired", "sent for repair", true},
+	reconcile.StepRollBack:   {"rolled-back", "rolled back service", true},
+}
+
+func deedEvent(deed *reconcile.Deed, dryRun bool) Event {
+	words := deedWords[deed.Step]
+	event := Event{
+		Type: words.kind, Message: words.did + " " + deed.Subject, Notify: words.notify,
+		Subject: deed.Subject, ID: deed.ID, Group: deed.Group, Class: string(deed.Class), Reason: deed.Reason, Warning: deed.Warning,
+	}
+	if dryRun {
+		event.Message = "dry run: would have " + event.Message
+	}
+	if deed.Warning != "" {
+		event.Level = slog.LevelWarn
+	}
+	return event
+}
+
+// Attrs is the event's fields for a log line.
+func (e *Event) Attrs() []slog.Attr {
+	var attrs []slog.Attr
+	for _, field := range [...][2]string{{"id", e.ID}, {"group", e.Group}, {"class", e.Class}, {"reason", e.Reason}, {"warning", e.Warning}} {
+		if field[1] != "" {
+			attrs = append(attrs, slog.String(field[0], field[1]))
+		}
+	}
+	return attrs
+}

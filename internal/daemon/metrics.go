@@ -1,0 +1,153 @@
+package daemon
+
+import (
+	"net/http"
+	"runtime"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+var removable = []policy.Class{policy.Overprovisioned, policy.Replaced, policy.ScaledIn, policy.Superseded, policy.Failed, policy.Stopped, policy.Leaving}
+
+// Metrics is fed from the service's turns.
+type Metrics struct {
+	mu       sync.Mutex // so that no scrape sees half a turn
+	registry *prometheus.Registry
+	groups   map[string]bool
+
+	nodes, held, lastSuccess, readable *prometheus.GaugeVec
+	removals, requests                 *prometheus.CounterVec
+	leader, paused                     prometheus.Gauge
+	rollbacks                          prometheus.Counter
+	passDuration, removalDelay         prometheus.Histogram
+}
+
+// NewMetrics registers the metrics of that version of nodekeeper.
+func NewMetrics(version string) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(registry)
+	gauges := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return with.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	seconds := func(name, help string) prometheus.Histogram {
+		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: []float64{.05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}})
+	}
+	gauges("nodekeeper_build_info", "Always 1; the labels give the versions.", "version", "go_version").WithLabelValues(version, runtime.Version()).Set(1)
+	return &Metrics{
+		registry:     registry,
+		nodes:        gauges("nodekeeper_nodes", "Nodes in the swarm at the last pass.", "group", "class"),
+		held:         gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
+		lastSuccess:  gauges("nodekeeper_last_success_timestamp_seconds", "When the group was last read in full.", "group"),
+		readable:     gauges("nodekeeper_group_readable", "1 if the last read of the group succeeded.", "group"),
+		removals:     counters("nodekeeper_removals_total", "Nodes that this copy has removed.", "group", "class"),
+		requests:     counters("nodekeeper_cloud_requests_total", "Requests to a cloud.", "provider", "result"),
+		leader:       gauges("nodekeeper_leader", "1 if this copy holds the lease.").WithLabelValues(),
+		paused:       gauges("nodekeeper_paused", "1 while a pause is in force.").WithLabelValues(),
+		rollbacks:    counters("nodekeeper_rollbacks_total", "Stalled updates that this copy has rolled back.").WithLabelValues(),
+		passDuration: seconds("nodekeeper_pass_duration_seconds", "How long a pass took."),
+		removalDelay: seconds("nodekeeper_removal_delay_seconds", "How long after its due time a node was removed."),
+	}
+}
+
+// Gather makes Metrics a prometheus.Gatherer.
+func (m *Metrics) Gather() ([]*dto.MetricFamily, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.registry.Gather()
+}
+
+// Handler serves the metrics.
+func (m *Metrics) Handler() http.Handler { return promhttp.HandlerFor(m, promhttp.HandlerOpts{}) }
+
+// CountRequest counts one request to a cloud.
+func (m *Metrics) CountRequest(provider, result string) {
+	m.requests.WithLabelValues(provider, result).Inc()
+}
+
+// Observe takes in one turn.
+func (m *Metrics) Observe(turn *reconcile.Turn) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.leader.Set(oneIf(turn.Leader))
+	if turn.SwarmErr != nil && turn.Leader {
+		return
+	}
+	if turn.SwarmErr == nil {
+		m.paused.Set(oneIf(turn.Pause != nil))
+	}
+	m.nodes.Reset()
+	m.held.Reset()
+	m.readable.Reset()
+	if turn.Report == nil {
+		m.lastSuccess.Reset() // on a standby these would go stale, and raise alerts
+		return
+	}
+	m.passDuration.Observe(turn.Report.Took.Seconds())
+	m.observeNodes(turn.Report)
+	m.observeGroups(turn.Report)
+}
+
+func (m *Metrics) observeNodes(report *reconcile.Report) {
+	for i := range report.Nodes {
+		n := &report.Nodes[i]
+		if !n.Removed() {
+			m.nodes.WithLabelValues(n.Group, string(n.Class)).Inc()
+		}
+		if n.Action == policy.Hold {
+			m.held.WithLabelValues(string(n.Rule)).Inc()
+		}
+	}
+	for _, deed := range report.Deeds {
+		switch {
+		case report.DryRun:
+		case deed.Removal:
+			m.removals.WithLabelValues(deed.Group, string(deed.Class)).Inc()
+			m.removalDelay.Observe(deed.Late.Seconds())
+		case deed.Step == reconcile.StepRollBack:
+			m.rollbacks.Inc()
+		}
+	}
+}
+
+// observeGroups drops the series of groups that are gone, which under discovery would pile up.
+func (m *Metrics) observeGroups(report *reconcile.Report) {
+	current, allRead := map[string]bool{}, true
+	for _, group := range report.Groups {
+		current[group.Name], allRead = true, allRead && group.Error == ""
+		m.readable.WithLabelValues(group.Name).Set(oneIf(group.Error == ""))
+		if group.ReadAt == nil {
+			continue
+		}
+		m.lastSuccess.WithLabelValues(group.Name).Set(float64(group.ReadAt.Unix()))
+		for _, class := range removable {
+			m.removals.WithLabelValues(group.Name, string(class)) // from zero, so that rate() sees the first
+		}
+	}
+	for name := range m.groups {
+		if current[name] = current[name] || !allRead; !current[name] {
+			delete(current, name)
+			m.lastSuccess.DeleteLabelValues(name)
+			m.removals.DeletePartialMatch(prometheus.Labels{"group": name})
+		}
+	}
+	m.groups = current
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,204 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
+	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+// Two keepers are set up for the same groups, and race for their nodes.
+const blue, green = "blue", "green"
+
+var (
+	keepers    = []string{blue, green}
+	errCrashed = errors.New("the process is dead")
+)
+
+// process is one running nodekeeper.
+type process struct {
+	*reconcile.Reconciler
+	owner string
+	began time.Time
+	dead  atomic.Bool
+	// sent is when its latest write set out, or the read of the nodes that came just before it to guard it.
+	// Whatever happens after that, only the engine can guard against.
+	sent     time.Time
+	previous sim.Call
+}
+
+// spawn starts a process. Each of its requests takes a moment of the fake clock, and each process's moment
+// differs, so that processes take turns in an order that a replay repeats.
+func (s *stage) spawn(owner string, latency time.Duration, around func(p *process, call sim.Call, proceed func() error) error) *process {
+	p, link := &process{owner: owner, began: time.Now()}, s.world.Connect(s.world.Control)
+	link.Intercept = func(call sim.Call, proceed func() error) error {
+		serial := func() (err error) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if p.dead.Load() {
+				return errCrashed
+			}
+			s.truth.writer = p
+			if err = proceed(); errors.Is(err, sim.ErrCostsQuorum) {
+				s.wrong("asked for a demotion that would cost the quorum")
+			}
+			return err
+		}
+		if call.Cloud && !call.Write { // these run in parallel, and change nothing
+			return serial()
+		}
+		time.Sleep(latency)
+		s.locked(func() {
+			if call.About == "nodekeeper.lease.blue" || call.Name == "RelabelRecord" { // the lease is tended beside the pass
+				return
+			}
+			guarded := call.Name == "RemoveNode" && p.previous.Name == "Node" || call.Name == "CompleteHook" && p.previous.Name == "Nodes"
+			if call.Name == "Node" || call.Name == "Nodes" || call.Write && !guarded {
+				p.sent = time.Now()
+			}
+			p.previous = call
+		})
+		if time.Sleep(time.Nanosecond); around == nil {
+			return serial()
+		}
+		return around(p, call, serial)
+	}
+	settings := policy.Defaults()
+	settings.Owner, settings.MinManagers, settings.DrainTimeout = owner, s.Floor, drainTimeout
+	settings.Rules[policy.Failed] = policy.Rule{Action: map[bool]policy.Action{true: policy.Repair, false: policy.Remove}[s.Repair], Grace: failedGrace}
+	p.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: s.providers(link), Settings: settings, Identity: owner, Parallel: 1})
+	return p
+}
+
+func (s *stage) providers(link *sim.Link) []reconcile.Provider {
+	azureScope := azure.Scope{ResourceGroupID: sim.ResourceGroupID()}
+	awsScope := aws.Scope{Region: sim.Region, Hook: hook}
+	for _, g := range s.groups {
+		if g.Kind == sim.AutoScaling {
+			awsScope.Names = append(awsScope.Names, g.Name)
+		} else {
+			azureScope.SetIDs = append(azureScope.SetIDs, g.SetID())
+		}
+		if suffix := map[sim.Kind]string{sim.Flexible: "X?????", sim.AutoScaling: "-host-*"}[g.Kind]; s.Claim && suffix != "" {
+			azureScope.Claims = append(azureScope.Claims, g.Prefix+suffix)
+		}
+	}
+	hasAzure, hasAWS := len(azureScope.SetIDs) > 0, len(awsScope.Names) > 0
+	if awsScope.Claims = azureScope.Claims; s.Discover {
+		azureScope.SetIDs, awsScope.Names, awsScope.Tags = nil, nil, map[string]string{"Swarm": "prod"}
+	}
+	var providers []reconcile.Provider
+	if hasAzure {
+		providers = append(providers, azure.New(link.Azure(), azureScope))
+	}
+	if hasAWS {
+		providers = append(providers, aws.New(link.AWS(), awsScope))
+	}
+	return providers
+}
+
+// cleanup runs one pass, to which the visit, if any, happens.
+func (s *stage) cleanup(owner string, v *visit) *reconcile.Report {
+	s.locked(func() { s.tell("%s runs cleanup", owner) })
+	report, _ := s.spawn(owner, time.Duration(1009+s.nestings*6)*time.Microsecond, s.befall(v)).Pass(s.ctx, reconcile.Options{})
+	return report
+}
+
+func (s *stage) befall(v *visit) func(*process, sim.Call, func() error) error {
+	if v == nil {
+		return nil
+	}
+	calls := 0
+	return func(p *process, call sim.Call, proceed func() error) error {
+		if v.Writes && !call.Write {
+			return proceed()
+		}
+		if calls++; calls-1 != map[bool]int{true: v.At / 3, false: v.At + 1}[v.Writes] {
+			return proceed()
+		}
+		if !v.After {
+			s.interfere(p, v, call, !call.Write)
+			return proceed()
+		}
+		err := proceed()
+		s.interfere(p, v, call, true)
+		return err
+	}
+}
+
+// interfere lets time pass only where a process could notice: not between sending a write and its arrival.
+func (s *stage) interfere(p *process, v *visit, call sim.Call, mayStall bool) {
+	s.locked(func() {
+		s.tell("at %s's call %s (after: %v):", p.owner, call.Name, v.After)
+		for _, h := range s.hosts {
+			if !h.Gone && h.node.ID == call.About {
+				s.focus = h
+			}
+		}
+		for _, e := range v.Meddles {
+			s.happen(e)
+		}
+		if v.Crash {
+			s.tell("%s crashes", p.owner)
+			p.dead.Store(true)
+		}
+	})
+	if v.Stall && mayStall {
+		s.pass(45 * time.Second)
+	}
+	if v.Rival {
+		s.nestings++
+		s.cleanup(keepers[v.At%3/2], nil)
+		s.nestings--
+	}
+}
+
+func (s *stage) retire(e event) {
+	var h *host
+	cascade, owner := e.How%2 == 0, blue
+	s.locked(func() {
+		if h = s.pick(e.Which, func(h *host) bool { return !h.node.Removed && s.expendable(h) }); h != nil {
+			s.tell("an operator retires node %.6s on %s (cascade: %v)", h.node.ID, h.Hostname, cascade)
+			s.truth.retired[h.node], s.truth.cascaded[h.node] = true, cascade
+			s.truth.condemned[h.Machine] = s.truth.condemned[h.Machine] || cascade
+		}
+	})
+	if h != nil {
+		order := reconcile.Retirement{NodeIDs: []string{h.node.ID}, Cascade: cascade, Wait: time.Duration(e.How%3) * 2 * time.Second}
+		_, _ = s.spawn(owner, 1021*time.Microsecond, s.befall(e.Cleanup)).Retire(s.ctx, order) // a refusal is as good as any outcome
+	}
+}
+
+type runningService struct {
+	*process
+	stop func()
+}
+
+func (s *stage) startService() {
+	s.locked(func() { s.tell("the service starts") })
+	ctx, cancel := context.WithCancel(s.ctx)
+	p, done := s.spawn(blue, 997*time.Microsecond, nil), make(chan struct{})
+	go func() {
+		defer close(done)
+		p.Run(ctx, reconcile.Service{
+			Resync: 2 * time.Minute, Audit: 5 * time.Minute, Poll: time.Minute, Lease: 30 * time.Second, OnTurn: func(reconcile.Turn) {}, OnPulse: func() {},
+		})
+	}()
+	s.service = &runningService{p, func() { cancel(); <-done }}
+}
+
+func (s *stage) stopService(crash bool) {
+	if s.service == nil {
+		return
+	}
+	s.locked(func() { s.tell("the service stops (crash: %v)", crash) })
+	s.service.dead.Store(crash)
+	s.service.stop()
+	s.service = nil
+}
