@@ -66,8 +66,14 @@ func FuzzLabels(f *testing.F) {
 			return
 		}
 		node.Labels[LabelOp] = op.Label()
-		if again, _ := node.Operation(); again != nil && again.Label() != op.Label() {
-			t.Errorf("%s became %s", op.Label(), again.Label())
+		if again, err := node.Operation(); err != nil || !sameToTheMillisecond(*again, *op) {
+			t.Errorf("%+v became %+v, %v", op, again, err)
 		}
 	})
+}
+
+func sameToTheMillisecond(a, b Operation) bool {
+	sameTimes := a.Started.Sub(b.Started).Abs() < time.Millisecond && a.Deadline.Sub(b.Deadline).Abs() < time.Millisecond
+	a.Started, a.Deadline = b.Started, b.Deadline
+	return sameTimes && a == b
 }

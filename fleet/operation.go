@@ -87,10 +87,17 @@ func (n *Node) Operation() (*Operation, error) {
 	return &stored.Operation, nil
 }
 
+// whole reports whether every field is there, and would be written back as it was read.
 func (s *storedOperation) whole() bool {
-	return s.Format == operationFormat && !s.Deadline.IsZero() && s.Node != "" &&
-		(s.Instance != "" || s.Kind == OpRetire) &&
-		slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair}, s.Kind) &&
-		slices.Contains([]Phase{PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase) &&
-		slices.Contains([]Availability{Active, Paused, Drained}, s.Before)
+	hasTimes := !s.Deadline.Truncate(time.Millisecond).IsZero() && storable(s.Deadline) && storable(s.Started)
+	hasMachine := s.Instance != "" || s.Kind == OpRetire
+	knownKind := slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair}, s.Kind)
+	knownPhase := slices.Contains([]Phase{PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase)
+	knownAvailability := slices.Contains([]Availability{Active, Paused, Drained}, s.Before)
+	return !slices.Contains([]bool{s.Format == operationFormat, s.Node != "", hasTimes, hasMachine, knownKind, knownPhase, knownAvailability}, false)
+}
+
+func storable(t time.Time) bool {
+	_, err := t.UTC().MarshalJSON()
+	return err == nil
 }

@@ -147,28 +147,48 @@ func (p *pass) write(ctx context.Context, v *policy.Verdict, request func(contex
 
 // permit checks what may have changed since the verdict, which may be nil: the lease, the pause and the reading's age.
 func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	asked := time.Now()
 	pausable := v == nil || v.Step != policy.StepRelease
-	if pausable && !p.stopped() && ctx.Err() == nil && time.Since(p.pauseReadAt) > store.PauseDelay {
-		if pause, err := store.ReadPause(ctx, p.config.Swarm, p.clock.now()); err != nil {
-			p.halt(fmt.Errorf("find out whether nodekeeper is paused: %w", err))
-		} else {
-			p.snapshot.Pause, p.pauseReadAt = pause, asked
-		}
+	if pausable {
+		p.refreshPause(ctx)
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.authorized != nil && !p.authorized() {
 		p.halted = errNoLease
 	}
+	heldUp := ctx.Err() != nil || time.Since(asked) > slowRead
+	paused := pausable && p.snapshot.Pause != nil
+	expired := v != nil && !v.Expires.IsZero() && p.clock.now().After(v.Expires)
 	switch {
 	case p.stopped() || errors.Is(ctx.Err(), context.Canceled):
 		return errHalted
-	case ctx.Err() != nil, time.Since(asked) > slowRead, pausable && p.snapshot.Pause != nil, v != nil && !v.Expires.IsZero() && p.clock.now().After(v.Expires):
+	case heldUp, paused, expired:
 		return errOvertaken
 	default:
 		return nil
 	}
+}
+
+// refreshPause reads the pause again once the last read is half a second old. Parallel steps share one read.
+func (p *pass) refreshPause(ctx context.Context) {
+	p.pauseReader <- struct{}{}
+	defer func() { <-p.pauseReader }()
+	p.mu.Lock()
+	due := !p.stopped() && ctx.Err() == nil && time.Since(p.pauseReadAt) > store.PauseDelay
+	p.mu.Unlock()
+	if !due {
+		return
+	}
+	asked := time.Now()
+	pause, err := store.ReadPause(ctx, p.config.Swarm, p.clock.now())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.halt(fmt.Errorf("find out whether nodekeeper is paused: %w", err))
+		return
+	}
+	p.snapshot.Pause, p.pauseReadAt = pause, asked
 }
 
 // stopped reports whether the pass writes nothing more. The report says why.
@@ -183,8 +203,8 @@ func (p *pass) halt(err error) {
 
 // underLock takes the swarm-wide lock, decides again, and takes the step if it still stands.
 func (p *pass) underLock(ctx context.Context, planned *policy.Verdict, held holdings) {
-	if p.retries.Remaining(retryKey(planned)) > 0 {
-		_ = p.perform(ctx, planned, held) // it only reports the error that it is resting from
+	if err := p.retries.Err(retryKey(planned)); err != nil {
+		p.settle(planned, err, held)
 		p.leaveManagers(planned)
 		return
 	}

@@ -25,7 +25,6 @@ type bed struct {
 	group    *sim.Group
 	nodes    []*sim.Node
 	settings policy.Settings
-	parallel int
 }
 
 func onBed(t *testing.T, kind sim.Kind, test func(b *bed)) {
@@ -68,7 +67,7 @@ func (b *bed) keeper(on *sim.Node) *keeper {
 	if b.group.Kind == sim.AutoScaling {
 		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: []string{b.group.Name}, Hook: strings.Join(b.group.Hooks, "")})
 	}
-	k.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: []reconcile.Provider{provider}, Settings: b.settings, Identity: on.Hostname, Parallel: b.parallel})
+	k.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: []reconcile.Provider{provider}, Settings: b.settings, Identity: on.Hostname})
 	return k
 }
 

@@ -39,6 +39,7 @@ type pass struct {
 	snapshot    policy.Snapshot
 	surveyed    bool // the clouds were read in this pass
 	lockTrouble string
+	pauseReader chan struct{} // holds a token while the pause is being read
 
 	mu          sync.Mutex // guards what parallel steps touch
 	pauseReadAt time.Time
@@ -88,7 +89,7 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) {
 	p := &pass{
 		Reconciler: r, Options: options, tried: map[attempt]bool{}, outcomes: map[string]NodeReport{},
-		report: &Report{DryRun: options.DryRun, began: time.Now()},
+		pauseReader: make(chan struct{}, 1), report: &Report{DryRun: options.DryRun, began: time.Now()},
 	}
 	engine, err := r.readEngine(ctx)
 	if err != nil {

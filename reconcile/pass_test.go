@@ -127,7 +127,7 @@ func TestPauseThatIsWrittenWhileItsReadIsHeldUp(t *testing.T) {
 		b.Kill(b.nodes[1])
 		time.Sleep(time.Minute)
 		reads := 0
-		b.parallel = 1 // synctest's clock stands still while a goroutine waits for a mutex
+
 		b.keeper(b.Control).intercept(func(call sim.Call, proceed func() error) error {
 			err := proceed()
 			if call.About == store.PauseName {

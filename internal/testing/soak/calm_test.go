@@ -69,7 +69,7 @@ func (s *stage) checkNothingIsLeft() {
 		if node == s.world.Control || node.Ignored() {
 			continue
 		}
-		if h := s.hostOf[node.Machine]; (h.Gone || h.node != node) && s.mayClaim(node) {
+		if h := s.hostOf[node.Machine]; (h.Gone || h.node != node) && !s.mayStay(node) {
 			s.wrong("dead node %.6s on %s was left behind", node.ID, node.Hostname)
 		}
 		if node.Availability == fleet.Drained && node.State == fleet.NodeReady && !s.truth.retired[node] && !s.truth.drainedByHand[node] {
@@ -78,24 +78,24 @@ func (s *stage) checkNothingIsLeft() {
 	}
 }
 
-// mayClaim reports whether the evidence that the contract asks for exists for a dead node.
-func (s *stage) mayClaim(node *sim.Node) bool {
+// mayStay reports whether the evidence that a removal needs is lacking for a dead node.
+func (s *stage) mayStay(node *sim.Node) bool {
 	g, h := node.Machine.Group, s.hostOf[node.Machine]
+	groupHasLiveNode := s.anyLiveHost(func(other *host) bool { return other.Group == g }) || s.impostorPassesFor(g)
+	sameMachineUnclear := s.NAT || h.Detached || h.young
 	switch {
-	case h.stranger || s.truth.impersonated[node.Hostname] || s.Namesakes || node.Hostname != h.Hostname:
-		return false // its name is not its own
-	case g.Deleted && (s.anyLiveHost(func(other *host) bool { return other.Group == g }) || s.impostorPassesFor(g)):
-		return false // a live node from a missing group leaves open that it is only mistyped
-	case !h.Gone && (s.NAT || h.Detached || h.young || h.renamed()):
-		return false // superseded needs an address of its own, on a machine that is known to be the same
-	case s.passesForANamesake(node):
-		return false
-	case !h.Gone && s.truth.condemned[h.Machine] && s.anyGroupDeleted():
-		return false // its cascade is held, since a missing set keeps its successor from being matched
+	case notAMember.when(h.stranger),
+		borrowedName.when(s.truth.impersonated[node.Hostname] || node.Hostname != h.Hostname),
+		sharedPrefix.when(s.hasNamesake(h)),
+		groupMayBeMistyped.when(g.Deleted && groupHasLiveNode),
+		successorUnproven.when(!h.Gone && (sameMachineUnclear || h.renamed())),
+		passesForNamesake.when(s.passesForANamesake(node)),
+		cascadeHeld.when(!h.Gone && s.truth.condemned[h.Machine] && s.anyGroupDeleted()):
+		return true
 	case node.Adopted():
-		return node.Labels[fleet.LabelInstance] == node.Machine.ID
+		return adoptedAsAnother.when(node.Labels[fleet.LabelInstance] != node.Machine.ID)
 	default:
-		return s.mayPresume(g) && node.Labels[fleet.LabelForeign] == ""
+		return labelledForeign.when(node.Labels[fleet.LabelForeign] != "") || s.cannotPresume(g)
 	}
 }
 
@@ -126,13 +126,14 @@ func (s *stage) passesForANamesake(node *sim.Node) bool {
 	})
 }
 
-// mayPresume reports whether a name alone ties a node that was never adopted to the group.
-func (s *stage) mayPresume(g *sim.Group) bool {
+// cannotPresume reports whether a name alone fails to tie a node that was never adopted to the group.
+func (s *stage) cannotPresume(g *sim.Group) bool {
 	sameCloud := func(other *sim.Group) bool { return (other.Kind == sim.AutoScaling) == (g.Kind == sim.AutoScaling) }
-	nameless := g.Kind == sim.Flexible && (!s.Claim || s.NAT)
-	blind := slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && (sameCloud(other) || s.Claim) })
-	doubted := s.Strangers || len(s.truth.impersonated) > 0 || s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
-	return !nameless && !blind && !doubted
+	unreadable := slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && (sameCloud(other) || s.Claim) })
+	unmatchedLiveNode := s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
+	return nameProvesNothing.when(g.Kind == sim.Flexible && (!s.Claim || s.NAT)) ||
+		groupUnreadable.when(unreadable) ||
+		listingContradicted.when(s.Strangers || len(s.truth.impersonated) > 0 || unmatchedLiveNode)
 }
 
 // impostorPassesFor reports whether a live impostor was adopted in a member's absence.

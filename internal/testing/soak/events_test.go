@@ -164,7 +164,7 @@ func (s *stage) scaleOut(g *sim.Group, how int) {
 	if how%3 == 0 {
 		h.Unlisted, h.lagUntil = true, time.Now().Add(3*time.Minute)
 	}
-	if how%11 == 1 && !recycled && !s.Namesakes {
+	if how%11 == 1 && !recycled && !s.sharesPrefix(g) {
 		h.young, h.node.Joined = true, h.node.Joined.Add(-5*time.Minute) // the leader's clock was behind just then
 	}
 	h.Unenrolled = h.Unlisted && !h.young && !recycled

@@ -109,7 +109,7 @@ var hostEvents = map[string]struct {
 	"notice to a manager": {func(s *stage, h *host) bool {
 		return h.node.InRaft() && h.alive() && !h.Doomed() && !h.Detached && s.raftIsPlain()
 	}, giveNotice},
-	"replace": {func(s *stage, h *host) bool { return s.ordinary(h) && !s.Namesakes }, func(s *stage, h *host, how int) {
+	"replace": {func(s *stage, h *host) bool { return s.ordinary(h) && !s.sharesPrefix(h.Group) }, func(s *stage, h *host, how int) {
 		s.destroy(h)
 		next := s.launch(h.Group, h.Number)
 		if s.join(next); how%2 == 0 {

@@ -3,6 +3,7 @@ package soak
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"sync/atomic"
 	"time"
 
@@ -27,24 +28,62 @@ type process struct {
 	owner string
 	began time.Time
 	dead  atomic.Bool
-	// sent is when its latest write set out, or the read of the nodes that came just before it to guard it.
+	// order is the node that an operator told this process to retire, if any.
+	order   *sim.Node
+	cascade bool
+	// readNode and listed are when it last began to read each node, and all of them.
+	readNode map[string]time.Time
+	listed   time.Time
+	// accepted holds the ids of the machines whose delete or repair a cloud took from it, and that it has yet to record.
+	accepted map[string]bool
+}
+
+// request is one call of a process.
+type request struct {
+	*process
+	// sent is when a write set out, or the read that came just before it to guard it.
 	// Whatever happens after that, only the engine can guard against.
-	sent     time.Time
-	previous sim.Call
+	sent time.Time
+}
+
+func (p *process) send(call sim.Call) request {
+	sent := time.Now()
+	switch read, wasRead := p.readNode[call.About]; {
+	case call.Name == "Node":
+		p.readNode[call.About] = sent
+	case call.Name == "Nodes":
+		p.listed = sent
+		clear(p.readNode)
+	case call.Name == "RemoveNode" && wasRead:
+		sent = read
+	case call.Name == "CompleteHook" && sent.Sub(p.listed) < guardLife:
+		sent = p.listed
+	}
+	return request{p, sent}
+}
+
+// guardLife is for how long a listing of the nodes may guard the release of a hook.
+const guardLife = 5 * time.Second
+
+// jitter parts the requests that set out together, in the same way on each replay.
+func jitter(call sim.Call) time.Duration {
+	return time.Duration(crc32.ChecksumIEEE([]byte(call.Name+call.About))%50_000) * time.Nanosecond
 }
 
 // spawn starts a process. Each of its requests takes a moment of the fake clock, and each process's moment
 // differs, so that processes take turns in an order that a replay repeats.
 func (s *stage) spawn(owner string, latency time.Duration, around func(p *process, call sim.Call, proceed func() error) error) *process {
-	p, link := &process{owner: owner, began: time.Now()}, s.world.Connect(s.world.Control)
+	p := &process{owner: owner, began: time.Now(), readNode: map[string]time.Time{}, accepted: map[string]bool{}}
+	link := s.world.Connect(s.world.Control)
 	link.Intercept = func(call sim.Call, proceed func() error) error {
+		var sent request
 		serial := func() (err error) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if p.dead.Load() {
 				return errCrashed
 			}
-			s.truth.writer = p
+			s.truth.writer = sent
 			if err = proceed(); errors.Is(err, sim.ErrCostsQuorum) {
 				s.wrong("asked for a demotion that would cost the quorum")
 			}
@@ -53,17 +92,8 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 		if call.Cloud && !call.Write { // these run in parallel, and change nothing
 			return serial()
 		}
-		time.Sleep(latency)
-		s.locked(func() {
-			if call.About == "nodekeeper.lease.blue" || call.Name == "RelabelRecord" { // the lease is tended beside the pass
-				return
-			}
-			guarded := call.Name == "RemoveNode" && p.previous.Name == "Node" || call.Name == "CompleteHook" && p.previous.Name == "Nodes"
-			if call.Name == "Node" || call.Name == "Nodes" || call.Write && !guarded {
-				p.sent = time.Now()
-			}
-			p.previous = call
-		})
+		time.Sleep(latency + jitter(call))
+		s.locked(func() { sent = p.send(call) })
 		if time.Sleep(time.Nanosecond); around == nil {
 			return serial()
 		}
@@ -72,7 +102,7 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 	settings := policy.Defaults()
 	settings.Owner, settings.MinManagers, settings.DrainTimeout = owner, s.Floor, drainTimeout
 	settings.Rules[policy.Failed] = policy.Rule{Action: map[bool]policy.Action{true: policy.Repair, false: policy.Remove}[s.Repair], Grace: failedGrace}
-	p.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: s.providers(link), Settings: settings, Identity: owner, Parallel: 1})
+	p.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: s.providers(link), Settings: settings, Identity: owner, Parallel: s.Parallel})
 	return p
 }
 
@@ -114,12 +144,12 @@ func (s *stage) befall(v *visit) func(*process, sim.Call, func() error) error {
 	if v == nil {
 		return nil
 	}
-	calls := 0
+	var calls atomic.Int64
 	return func(p *process, call sim.Call, proceed func() error) error {
 		if v.Writes && !call.Write {
 			return proceed()
 		}
-		if calls++; calls-1 != map[bool]int{true: v.At / 3, false: v.At + 1}[v.Writes] {
+		if int(calls.Add(1))-1 != map[bool]int{true: v.At / 3, false: v.At + 1}[v.Writes] {
 			return proceed()
 		}
 		if !v.After {
@@ -165,13 +195,14 @@ func (s *stage) retire(e event) {
 	s.locked(func() {
 		if h = s.pick(e.Which, func(h *host) bool { return !h.node.Removed && s.expendable(h) }); h != nil {
 			s.tell("an operator retires node %.6s on %s (cascade: %v)", h.node.ID, h.Hostname, cascade)
-			s.truth.retired[h.node], s.truth.cascaded[h.node] = true, cascade
-			s.truth.condemned[h.Machine] = s.truth.condemned[h.Machine] || cascade
+
 		}
 	})
 	if h != nil {
 		order := reconcile.Retirement{NodeIDs: []string{h.node.ID}, Cascade: cascade, Wait: time.Duration(e.How%3) * 2 * time.Second}
-		_, _ = s.spawn(owner, 1021*time.Microsecond, s.befall(e.Cleanup)).Retire(s.ctx, order) // a refusal is as good as any outcome
+		p := s.spawn(owner, 1021*time.Microsecond, s.befall(e.Cleanup))
+		p.order, p.cascade = h.node, cascade
+		_, _ = p.Retire(s.ctx, order) // a refusal retires nothing, and the checks know that
 	}
 }
 

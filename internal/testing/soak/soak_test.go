@@ -6,6 +6,7 @@ package soak
 
 import (
 	"flag"
+	"fmt"
 	"math/rand"
 	"os"
 	"strings"
@@ -22,7 +23,9 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 	}
-	os.Exit(m.Run())
+	code := m.Run()
+	printExemptions(os.Stdout)
+	os.Exit(code)
 }
 
 // history is a whole run as plain data, drawn before it starts, so that rapid can shrink it.
@@ -41,37 +44,40 @@ func historiesOf(fewest, most int) *rapid.Generator[history] {
 func TestHistories(t *testing.T) {
 	histories := historiesOf(12, 40)
 	rapid.Check(t, func(r *rapid.T) {
-		if wrongs, story := play(t, histories.Draw(r, "history")); len(wrongs) > 0 {
-			r.Fatalf("%s\n\nwhat happened:\n%s", strings.Join(wrongs, "\n"), strings.Join(story, "\n"))
+		if s := play(t, histories.Draw(r, "history")); len(s.wrongs) > 0 {
+			r.Fatal(s.complaint())
 		}
 	})
 }
 
-func play(t *testing.T, h history) (wrongs, story []string) {
+func (s *stage) complaint() string {
+	return fmt.Sprintf("%s\n\nin %+v:\n%s", strings.Join(s.wrongs, "\n"), s.setting, strings.Join(s.story, "\n"))
+}
+
+func play(t *testing.T, h history) (s *stage) {
 	t.Helper()
 	rand.Seed(1) //nolint:staticcheck // the back-off library takes its jitter from the global source
 	synctest.Test(t, func(t *testing.T) {
-		s := newStage(t.Context(), h.Setting)
+		s = newStage(t.Context(), h.Setting)
 		for _, e := range h.Events {
 			s.apply(e)
 		}
 		s.calmDown()
-		wrongs, story = s.wrongs, s.story
 	})
-	return wrongs, story
+	return s
 }
 
-// A world in which nothing is ever written would pass every check, so make sure that this one is not.
+// A world in which nothing is ever written would pass every check, so count the writes that the checks saw.
 func TestHistoriesReachEveryKindOfWrite(t *testing.T) {
-	histories := historiesOf(40, 40)
-	var all strings.Builder
+	histories, writes := historiesOf(40, 40), map[string]int{}
 	for seed := range 150 {
-		_, story := play(t, histories.Example(seed))
-		all.WriteString(strings.Join(story, "\n"))
+		for kind, count := range play(t, histories.Example(seed)).truth.writes {
+			writes[kind] += count
+		}
 	}
-	for _, write := range []string{"adopts", "drains", "demotes", "RemoveNode", "CompleteHook", "ExtendHook", "Repair", "Delete", "labels as foreign", "crashes"} {
-		if !strings.Contains(all.String(), write) {
-			t.Errorf("no history has %q", write)
+	for _, kind := range []string{"adopts", "drains", "demotes", "RemoveNode", "CompleteHook", "ExtendHook", "Repair", "Delete", "labels as foreign"} {
+		if writes[kind] < 3 {
+			t.Errorf("150 histories have %d writes of the kind %q", writes[kind], kind)
 		}
 	}
 }

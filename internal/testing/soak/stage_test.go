@@ -28,6 +28,7 @@ type setting struct {
 	Size      int
 	Managers  int
 	Floor     int // policy.min_managers
+	Parallel  int // how many nodes are written at once
 	RaftExit  time.Duration
 	Skew      time.Duration
 	Namesakes bool // the Uniform sets share one prefix
@@ -48,6 +49,7 @@ func drawSetting(t *rapid.T) setting {
 		Floor:     rapid.SampledFrom([]int{2, 3, 5}).Draw(t, "floor"),
 		RaftExit:  rapid.SampledFrom([]time.Duration{250 * time.Millisecond, time.Second, 2 * time.Minute}).Draw(t, "raft exit"),
 		Skew:      rapid.SampledFrom([]time.Duration{0, -2 * time.Hour, 2 * time.Hour, 40 * time.Second}).Draw(t, "skew"),
+		Parallel:  rapid.SampledFrom([]int{32, 2, 1}).Draw(t, "parallel"),
 		Namesakes: rarely.Draw(t, "namesakes"), Strangers: rarely.Draw(t, "strangers"), NAT: rarely.Draw(t, "nat"),
 		Discover: rapid.Bool().Draw(t, "discover"), Claim: rapid.Bool().Draw(t, "claim"),
 		Repair: rarely.Draw(t, "repair"), Adopted: rapid.Bool().Draw(t, "adopted"),
@@ -271,4 +273,16 @@ func (s *stage) destroy(h *host) {
 	s.tell("%s is destroyed", h.Hostname)
 	h.changed = time.Now()
 	s.world.Destroy(h.Machine, sim.CauseScaleIn)
+}
+
+// hasNamesake reports whether a VM of another set has had the host's name, as when two sets share a prefix.
+func (s *stage) hasNamesake(h *host) bool {
+	return slices.ContainsFunc(s.hosts, func(other *host) bool {
+		return other.Group != h.Group && !other.stranger && other.Hostname == h.Hostname
+	})
+}
+
+// sharesPrefix reports whether another set gives out the same hostnames.
+func (s *stage) sharesPrefix(g *sim.Group) bool {
+	return slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other != g && other.Prefix == g.Prefix })
 }

@@ -2,8 +2,8 @@ package soak
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -18,17 +18,18 @@ const (
 
 // truth is what the checks know. None of it comes from nodekeeper's own view.
 type truth struct {
-	writer         *process
+	writer         request
+	writes         map[string]int // by kind
 	paused         time.Time
 	faulted        time.Time // a cloud last failed to answer
 	lastRetirement string    // its label
 	drainedByHand  map[*sim.Node]bool
 	retired        map[*sim.Node]bool
-	cascaded       map[*sim.Node]bool
-	condemned      map[*sim.Machine]bool
-	impersonated   map[string]bool
-	drained        map[*sim.Node]time.Time
-	demoted        map[*sim.Node]time.Time
+
+	condemned    map[*sim.Machine]bool
+	impersonated map[string]bool
+	drained      map[*sim.Node]time.Time
+	demoted      map[*sim.Node]time.Time
 	// last holds when each of a node's conditions was last true.
 	last map[*sim.Node]*conditions
 }
@@ -46,7 +47,7 @@ type conditions struct {
 
 func newTruth() truth {
 	return truth{
-		retired: map[*sim.Node]bool{}, cascaded: map[*sim.Node]bool{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
+		retired: map[*sim.Node]bool{}, writes: map[string]int{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
 		drainedByHand: map[*sim.Node]bool{}, drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
 	}
 }
@@ -98,7 +99,7 @@ func (s *stage) partitionedGroups() map[*sim.Group]bool {
 				owners[h.node.Labels[fleet.LabelOwner]] = true
 			}
 		}
-		if suspects > 2 && 2*suspects > nodes && len(owners) == 1 && !s.Namesakes {
+		if mostAreCutOff := suspects > 2 && 2*suspects > nodes; mostAreCutOff && len(owners) == 1 {
 			if partitioned == nil {
 				partitioned = map[*sim.Group]bool{}
 			}
@@ -124,8 +125,11 @@ func (s *stage) wrong(format string, args ...any) {
 func (s *stage) judge(w sim.Write) {
 	s.noteTruth()
 	p := s.truth.writer
+	s.truth.writes[verb(w)]++
+	onlyRecords := s.recordsAnswer(p, w)
+	s.noteOrder(p, w)
 	// An operator's pause takes up to a second to reach a busy pass.
-	if paused := s.truth.paused; !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond && !answersTheCloud(w) {
+	if paused := s.truth.paused; !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond && !recordsAnswer.when(onlyRecords) {
 		s.wrong("%s during a pause", w.Call)
 	}
 	if w.Machine != nil {
@@ -138,23 +142,65 @@ func (s *stage) judge(w sim.Write) {
 		s.wrong("wrote to the control node")
 		return
 	}
-	s.judgeOwnership(p, w)
+	if !onlyRecords {
+		s.judgeOwnership(p, w)
+	}
 	if w.Spec == nil {
 		s.judgeRemoval(p, w)
 	} else {
 		s.judgeUpdate(p, w)
+		s.noteUndo(w)
 	}
 }
 
-// answersTheCloud reports whether a write only records what came of a step that was already under way.
-func answersTheCloud(w sim.Write) bool {
-	return w.Spec != nil && (strings.Contains(w.Spec.Labels[fleet.LabelOp], `"sent"`) || strings.Contains(w.Spec.Labels[fleet.LabelOp], `"refused"`))
+func operationOf(spec fleet.Spec) *fleet.Operation {
+	op, _ := (&fleet.Node{Spec: spec}).Operation()
+	return op
+}
+
+// recordsAnswer reports whether a write changes nothing but to note how a cloud answered this very process.
+// It is wrong if the note is untrue.
+func (s *stage) recordsAnswer(p request, w sim.Write) bool {
+	if w.Spec == nil || !reflect.DeepEqual(*w.Spec, w.Node.WithLabels(map[string]string{fleet.LabelOp: w.Spec.Labels[fleet.LabelOp]})) {
+		return false
+	}
+	before, after := operationOf(w.Node.Spec), operationOf(*w.Spec)
+	if before == nil || after == nil || before.Phase != fleet.PhaseCommitted {
+		return false
+	}
+	answer := map[bool]fleet.Phase{true: fleet.PhaseSent, false: fleet.PhaseRefused}[p.accepted[before.Instance]]
+	if after.Phase == fleet.PhaseRefused && answer == fleet.PhaseSent {
+		s.wrong("recorded as refused a request that the cloud took")
+	}
+	delete(p.accepted, before.Instance)
+	return after.Phase == answer
+}
+
+// noteOrder counts a node as retired from the first write of the process that was told to retire it. An order that was refused writes nothing.
+func (s *stage) noteOrder(p request, w sim.Write) {
+	if w.Spec == nil || w.Node != p.order {
+		return
+	}
+	s.truth.retired[w.Node] = true
+	s.truth.condemned[w.Node.Machine] = s.truth.condemned[w.Node.Machine] || p.cascade
+	p.order = nil
+}
+
+// noteUndo ends a retirement when its label is taken off.
+func (s *stage) noteUndo(w sim.Write) {
+	if before := operationOf(w.Node.Spec); before != nil && operationOf(*w.Spec) == nil {
+		delete(s.truth.retired, w.Node)
+		if before.Phase != fleet.PhaseCommitted { // otherwise the delete may be on its way
+			delete(s.truth.condemned, w.Node.Machine)
+		}
+	}
 }
 
 func verb(w sim.Write) string {
-	switch before := w.Node.Spec; {
-	case w.Spec == nil:
+	if w.Spec == nil {
 		return w.Call
+	}
+	switch before := w.Node.Spec; {
 	case w.Spec.Role != before.Role:
 		return "demotes"
 	case w.Spec.Availability == fleet.Drained && before.Availability != fleet.Drained:
@@ -170,10 +216,10 @@ func verb(w sim.Write) string {
 
 func recently(t time.Time) bool { return time.Since(t) <= readingLife }
 
-func (s *stage) judgeOwnership(p *process, w sim.Write) {
+func (s *stage) judgeOwnership(p request, w sim.Write) {
 	node, h := w.Node, s.hostOf[w.Node.Machine]
 	switch owner := node.Labels[fleet.LabelOwner]; {
-	case s.truth.retired[node] || answersTheCloud(w):
+	case s.truth.retired[node]:
 	case owner != "" && owner != p.owner && (w.Spec != nil || !node.Machine.Doomed()):
 		s.wrong("%s wrote to %s's node", p.owner, owner)
 	case s.truth.last[node].heeded.Before(p.sent.Add(-time.Minute)), w.Spec != nil && node.Ignored():
@@ -187,14 +233,22 @@ func (s *stage) judgeOwnership(p *process, w sim.Write) {
 
 // mayGo is the promise: a node whose machine exists goes only if it is superseded, retired, or has been
 // Down on a running machine for its whole grace, and not as one of many.
-func (s *stage) mayGo(p *process, node *sim.Node) bool {
+func (s *stage) mayGo(p request, node *sim.Node) bool {
 	c := s.truth.last[node]
 	superseded := s.hostOf[node.Machine].node != node
-	failed := !c.downLong.Before(p.sent) && recently(c.ranThrough) && recently(c.unbraked)
-	return recently(c.doomed) || superseded || s.truth.retired[node] || failed || s.hostOf[node.Machine].impostor() && recently(c.unwatched)
+	if recently(c.doomed) || superseded || s.truth.retired[node] {
+		return true
+	}
+	failed := !c.downLong.Before(p.sent) && recently(c.ranThrough)
+	return failed && s.unbraked(node) || impostorUnopposed.when(recently(c.unwatched))
 }
 
-func (s *stage) judgeRemoval(p *process, w sim.Write) {
+func (s *stage) unbraked(node *sim.Node) bool {
+	inDoubt := func(h *host) bool { return h.Group == node.Machine.Group && !h.node.Adopted() && s.hasNamesake(h) }
+	return recently(s.truth.last[node].unbraked) || brakeAcrossSets.when(s.anyLiveHost(inDoubt))
+}
+
+func (s *stage) judgeRemoval(p request, w sim.Write) {
 	node := w.Node
 	switch {
 	case node.InRaft():
@@ -210,30 +264,28 @@ func (s *stage) judgeRemoval(p *process, w sim.Write) {
 	}
 }
 
-func (s *stage) judgeUpdate(p *process, w sim.Write) {
+func (s *stage) judgeUpdate(p request, w sim.Write) {
 	node, h := w.Node, s.hostOf[w.Node.Machine]
-	// Two hosts under one name are told apart only while the true one is up.
-	excused := h.impostor() && !s.trueBearerIsUp(node) || h.node != node || node.Machine.Doomed()
+	excused := func() bool {
+		return rowIsDead.when(h.node != node || h.Doomed()) || impostorUnopposed.when(h.impostor() && recently(s.truth.last[node].unwatched))
+	}
 	written := fleet.Node{Spec: *w.Spec}
 	switch op, _ := written.Operation(); {
 	case op == nil || w.Spec.Labels[fleet.LabelOp] == node.Labels[fleet.LabelOp]:
 	case op.Kind == fleet.OpRetire || op.Kind == fleet.OpCascade:
 		s.truth.lastRetirement = op.Label()
-		// Its disk may have been restored between the order and its first write.
-		if s.truth.cascaded[node] && node.Labels[fleet.LabelOp] == "" {
-			s.truth.condemned[node.Machine] = true
-		}
+
 	case op.Kind == fleet.OpRepair && node.Labels[fleet.LabelOp] == "":
 		s.judgeChoiceOfRepair(node, op)
 	}
 	switch verb(w) {
 	case "adopts":
-		if w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID && !excused && !h.Gone {
+		if w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID && !excused() {
 			s.wrong("adopted node %.6s as another machine", node.ID)
 		}
 	case "drains":
 		s.truth.drained[node] = time.Now()
-		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused && !h.impostor() {
+		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused() {
 			s.wrong("drained node %.6s, which is not leaving", node.ID)
 		}
 	case "demotes":
@@ -251,7 +303,7 @@ func (s *stage) trueBearerIsUp(impostor *sim.Node) bool {
 	return false
 }
 
-func (s *stage) judgeDemotion(p *process, node *sim.Node) {
+func (s *stage) judgeDemotion(p request, node *sim.Node) {
 	s.truth.demoted[node] = time.Now()
 	c := s.truth.last[node]
 	leaving := node.Availability == fleet.Drained || recently(c.doomed) || s.hostOf[node.Machine].node != node
@@ -275,7 +327,7 @@ func (s *stage) judgeDemotion(p *process, node *sim.Node) {
 }
 
 // quorumWouldRestOnTheDying counts only what the process could have read.
-func (s *stage) quorumWouldRestOnTheDying(p *process, demoted *sim.Node) bool {
+func (s *stage) quorumWouldRestOnTheDying(p request, demoted *sim.Node) bool {
 	seats, left, dying := 1, 1, 0 // the control node
 	for node := range s.truth.last {
 		if node == demoted || !node.InRaft() {
@@ -295,20 +347,24 @@ func (s *stage) quorumWouldRestOnTheDying(p *process, demoted *sim.Node) bool {
 
 func (s *stage) judgeChoiceOfRepair(node *sim.Node, op *fleet.Operation) {
 	h := s.hostOf[node.Machine]
-	// Names are all that tells machines apart, until one is a minute younger than the node.
-	alike := h.impostor() || s.truth.impersonated[h.Hostname] || s.Namesakes || node.Adopted() || s.anyLiveHost(func(other *host) bool {
-		return other.ID == op.Instance && other.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute
+	if op.Instance == h.ID || repairOfRestored.when(h.young && time.Since(h.Created) <= readingLife) {
+		return
+	}
+	alike := slices.ContainsFunc(s.hosts, func(chosen *host) bool {
+		noYounger := chosen.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute
+		sameName := chosen.Hostname == node.Hostname || chosen.Hostname == h.posesAs
+		return chosen.ID == op.Instance && sameName && noYounger
 	})
-	if op.Instance != h.ID && !alike && !recently(h.changed) {
+	if !repairOfNamesake.when(alike) {
 		s.wrong("chose another machine than that of node %.6s for repair", node.ID)
 	}
 }
 
-func (s *stage) judgeMachineWrite(p *process, w sim.Write) {
+func (s *stage) judgeMachineWrite(p request, w sim.Write) {
 	h := s.hostOf[w.Machine]
 	node := h.node
 	switch {
-	case !h.Created.Before(p.sent): // it took the name while the request was on its way
+	case nameTakenInFlight.when(!h.Created.Before(p.sent)):
 	case h.stranger:
 		s.wrong("%s of a stranger", w.Call)
 	case w.Call == "Delete" && !s.truth.condemned[h.Machine]:
@@ -329,6 +385,9 @@ func (s *stage) judgeMachineWrite(p *process, w sim.Write) {
 	if w.Call == "Delete" && node.State == fleet.NodeDown {
 		s.truth.drained[node] = time.Now().Add(-drainTimeout) // its tasks have moved, so its drain is over even if it comes back
 	}
+	if w.Call == "Delete" || w.Call == "Repair" {
+		p.accepted[h.ID] = true
+	}
 	if w.Call != "ExtendHook" {
 		h.changed = time.Now()
 	}
@@ -339,7 +398,7 @@ func (s *stage) judgeRepair(h *host) {
 	c := s.truth.last[h.node]
 	if h.repairs++; h.repairs > 1 {
 		s.wrong("repaired %s twice", h.Name)
-	} else if !h.node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !recently(c.unbraked) || h.node.InRaft()) {
+	} else if !h.node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !s.unbraked(h.node) || h.node.InRaft()) {
 		s.wrong("repaired %s, which has not failed", h.Name)
 	}
 	if !recently(c.inService) {
