@@ -17,7 +17,7 @@ var rules = []struct{ why, importer, imported, onlyImporter, onlyImported string
 		why: "policy does no I/O, and knows no cloud", importer: `^(policy|internal/(constraint|identity|text))$`,
 		onlyImported: `^(fleet|internal/(constraint|identity|text)|std:(cmp|errors|fmt|maps|math|net/netip|path|regexp|slices|strconv|strings|time|unicode|unicode/utf8))$`,
 	},
-	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloud|store|text))$`},
+	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloud|steps|store|text))$`},
 	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(cloud.*|identity))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},
 	{why: "one package talks to the engine", imported: `docker/docker/client`, onlyImporter: `^swarm$`},
 	{why: "Docker's types stay in it", imported: `docker/docker/`, onlyImporter: `^(swarm|internal/testing/standin)$`},

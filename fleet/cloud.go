@@ -35,6 +35,7 @@ type Instance struct {
 	State       MachineState
 	Created     time.Time
 	Started     time.Time // its last start or other operation
+	Stopped     time.Time // since when it has been stopped, if it is and the cloud says
 	Provisioned bool
 	Reserve     bool // on standby or in a warm pool, and so outside the group's size
 	AwaitsHook  bool // its termination waits for nodekeeper's answer
@@ -103,7 +104,14 @@ type Finding struct {
 	Lookalikes []Instance
 	Replaced   bool   // the cloud names a health check, spot reclaim, refresh or rebalance as the cause
 	Evidence   string // a sentence that an operator can check
-	Claim      string // with NoMatch: a glob that would make the node a group's
+	Claim      string // a glob that would make the node a group's, where its name alone does not
+
+	// With Presumed: Claimed says that an operator's claim fits the node,
+	// and NamedIn lists the groups in which its own name identifies the machine that is absent.
+	Claimed bool
+	NamedIn []string
+	// CauseUnread says that the cloud records why machines go, and that this one's cause could not be read.
+	CauseUnread bool
 }
 
 // Survey is one provider's reading of its cloud.

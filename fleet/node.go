@@ -86,10 +86,12 @@ type Node struct {
 	Addr     netip.Addr // where its connection came from
 	Raft     RaftState
 	RaftAddr netip.Addr
+	RaftPort uint16
 	Leader   bool
 
 	EngineLabels map[string]string
 	OS, Arch     string
+	Resources    Resources
 }
 
 // InRaft reports whether the node counts toward the quorum, alive or not.

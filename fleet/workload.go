@@ -25,6 +25,12 @@ func (s TaskState) Finished() bool {
 	}
 }
 
+// Wanted reports whether a task with this desired state is meant to run. A job's task is desired to be complete.
+func (s TaskState) Wanted() bool { return s == "complete" || !s.Finished() }
+
+// Resources is an amount of each kind of resource: "cpu" in billionths, "memory" in bytes, and the generic ones.
+type Resources map[string]int64
+
 // Task is a service's task, or a plain container's attachment to a network.
 type Task struct {
 	ID        string
@@ -37,6 +43,7 @@ type Task struct {
 	Created   time.Time
 	Changed   time.Time
 	Addresses []NetworkAddress
+	Reserved  Resources
 }
 
 // Attachment reports whether the task stands for a plain container. A drain never stops one.

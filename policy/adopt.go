@@ -1,72 +1,84 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
+// foreignAfter is far longer than a deleted machine's node stays Ready.
+const foreignAfter = 10 * time.Minute
+
 // adopt ties a healthy node to its machine's lasting identity.
-func (j *judge) adopt(v *Verdict) {
+func (d *decider) adopt(v *Verdict) {
 	machine := &v.Finding.Machine
-	if v.Finding.Match == fleet.ByAdoption && !v.lookalike {
-		if v.Node.Labels[fleet.LabelDeclined] != "" {
-			v.write(StepRelabel, v.Node.WithLabels(map[string]string{fleet.LabelDeclined: ""}))
-			v.say(None, "it is back in service, so its next notice drains it again")
-		}
-		return
-	}
-	if !readyToAdopt(machine) {
+	adopted := v.Finding.Match == fleet.ByAdoption && v.binding.Kind != identity.Moved
+	switch up := machine.State == fleet.Running || machine.State == fleet.Present; {
+	case adopted && v.Node.Labels[fleet.LabelDeclined] != "":
+		v.write(StepRelabel, v.Node.WithLabels(map[string]string{fleet.LabelDeclined: ""}))
+		v.say(None, "it is back in service, so its next notice drains it again")
+	case adopted:
+	case !up || !machine.Provisioned: // surplus VMs go during provisioning
 		v.say(None, "it is adopted once the cloud says that the machine is up and provisioned")
-		v.Unsettled = !machine.Provisioned && j.now.Sub(machine.Created) < joinTime
-		return
+		v.Unsettled = !machine.Provisioned && d.now.Sub(machine.Created) < identity.JoinTime
+	case d.justCameBack(v.Node) && d.hold(v, d.brakeOfGroup(v)): // once written to, it would no longer count toward the brake
+	default:
+		adoption := fleet.Adoption{Owner: d.settings.Owner, Group: v.Group.ID, Instance: machine.ID, Time: d.now}
+		if machine.Name != machine.ID {
+			adoption.VM = machine.Name
+		}
+		v.Action = Adopt
+		v.write(StepAdopt, withAdoption(v.Node.Spec, adoption))
+		v.note("a Ready node is adopted, so that its machine stays known when names are reused")
 	}
-	if j.hold(v, j.brakeWitness(v)) {
-		return
-	}
-	adoption := fleet.Adoption{Owner: j.settings.Owner, Group: v.Group.ID, Instance: machine.ID, Time: j.now}
-	if machine.Name != machine.ID {
-		adoption.VM = machine.Name
-	}
+}
+
+// withAdoption replaces all that earlier decisions wrote about the node's machine. The zero Adoption takes it off.
+func withAdoption(spec fleet.Spec, adoption fleet.Adoption) fleet.Spec {
 	changes := adoption.Labels()
 	changes[fleet.LabelForeign], changes[fleet.LabelDeclined] = "", ""
-	v.Action = Adopt
-	v.write(StepAdopt, v.Node.WithLabels(changes))
-	v.note("a Ready node is adopted, so that its machine stays known when names are reused")
+	return spec.WithLabels(changes)
 }
 
-// readyToAdopt waits out provisioning, in which surplus VMs go, and distrusts a Ready node on a machine that is off.
-func readyToAdopt(machine *fleet.Instance) bool {
-	return machine.Provisioned && (machine.State == fleet.Running || machine.State == fleet.Present)
+// markForeign disowns a node that has outlived its supposed machine by ten minutes.
+// It is alive somewhere else, and would be removed at its next reboot.
+func (d *decider) markForeign(v *Verdict) bool {
+	since, seen := d.ContradictedSince[v.Node.ID]
+	if !v.Contradicted || !seen {
+		return false
+	}
+	if due := later(since, d.ClockStepped).Add(foreignAfter); d.now.Before(due) {
+		v.LookAgain = due
+		return false
+	}
+	v.write(StepMarkForeign, withAdoption(v.Node.Spec, fleet.Adoption{}).WithLabels(map[string]string{fleet.LabelForeign: d.now.UTC().Format(time.RFC3339)}))
+	v.say(None, "that has lasted ten minutes, so it lives elsewhere and is labelled "+fleet.LabelForeign)
+	return true
 }
 
-// Release gives, for each node that bears this owner's marks, the write that takes them off and undoes its operation.
+// Release gives, for each node that has this owner's labels, the write that takes them off and undoes its operation.
 // It needs no cloud, and goes on in a pause.
 func Release(snapshot Snapshot, settings Settings) []Verdict {
-	j := &judge{Snapshot: snapshot, settings: settings, work: viewWork(snapshot.Workload)}
+	settings.Owner = cmp.Or(settings.Owner, Defaults().Owner)
+	d := &decider{Snapshot: snapshot, settings: settings, work: viewWork(snapshot.Workload)}
 	var verdicts []Verdict
 	for i := range snapshot.Nodes {
 		node := &snapshot.Nodes[i]
-		op, _ := node.Operation() // one that cannot be read is left as it is
-		ourOp := op != nil && op.Owner == settings.Owner
-		ours := node.Labels[fleet.LabelOwner] == settings.Owner
-		stray := !node.Adopted() && (node.Labels[fleet.LabelForeign] != "" || node.Labels[fleet.LabelDeclined] != "")
-		if !ours && !ourOp && !stray {
-			continue
-		}
-		spec := node.Spec
-		if ourOp {
-			spec = undone(node, op)
-		}
-		if ours || stray {
-			changes := fleet.Adoption{}.Labels()
-			changes[fleet.LabelForeign], changes[fleet.LabelDeclined] = "", ""
-			spec = spec.WithLabels(changes)
-		}
 		v := Verdict{Node: node, Class: Unmanaged, Action: None, Reason: fmt.Sprintf("released by %q", settings.Owner)}
-		v.write(StepRelease, spec)
-		j.hold(&v, j.evictsTask(&v))
-		verdicts = append(verdicts, v)
+		if op := operationOf(node); op != nil && op.Owner == settings.Owner {
+			v.write(StepRelease, undone(node, op))
+		}
+		labelledUnowned := !node.Adopted() && node.Labels[fleet.LabelForeign]+node.Labels[fleet.LabelDeclined] != ""
+		if labelledUnowned || node.Labels[fleet.LabelOwner] == settings.Owner {
+			v.write(StepRelease, withAdoption(*cmp.Or(v.Spec, &node.Spec), fleet.Adoption{}))
+		}
+		if v.Step == StepRelease {
+			d.hold(&v, d.evictsTask(&v))
+			verdicts = append(verdicts, v)
+		}
 	}
 	return verdicts
 }

@@ -1,10 +1,12 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
 const (
@@ -22,23 +24,18 @@ type tally struct {
 	unsuspected int
 }
 
-// setBrakes finds the groups in which so many nodes failed together that the network is the likelier cause.
-func (j *judge) setBrakes() {
-	tallies := map[string]tally{}
-	for i := range j.verdicts {
-		v := &j.verdicts[i]
-		for _, id := range v.possibleGroups() {
-			tallies[id] = j.count(tallies[id], v)
+// findBrakes finds the groups in which so many nodes failed together that the network is the likelier cause.
+func (d *decider) findBrakes() map[string]*hold {
+	tallies, brakes := map[string]tally{}, map[string]*hold{}
+	for _, v := range d.oldest {
+		for _, id := range v.binding.PossibleGroups() {
+			tallies[id] = d.count(tallies[id], v)
 		}
 	}
-	j.brakes = map[string]*hold{}
-	for id, group := range j.groups {
-		t := tallies[id]
+	for _, group := range d.swarm.Groups {
+		t := tallies[group.ID]
 		suspects := t.failed + t.returned + t.unexplained
 		nodes := suspects + t.unsuspected
-		if t.failed == 0 || suspects <= j.settings.BrakeNodes || suspects*100 <= j.settings.BrakePercent*nodes {
-			continue
-		}
 		why := fmt.Sprintf("%d of the %d nodes of %s have failed", t.failed, nodes, group.Name)
 		if t.returned > 0 {
 			why += fmt.Sprintf(" and %d have only just come back", t.returned)
@@ -46,58 +43,46 @@ func (j *judge) setBrakes() {
 		if t.unexplained > 0 {
 			why += fmt.Sprintf(" and %d more may have, for all that the cloud says", t.unexplained)
 		}
-		j.brakes[id] = &hold{guard: GuardBrake, why: why + ", which points to the network"}
+		tooMany := suspects > d.settings.BrakeNodes && suspects*100 > d.settings.BrakePercent*nodes
+		brakes[group.ID] = object(t.failed > 0 && tooMany, GuardBrake, why+", which points to the network")
 	}
+	return brakes
 }
 
 // count adds a node to a tally. Another owner's nodes, and those whose power state was left out, share the network.
-// Nodes that are on their way out, or are only thought to be there, would water the share down.
-func (j *judge) count(t tally, v *Verdict) tally {
-	down, returned := v.Node.State == fleet.NodeDown, v.Node.State == fleet.NodeUnknown || j.justCameBack(v.Node)
-	switch state := v.Finding.Machine.State; {
-	case state == fleet.CannotTell && (down || returned), returned && state == fleet.Gone && len(v.Finding.Lookalikes) > 0:
+// Nodes that are on their way out, or are only thought to be there, would lower the share.
+func (d *decider) count(t tally, v *Verdict) tally {
+	state := v.Finding.Machine.State
+	down, returned := v.Node.State == fleet.NodeDown, v.Node.State == fleet.NodeUnknown || d.justCameBack(v.Node)
+	mayHaveMoved := state == fleet.Gone && len(v.Finding.Lookalikes) > 0
+	switch {
+	case state == fleet.CannotTell && (down || returned), returned && mayHaveMoved:
 		t.unexplained++
 	case !state.Exists(), v.Class == Superseded:
 	case down && (state == fleet.Running || state == fleet.Present):
 		t.failed++
 	case returned:
 		t.returned++
-	case v.Class != Unmanaged && !v.lookalike:
+	case v.Class != Unmanaged && v.binding.Kind != identity.Moved:
 		t.unsuspected++
 	}
 	return t
 }
 
 // justCameBack reports whether a Ready node changed lately, though it is neither new nor just adopted.
-func (j *judge) justCameBack(node *fleet.Node) bool {
-	if node.State != fleet.NodeReady || j.now.Sub(node.Updated) >= healingTime || j.now.Sub(node.Joined) < healingTime {
+func (d *decider) justCameBack(node *fleet.Node) bool {
+	changedLately := d.now.Sub(node.Updated) < healingTime && d.now.Sub(node.Joined) >= healingTime
+	if node.State != fleet.NodeReady || !changedLately {
 		return false
 	}
-	adoption, adopted := node.Adoption()
-	return !adopted || node.Updated.Sub(adoption.Time).Abs() > writeLag
+	adoption, _ := node.Adoption()
+	return node.Updated.Sub(adoption.Time).Abs() > writeLag
 }
 
-// brake holds the failed nodes of a braked group. Machines that are gone have no brake.
-func (j *judge) brake(v *Verdict) *hold {
-	if v.Class != Failed {
-		return nil
+// brakeOfGroup gives the brake of any group that the node may be in.
+func (d *decider) brakeOfGroup(v *Verdict) (held *hold) {
+	for _, id := range v.binding.PossibleGroups() {
+		held = cmp.Or(held, d.brakes[id])
 	}
-	return j.brakeOn(v)
-}
-
-// brakeWitness puts off adopting a node that has just come back, since the next pass would then not count it.
-func (j *judge) brakeWitness(v *Verdict) *hold {
-	if !j.justCameBack(v.Node) {
-		return nil
-	}
-	return j.brakeOn(v)
-}
-
-func (j *judge) brakeOn(v *Verdict) *hold {
-	for _, id := range v.possibleGroups() {
-		if held := j.brakes[id]; held != nil {
-			return held
-		}
-	}
-	return nil
+	return held
 }

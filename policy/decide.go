@@ -4,10 +4,12 @@
 package policy
 
 import (
-	"net/netip"
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
 // Snapshot is the swarm, and then the clouds, as they were read.
@@ -20,6 +22,8 @@ type Snapshot struct {
 
 	// ContradictedSince holds, by node id, when a service first saw Verdict.Contradicted without a break.
 	ContradictedSince map[string]time.Time
+	// ClockStepped is when the engine's clock was last seen to jump forward. Every grace starts again from then.
+	ClockStepped time.Time
 	// LockTrouble says why nothing more is to be done under the swarm-wide lock in this pass.
 	LockTrouble string
 	// MayDemoteLocal is set where no other copy would take over from this one.
@@ -28,106 +32,94 @@ type Snapshot struct {
 	Preview bool
 }
 
-// judge holds what one decision knows across nodes.
-type judge struct {
+// decider holds what one decision knows across nodes.
+type decider struct {
 	Snapshot
 	settings Settings
 	now      time.Time
 
-	verdicts  []Verdict
-	groups    map[string]*fleet.Group
-	deleted   map[string]bool
-	unread    *fleet.Group // the first group that could not be read
-	addresses map[string]netip.Addr
-	tenants   map[string][]*Verdict // by instance id: the nodes that match it, or may
-	doubts    map[string][]*Verdict // by group id: the Ready nodes that contradict its listing
-	strays    map[string][]*Verdict // by group id: the live nodes whose machines are nowhere to be found
-	births    map[string][]time.Time
-	brakes    map[string]*hold
-	repairs   map[string]*Verdict // by group id: the repair under way
-	raft      raftView
-	work      *workView
+	swarm    *identity.Swarm
+	verdicts []Verdict
+	oldest   []*Verdict             // the same, longest unchanged first
+	created  map[string][]time.Time // by group id, filled on demand: when its machines were created, in order
+	brakes   map[string]*hold       // by group id
+	repairs  map[string]*Verdict    // by group id: the repair under way
+	raft     raftView
+	work     *workView
 }
 
 // Decide gives one verdict for each node. The time is the engine's.
 func Decide(snapshot Snapshot, settings Settings, now time.Time) Plan {
-	j := newJudge(snapshot, settings, now)
-	plan := Plan{Verdicts: j.verdicts, Deleted: j.deleted}
-	for i := range j.verdicts {
-		v := &j.verdicts[i]
-		j.chooseAction(v)
-		j.guardStep(v)
-		j.warnOfLastFit(v)
-		j.warnOfUnansweredHook(v)
+	d := newDecider(snapshot, settings, now)
+	plan := Plan{Verdicts: d.verdicts, Deleted: d.swarm.Deleted, Unattended: d.unattendedHooks()}
+	for _, v := range d.oldest {
+		d.chooseAction(v)
+		d.guardStep(v)
+		d.warnOfLastFit(v)
+		d.warnOfUnansweredHook(v)
 		if v.needsWorkload {
 			plan.NeedsTasks = append(plan.NeedsTasks, v.Node.ID)
 		}
 	}
-	plan.Unattended = j.unattendedHooks()
 	return plan
 }
 
-// newJudge classes every node, and gathers what the rules about several nodes need.
-func newJudge(snapshot Snapshot, settings Settings, now time.Time) *judge {
-	j := &judge{
-		Snapshot: snapshot, settings: settings, now: now,
-		verdicts: make([]Verdict, len(snapshot.Nodes)), addresses: fleet.Addresses(snapshot.Nodes),
-		work: viewWork(snapshot.Workload), births: map[string][]time.Time{},
+// newDecider classes every node, and gathers what the rules about several nodes need.
+func newDecider(snapshot Snapshot, settings Settings, now time.Time) *decider {
+	settings.Owner = cmp.Or(settings.Owner, Defaults().Owner) // an empty label would adopt nothing, on every pass
+	d := &decider{
+		Snapshot: snapshot, settings: settings, now: now, swarm: identity.Resolve(snapshot.Nodes, snapshot.Surveys, now),
+		verdicts: make([]Verdict, len(snapshot.Nodes)), work: viewWork(snapshot.Workload), created: map[string][]time.Time{},
 	}
-	j.indexGroups()
-	for i := range j.verdicts {
-		j.verdicts[i] = Verdict{Node: &snapshot.Nodes[i], Action: None, Finding: settle(&snapshot.Nodes[i], snapshot.Surveys)}
+	for i := range d.verdicts {
+		b := &d.swarm.Bindings[i]
+		d.verdicts[i] = Verdict{Node: b.Node, Group: b.Group, Finding: b.Finding, Action: None, binding: b}
+		d.classify(&d.verdicts[i])
+		d.oldest = append(d.oldest, &d.verdicts[i])
 	}
-	j.settleMissingGroups()
-	j.raft = viewRaft(j.verdicts)
-	j.indexTenants()
-	j.findDoubts()
-	for i := range j.verdicts {
-		j.classify(&j.verdicts[i])
-	}
-	j.setBrakes()
-	j.findRepairs()
-	return j
+	// Where only one of several nodes can go first, their ids must not decide which.
+	slices.SortFunc(d.oldest, func(a, b *Verdict) int {
+		return cmp.Or(a.Node.Updated.Compare(b.Node.Updated), a.Node.Joined.Compare(b.Node.Joined), cmp.Compare(a.Node.Hostname, b.Node.Hostname))
+	})
+	d.raft, d.brakes, d.repairs = d.viewRaft(), d.findBrakes(), d.findRepairs()
+	return d
 }
 
-func (j *judge) chooseAction(v *Verdict) {
-	if j.continueOperation(v) || j.markForeign(v) {
-		return
-	}
-	switch v.Class {
-	case Healthy:
-		j.adopt(v)
-	case Leaving:
-		j.startLeave(v)
-	case Unknown, Unmanaged:
-	default:
-		j.dispose(v)
+func (d *decider) chooseAction(v *Verdict) {
+	switch {
+	case d.continueOperation(v), d.markForeign(v):
+	case v.Class == Healthy:
+		d.adopt(v)
+	case v.Class == Leaving:
+		d.startLeave(v)
+	case v.Class != Unknown && v.Class != Unmanaged:
+		d.dispose(v)
 	}
 }
 
-// hold stops a verdict's step, and reports whether there was an objection to stop it for.
-func (j *judge) hold(v *Verdict, objection *hold) bool {
+// hold stops a verdict's step for the first of the objections, and reports whether there was one.
+func (d *decider) hold(v *Verdict, objections ...*hold) bool {
+	objection := cmp.Or(objections...)
 	if objection == nil {
 		return false
 	}
 	v.Step, v.Spec, v.Guard = NoStep, nil, objection.guard
 	v.say(Hold, "held: "+objection.why)
 	if objection.brief {
-		j.watch(v)
+		d.lookAgainSoon(v)
 	}
 	return true
 }
 
-// watch marks a verdict that waits for something of which the swarm sends no event.
-func (j *judge) watch(v *Verdict) {
-	v.Unsettled, v.LookAgain = true, j.now.Add(time.Second)
+// lookAgainSoon marks a verdict that waits for something of which the swarm sends no event.
+func (d *decider) lookAgainSoon(v *Verdict) {
+	v.Unsettled, v.LookAgain = true, d.now.Add(time.Second)
 }
 
-func (j *judge) firstObjection(v *Verdict, guards ...func(*Verdict) *hold) *hold {
-	for _, guard := range guards {
-		if objection := guard(v); objection != nil {
-			return objection
-		}
+// find gives the first verdict that passes the test, or nil.
+func (d *decider) find(test func(*Verdict) bool) *Verdict {
+	if at := slices.IndexFunc(d.oldest, test); at >= 0 {
+		return d.oldest[at]
 	}
 	return nil
 }

@@ -5,69 +5,72 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 )
 
-// dispose decides about a Down node that is ours, and whose class is known.
-func (j *judge) dispose(v *Verdict) {
-	rule := j.settings.Rules[v.Class]
+// dispose decides about a Down node that is ours, and whose class is known. Apart from a retirement, it is the only way to a removal.
+func (d *decider) dispose(v *Verdict) {
+	rule, start := d.settings.Rules[v.Class], d.graceStart(v)
 	if rule.Action != Remove && rule.Action != Repair {
 		v.note(fmt.Sprintf("%s nodes are kept", v.Class))
 		return
 	}
-	v.Due = graceStart(v).Add(rule.Grace)
-	v.note(fmt.Sprintf("%s nodes get %s of grace, here from %s", v.Class, text.Duration(rule.Grace), graceStart(v).UTC().Format(time.RFC3339)))
-	if j.hold(v, j.firstObjection(v, j.brake, j.sharedMachine)) {
-		return
-	}
-	if j.now.Before(v.Due) {
+	v.Due = start.Add(rule.Grace)
+	v.note(fmt.Sprintf("%s nodes get %s of grace, here from %s", v.Class, text.Duration(rule.Grace), start.UTC().Format(time.RFC3339)))
+	switch {
+	case v.Class == Failed && d.hold(v, d.brakeOfGroup(v)), d.hold(v, sharedMachine(v)):
+	case d.now.Before(v.Due):
 		v.Action, v.LookAgain = Wait, v.Due
-		return
+	case rule.Action == Repair:
+		d.startRepair(v)
+	case !d.hold(v, d.liveManager(v), d.managerMayReturn(v), d.demotionUnderWay(v), d.lockTrouble(v.Node.InRaft())):
+		remove(v)
 	}
-	if rule.Action == Repair {
-		j.startRepair(v)
-		return
-	}
-	if j.hold(v, j.firstObjection(v, j.liveManager, j.managerFloor, j.demotionUnderWay, j.lockTrouble)) {
-		return
-	}
+}
+
+func remove(v *Verdict) {
 	v.Action, v.Step = Remove, StepRemove
 	if v.Node.InRaft() {
-		spec := v.Node.Spec
-		spec.Role = fleet.Worker
-		v.write(StepRemoveManager, spec)
+		v.write(StepRemoveManager, v.Node.Spec)
+		v.Spec.Role = fleet.Worker
 		v.note("a manager is demoted, and removed once it has left raft")
 	}
-	if v.Class == Failed || v.Class == Stopped {
+	if v.Class.mayComeBack() {
 		v.Warning = fmt.Sprintf("the machine of %s, %s, still exists (%s). To use it again, run `docker swarm leave --force` on it and join it afresh",
 			v.Node.DisplayName(), v.Finding.Machine.Name, v.Finding.Machine.State)
 	}
 }
 
 // graceStart is the node's last change, which is never before it went Down, or else its machine's last start:
-// a VM that was off overnight must not lose its node while it boots.
-func graceStart(v *Verdict) time.Time {
-	if machine := &v.Finding.Machine; machine.State.Exists() && machine.Started.After(v.Node.Updated) {
-		return machine.Started
+// a VM that was off overnight must not lose its node while it boots. A step of the clock is no elapsed time.
+func (d *decider) graceStart(v *Verdict) time.Time {
+	start := later(v.Node.Updated, d.ClockStepped)
+	if machine := &v.Finding.Machine; machine.State.Exists() {
+		return later(start, machine.Started)
 	}
-	return v.Node.Updated
+	return start
 }
 
 // sharedMachine holds an unadopted node whose machine has a live or adopted node at another address: that machine
-// is then probably not this node's. While a machine terminates it holds any such node, which is all that
-// keeps a live namesake from being taken for the machine's own, and drained; and likewise a host behind its address.
-func (j *judge) sharedMachine(v *Verdict) *hold {
-	machine := &v.Finding.Machine
-	mayBeAStranger := (v.Class == Failed || v.Class == Stopped) && !v.Node.Adopted() && !v.lookalike
-	other := j.cotenant(v, machine.ID, func(other *Verdict) bool {
-		return other.matches(machine.ID) && j.apart(v, other) &&
-			(mayBeAStranger && (mayBeAlive(other) || other.Node.Adopted()) || machine.State == fleet.Terminating && mayBeAlive(other))
+// is then probably not this node's. While a machine terminates it holds any node, since that node is all that keeps
+// a live namesake, or a host that connects through the machine, from being taken for the machine's own, and drained.
+func sharedMachine(v *Verdict) *hold {
+	terminating := v.Finding.Machine.State == fleet.Terminating
+	mayBeFromElsewhere := v.Class.mayComeBack() && !v.Node.Adopted() && v.binding.Kind != identity.Moved
+	other := v.binding.Peer(func(p identity.Peer) bool {
+		betterClaim := mayBeFromElsewhere && (p.Alive || p.Adopted)
+		namesake := p.DifferentAddress && (betterClaim || terminating && p.Alive)
+		connectsThrough := p.Match == fleet.ByAddress && v.Finding.Match > fleet.ByAddress && !p.SameName
+		return p.Matched && (namesake || terminating && connectsThrough)
 	})
-	if other != nil {
-		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s matches the same machine from another address, so one of them is from elsewhere", other.Node.ID)}
+	return sharedWith(other, "matches the same machine under another name or address, so one of them is from elsewhere")
+}
+
+// sharedWith objects because of another node, if there is one.
+func sharedWith(other *fleet.Node, why string) *hold {
+	if other == nil {
+		return nil
 	}
-	if behind := j.cotenant(v, machine.ID, func(other *Verdict) bool { return mayBeBehind(other, v) }); behind != nil && machine.State == fleet.Terminating {
-		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s shows the same address under another name, and would be taken for this machine's", behind.Node.ID)}
-	}
-	return nil
+	return &hold{guard: GuardShared, why: "node " + other.ID + " " + why}
 }

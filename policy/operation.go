@@ -1,81 +1,90 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
-const (
-	// demotionReserve is the end of a leave in which a manager is demoted even while its tasks still run.
-	demotionReserve = 90 * time.Second
-	// confirmTime is how long a cloud may take to show a delete that it has accepted.
-	confirmTime = 2 * time.Minute
-)
+// confirmTime is how long a cloud may take to show a delete that it has accepted.
+const confirmTime = 2 * time.Minute
 
 // continueOperation is the state machine of all four kinds of operation. It decides the next step from
 // the node's label and from what can be seen, so any pass can finish what a crash left.
 // It reports false where the usual rules apply.
-func (j *judge) continueOperation(v *Verdict) bool {
+func (d *decider) continueOperation(v *Verdict) bool {
 	op, err := v.Node.Operation()
+	if op != nil && !d.mayContinue(v, op) {
+		err = fmt.Errorf("the nodekeeper named %q has a %s under way", op.Owner, op.Kind)
+	}
 	nodeIsDead := v.Class.machineGone() || v.Class == Superseded
 	switch {
-	case op == nil && err == nil:
-		return false
 	case err != nil:
-		return !nodeIsDead && v.Class != Unmanaged && j.hold(v, &hold{guard: GuardOperation, why: err.Error()})
-	case !j.mayContinue(v, op):
-		return !nodeIsDead && v.Class != Unmanaged && j.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("the nodekeeper named %q has a %s under way", op.Owner, op.Kind)})
-	case nodeIsDead && (op.Kind != fleet.OpRetire || void(v, op)):
+		return !nodeIsDead && v.Class != Unmanaged && d.hold(v, &hold{guard: GuardOperation, why: err.Error()})
+	case op == nil, nodeIsDead && (op.Kind != fleet.OpRetire || void(v, op)):
 		return false
 	}
-
 	v.Operation, v.Due = op, op.Deadline
 	switch {
-	case j.outlivedItsLeave(v, op):
-		j.undo(v, op, "it has long outlived that machine, so its drain is undone")
+	case d.outlivedItsMachine(v, op):
+		undo(v, op, "it has long outlived that machine, so its drain is undone")
 	case v.Class == Unmanaged && !retiredByOrder(v.Node, op):
-		j.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind)})
+		d.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind)})
 	case v.Node.State == fleet.NodeUnknown:
 		v.Unsettled = true
-		j.tendHookUnseen(v, op)
+		d.answerHookOfUnknownNode(v, op)
 	case void(v, op):
-		j.undo(v, op, fmt.Sprintf("its %s was for another machine or node, and is void", op.Kind))
+		undo(v, op, fmt.Sprintf("its %s was for another machine or node, and is void", op.Kind))
 	case op.Kind == fleet.OpRepair:
-		j.continueRepair(v, op)
+		d.continueRepair(v, op)
 	default:
-		j.continueDeparture(v, op)
+		d.continueDeparture(v, op)
 	}
 	return true
 }
 
-// retiredByOrder reports whether an operator retired this very node, and has not since labelled it to be ignored.
-func retiredByOrder(node *fleet.Node, op *fleet.Operation) bool {
-	return op.Kind == fleet.OpRetire && op.Node == node.ID && (op.Ignored || !node.Ignored())
+// operationOf gives nil for a label that cannot be read, which continueOperation reports.
+func operationOf(node *fleet.Node) *fleet.Operation {
+	op, _ := node.Operation()
+	return op
 }
 
-// outlivedItsLeave reports whether a node is still Ready long after the machine that it was taken to be on has gone.
+// retiredByOrder reports whether an operator retired this very node, and has not since labelled it to be ignored.
+func retiredByOrder(node *fleet.Node, op *fleet.Operation) bool {
+	ignoredSince := node.Ignored() && !op.Ignored
+	return op.Kind == fleet.OpRetire && op.Node == node.ID && !ignoredSince
+}
+
+// outlivedItsMachine reports whether a node is still Ready long after the machine that it was taken to be on has gone.
 // One that was never adopted is unmanaged by then, or unknown for as long as some group is unread, and would otherwise stay drained.
-func (j *judge) outlivedItsLeave(v *Verdict, op *fleet.Operation) bool {
-	unplaced := v.Class == Unmanaged || v.Finding.Match == fleet.NoMatch
-	stray := unplaced && !v.Node.Adopted() && !v.Node.Ignored() && v.Node.State == fleet.NodeReady &&
-		op.Kind == fleet.OpLeave && op.Node == v.Node.ID
-	return (stray || v.Contradicted && op.Kind != fleet.OpRetire) && j.now.After(op.Deadline.Add(foreignAfter))
+func (d *decider) outlivedItsMachine(v *Verdict, op *fleet.Operation) bool {
+	unmatched := !v.Node.Adopted() && (v.Class == Unmanaged || v.binding.Kind == identity.None)
+	ownLeave := op.Kind == fleet.OpLeave && op.Node == v.Node.ID && !v.Node.Ignored()
+	outsider := unmatched && ownLeave && v.Node.State == fleet.NodeReady
+	outlived := outsider || v.Contradicted && op.Kind != fleet.OpRetire
+	return outlived && d.now.After(op.Deadline.Add(foreignAfter))
 }
 
 // mayContinue lets a retirement that was begun under another name be finished by the node's owner, or by anyone if it has none.
-func (j *judge) mayContinue(v *Verdict, op *fleet.Operation) bool {
-	return op.Owner == j.settings.Owner || op.Kind == fleet.OpRetire && (!v.Node.Adopted() || v.Node.Labels[fleet.LabelOwner] == j.settings.Owner)
+func (d *decider) mayContinue(v *Verdict, op *fleet.Operation) bool {
+	return op.Owner == d.settings.Owner || op.Kind == fleet.OpRetire && d.ownsOrCouldOwn(v.Node)
+}
+
+func (d *decider) ownsOrCouldOwn(node *fleet.Node) bool {
+	return !node.Adopted() || node.Labels[fleet.LabelOwner] == d.settings.Owner
 }
 
 // void reports whether the label was written for another node or machine, as when labels are copied or a disk is restored.
 func void(v *Verdict, op *fleet.Operation) bool {
 	machine := v.Finding.Machine.ID
-	return op.Node != v.Node.ID || op.Instance != "" && machine != "" && machine != op.Instance
+	otherMachine := op.Instance != "" && machine != "" && machine != op.Instance
+	return op.Node != v.Node.ID || otherMachine
 }
 
-func (j *judge) undo(v *Verdict, op *fleet.Operation, why string) {
+func undo(v *Verdict, op *fleet.Operation, why string) {
 	v.Operation, v.Due, v.Unsettled = nil, time.Time{}, false
 	v.write(StepUndo, undone(v.Node, op))
 	v.say(None, why)
@@ -101,10 +110,10 @@ func (v *Verdict) record(step Step, op fleet.Operation) {
 	}
 }
 
-func (j *judge) newOperation(v *Verdict, kind fleet.OpKind, phase fleet.Phase, timeout time.Duration) fleet.Operation {
+func (d *decider) newOperation(v *Verdict, kind fleet.OpKind, phase fleet.Phase, timeout time.Duration) fleet.Operation {
 	return fleet.Operation{
-		Kind: kind, Phase: phase, Owner: j.settings.Owner, Node: v.Node.ID, Instance: v.Finding.Machine.ID,
-		Started: j.now, Deadline: j.now.Add(timeout), Before: v.Node.Availability, Ignored: v.Node.Ignored(),
+		Kind: kind, Phase: phase, Owner: d.settings.Owner, Node: v.Node.ID, Instance: v.Finding.Machine.ID,
+		Started: d.now, Deadline: d.now.Add(timeout), Before: v.Node.Availability, Ignored: v.Node.Ignored(),
 	}
 }
 
@@ -119,31 +128,25 @@ func Answered(op fleet.Operation, accepted bool, now time.Time) fleet.Operation 
 	return op.In(fleet.PhaseSent)
 }
 
-// othersMachine holds a reimage or a delete unless the machine is certainly this node's, and only this node's.
+// machineNotCertain holds a reimage or a delete unless the machine is certainly this node's, and only this node's.
 // A worker chooses its own hostname, so it could otherwise name a victim.
-func (j *judge) othersMachine(v *Verdict) *hold {
-	machine := &v.Finding.Machine
-	// A newer node may be the machine's present one, and only rebooting.
-	mayRunThere := func(other *Verdict) bool { return mayBeAlive(other) || other.Node.Joined.After(v.Node.Joined) }
-	other := j.cotenant(v, machine.ID, func(other *Verdict) bool {
-		return mayRunThere(other) || other.matches(machine.ID) && other.Class != Superseded
+func machineNotCertain(v *Verdict) *hold {
+	b, machine := v.binding, &v.Finding.Machine
+	// A newer node may be the machine's present one, and only rebooting. An older one that is Down is its past, if the address agrees.
+	sharesMachine := b.Peer(func(p identity.Peer) bool {
+		competes := p.Matched && (!p.SameAddress || v.Node.State != fleet.NodeReady)
+		return p.Alive || p.Newer || competes
 	})
-	switch {
-	case v.lookalike || v.Finding.Match <= fleet.Presumed:
-		return &hold{guard: GuardShared, why: machine.Name + " only bears its name or address, and may be another machine"}
-	case machine.Group != v.Group.ID:
-		return &hold{guard: GuardShared, why: fmt.Sprintf("%s is no longer a member of %s", machine.Name, v.Group.Name)}
-	case other != nil:
-		return &hold{guard: GuardShared, why: fmt.Sprintf("node %s also matches %s", other.Node.ID, machine.Name)}
-	}
-	// A host that was renamed and joined again matches nothing, until the cloud reports its new name.
-	// For such a node even an address that several share is reason enough.
-	for i := range j.verdicts {
-		other := &j.verdicts[i]
-		unplaced := other.Finding.Machine.ID == "" && v.Node.Address().IsValid() && other.Node.Address() == v.Node.Address()
-		if other != v && mayRunThere(other) && (unplaced || j.sameAddress(v, other)) {
-			return &hold{guard: GuardShared, why: fmt.Sprintf("node %s has the same address, so it may be on %s", other.Node.ID, machine.Name)}
-		}
-	}
-	return nil
+	// A host that joined again under another name, or through a load balancer, matches nothing.
+	// For such a node even a name or an address that several share is reason enough.
+	sharesAddress := b.Namesake(func(p identity.Peer) bool {
+		mayRunThere := p.Alive || p.Newer
+		return mayRunThere && (p.SameAddress || p.Machine.ID == "")
+	})
+	return cmp.Or(
+		object(b.Kind == identity.Moved || b.Match <= fleet.Presumed, GuardShared, machine.Name, "only has its name or address, and may be another machine"),
+		object(machine.Group != v.Group.ID, GuardShared, machine.Name, "is no longer a member of", v.Group.Name),
+		sharedWith(sharesMachine, "also matches "+machine.Name),
+		sharedWith(sharesAddress, "has the same name or address, so it may be on "+machine.Name),
+	)
 }

@@ -232,6 +232,14 @@ func TestRepair(t *testing.T) {
 			s.node().with(func(n *subject) { n.finding.Machine = fleet.Instance{} }).like(other.finding.Machine)
 			return failed(s)
 		}},
+		{"or a short listing leaves the other's machine out", held, func(s *scene) *subject {
+			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).finding = fleet.Finding{}
+			return failed(s)
+		}},
+		{"but not once a whole listing does", repairs, func(s *scene) *subject {
+			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).finding, s.group.Desired = fleet.Finding{}, 0
+			return failed(s)
+		}},
 		{"even across passes", held, func(s *scene) *subject {
 			n := failed(s)
 			failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour)
@@ -243,6 +251,11 @@ func TestRepair(t *testing.T) {
 		{"nor one at whose address a renamed node lives", "failed hold shared-machine", func(s *scene) *subject {
 			n := failed(s)
 			s.node().with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
+			return n
+		}},
+		{"nor one that has joined again through a load balancer", "failed hold shared-machine", func(s *scene) *subject {
+			n := failed(s)
+			s.twin(n).presumed()
 			return n
 		}},
 		{"even if that address is shared", "failed hold shared-machine", func(s *scene) *subject {

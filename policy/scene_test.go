@@ -114,6 +114,7 @@ func (n *subject) on(state fleet.MachineState) *subject { n.finding.Machine.Stat
 
 func (n *subject) presumed() *subject {
 	n.finding.Match, n.finding.Machine = fleet.Presumed, fleet.Instance{State: fleet.Gone}
+	n.finding.NamedIn = []string{groupID}
 	return n
 }
 

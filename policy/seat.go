@@ -1,16 +1,19 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
-// taken reports whether the cloud takes the machine whatever nodekeeper does.
-func taken(v *Verdict, op *fleet.Operation) bool {
-	return op != nil && op.Kind == fleet.OpLeave || v.Finding.Machine.State == fleet.Terminating
+// demotionReserve is the end of a leave in which a manager is demoted even while its tasks still run.
+const demotionReserve = 90 * time.Second
+
+// terminationIsForced reports whether the cloud takes the machine whatever nodekeeper does.
+func terminationIsForced(v *Verdict) bool {
+	return v.Operation != nil && v.Operation.Kind == fleet.OpLeave || v.Finding.Machine.State == fleet.Terminating
 }
 
 // reserve is the time, on either side of its deadline, that an operation sets aside for a demotion.
@@ -18,78 +21,75 @@ func reserve(op *fleet.Operation) time.Duration {
 	return min(demotionReserve, op.Deadline.Sub(op.Started)/2)
 }
 
-// vacateSeat demotes a departing manager. It reports true only if the departure is to go on without that.
-func (j *judge) vacateSeat(v *Verdict, op *fleet.Operation) bool {
-	objection := j.firstObjection(v, j.demotionUnderWay, j.keepsQuorum, j.waitsForTheDying, j.retirementFloor, j.localGoesLast, j.lockTrouble)
+// demote takes a departing manager out of raft. It reports true only if the departure is to go on without that.
+func (d *decider) demote(v *Verdict, op *fleet.Operation) bool {
+	objection := cmp.Or(d.demotionUnderWay(v), d.keepsQuorum(v), d.unhookedGoFirst(v), d.retirementFloor(v), d.localGoesLast(v), d.lockTrouble(true))
 	if objection == nil {
 		next := *op
 		if !committed(op) {
 			next.Phase = fleet.PhaseDemoting
 		}
 		v.record(StepDemote, next)
-		spec := v.Node.WithLabels(map[string]string{fleet.LabelOp: next.Label()})
-		spec.Role = fleet.Worker
-		v.write(StepDemote, spec)
+		v.Spec = cmp.Or(v.Spec, new(v.Node.Spec))
+		v.Spec.Role = fleet.Worker
 		v.say(Drain, "it gives up its raft seat")
-		j.watch(v)
+		d.lookAgainSoon(v)
 		return false
 	}
 	// The cloud takes a waiting machine anyway, so in the end its hook is answered, unless the quorum would go with it.
-	end, needed := op.Deadline, j.quorumRestsOn(v)
+	end, needed := d.deadline(op), d.quorumRestsOn(v)
 	if objection.brief {
 		end = end.Add(reserve(op))
 	}
-	if v.Finding.Machine.AwaitsHook && op.Kind != fleet.OpRetire && !j.now.Before(end) && objection.guard != GuardLiveManager && !needed {
+	hookIsDue := v.Finding.Machine.AwaitsHook && op.Kind != fleet.OpRetire && !d.now.Before(end)
+	if hookIsDue && objection.guard != GuardLiveManager && !needed {
 		v.Warning = fmt.Sprintf("%s leaves while it is still a manager: %s", v.Node.DisplayName(), objection.why)
 		return true
 	}
-	j.hold(v, objection)
-	j.watch(v)
-	if needed || j.now.Before(end.Add(reserve(op))) {
-		j.keepHookAlive(v)
+	d.hold(v, objection)
+	d.lookAgainSoon(v)
+	if needed || d.now.Before(end.Add(reserve(op))) {
+		keepHookAlive(v)
 	}
-	if needed && objection.guard == GuardQuorum && !objection.brief && taken(v, op) {
+	lacksQuorum := objection.guard == GuardQuorum && !objection.brief
+	if needed && lacksQuorum && terminationIsForced(v) {
 		v.Warning = fmt.Sprintf("the swarm loses its quorum when %s goes; bring an Unreachable manager back, or `docker node demote` it", v.Node.DisplayName())
 	}
 	return false
 }
 
-// seatCannotWait keeps slow tasks from using up the time that a leaving manager needs to get out of raft.
+// demotionCannotWait keeps slow tasks from using up the time that a leaving manager needs to get out of raft.
 // With no hook to hold its machine, it has none to spare.
-func (j *judge) seatCannotWait(v *Verdict, op *fleet.Operation) bool {
-	return taken(v, op) && v.Node.ID != j.LocalID && (v.Finding.Machine.Dying() || !j.now.Before(op.Deadline.Add(-reserve(op))))
+func (d *decider) demotionCannotWait(v *Verdict, op *fleet.Operation) bool {
+	outOfTime := v.Finding.Machine.Dying() || !d.now.Before(d.deadline(op).Add(-reserve(op)))
+	return outOfTime && terminationIsForced(v) && v.Node.ID != d.LocalID
 }
 
 // retirementFloor keeps an operator from retiring a live manager below the minimum. A machine that is going anyway has no floor.
-func (j *judge) retirementFloor(v *Verdict) *hold {
-	if !v.Node.InRaft() || v.Node.Role != fleet.Manager || !mayBeAlive(v) || taken(v, v.Operation) {
-		return nil
-	}
-	return j.belowMinimum(v)
+func (d *decider) retirementFloor(v *Verdict) *hold {
+	return d.belowMinimum(v, v.Node.InRaft() && v.Node.MayBeAlive() && !terminationIsForced(v))
 }
 
-// keepsItsSeat gives the lasting reason, if any, why a manager's retirement cannot go on.
-func (j *judge) keepsItsSeat(v *Verdict, op *fleet.Operation) *hold {
-	if !taken(v, op) && v.Node.ID == j.LocalID && j.MayDemoteLocal && j.now.After(op.Deadline.Add(demotionReserve)) {
-		return &hold{guard: GuardLiveManager, why: "no copy on another manager has taken it over"}
-	}
-	return j.retirementFloor(v)
+// whyManagerStays gives the lasting reason, if any, why a manager's retirement cannot go on.
+func (d *decider) whyManagerStays(v *Verdict, op *fleet.Operation) *hold {
+	nobodyTookOver := v.Node.ID == d.LocalID && d.MayDemoteLocal && d.now.After(d.deadline(op).Add(demotionReserve))
+	return cmp.Or(object(nobodyTookOver && !terminationIsForced(v), GuardLiveManager, "no copy on another manager has taken it over"), d.retirementFloor(v))
 }
 
 // localGoesLast keeps this copy's own manager, without which it can do nothing, until nobody else needs it.
-func (j *judge) localGoesLast(v *Verdict) *hold {
-	if v.Node.ID != j.LocalID {
+func (d *decider) localGoesLast(v *Verdict) *hold {
+	if v.Node.ID != d.LocalID {
 		return nil
 	}
-	if !j.MayDemoteLocal || !taken(v, v.Operation) {
-		return &hold{guard: GuardLiveManager, why: "it is the manager that nodekeeper is talking to, so a copy on another must go on"}
-	}
-	othersUnderWay := slices.ContainsFunc(j.Nodes, func(other fleet.Node) bool {
-		op, _ := other.Operation()
-		return other.ID != v.Node.ID && other.State != fleet.NodeDown && op != nil && op.Kind == fleet.OpLeave && op.Owner == j.settings.Owner && !committed(op)
+	const isLocal = "it is the manager that nodekeeper is talking to,"
+	other := d.find(func(other *Verdict) bool {
+		op := operationOf(other.Node)
+		ourLeave := op != nil && op.Kind == fleet.OpLeave && op.Owner == d.settings.Owner
+		unfinished := ourLeave && !committed(op) && other.Node.State != fleet.NodeDown
+		return unfinished && other != v
 	})
-	if othersUnderWay && j.now.Before(v.Operation.Deadline.Add(demotionReserve)) {
-		return &hold{guard: GuardLiveManager, why: "it is the manager that nodekeeper is talking to, and goes after the others"}
-	}
-	return nil
+	return cmp.Or(
+		object(!d.MayDemoteLocal || !terminationIsForced(v), GuardLiveManager, isLocal, "so a copy on another must go on"),
+		object(other != nil && d.now.Before(d.deadline(v.Operation).Add(demotionReserve)), GuardLiveManager, isLocal, "and goes after the others"),
+	)
 }

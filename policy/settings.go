@@ -8,9 +8,13 @@ type Rule struct {
 	Grace  time.Duration
 }
 
+func (r Rule) keepsLongerThan(other Rule) bool {
+	return other.Action == Remove && (r.Action != Remove || r.Grace > other.Grace)
+}
+
 // Settings are the operator's choices.
 type Settings struct {
-	Owner string
+	Owner string         // empty: the default
 	Rules map[Class]Rule // a class that is left out is kept
 
 	BrakeNodes   int

@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
 // Class says why a node is in the state that it is in.
@@ -25,6 +27,9 @@ const (
 
 // machineGone reports whether the class is one of a Down node whose machine is proven gone.
 func (c Class) machineGone() bool { return c == Overprovisioned || c == Replaced || c == ScaledIn }
+
+// mayComeBack reports whether the class is one of a Down node that its machine could still bring back.
+func (c Class) mayComeBack() bool { return c == Failed || c == Stopped }
 
 // Action is what is to be done about a node.
 type Action string
@@ -105,7 +110,7 @@ type Verdict struct {
 	LookAgain    time.Time // when to decide again, even if nothing is heard of
 	Warning      string
 
-	lookalike     bool // Finding.Machine only bears its name or address
+	binding       *identity.Binding
 	needsWorkload bool
 }
 
@@ -132,7 +137,28 @@ type hold struct {
 	brief bool // it lifts by itself within seconds
 }
 
+// object gives a rule's objection, or nil if the rule does not apply.
+func object(applies bool, guard Guard, why ...string) *hold {
+	if !applies {
+		return nil
+	}
+	return &hold{guard: guard, why: strings.Join(why, " ")}
+}
+
+// briefly marks an objection that lifts by itself within seconds.
+func (h *hold) briefly() *hold {
+	if h != nil {
+		h.brief = true
+	}
+	return h
+}
+
 func (v *Verdict) note(rule string) { v.Rules = append(v.Rules, rule) }
+
+func (v *Verdict) warn(warning string) {
+	v.note(warning)
+	v.Warning = strings.TrimPrefix(v.Warning+"; "+warning, "; ")
+}
 
 func (v *Verdict) class(class Class, reason string) { v.Class, v.Reason = class, reason }
 

@@ -10,14 +10,15 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
 )
 
+// replacementTime bounds the wait for a stopped task's replacement, which may have an image to pull or be broken.
+const replacementTime = 15 * time.Second
+
 // workView is the workload, indexed for the questions that the rules ask.
 type workView struct {
-	services []placed
-	byID     map[string]*placed
-	tasks    map[string][]*fleet.Task // unfinished service tasks, by node id
-	stopped  map[string][]*fleet.Task // finished ones, likewise
+	services map[string]*placedService // by id
+	tasks    map[string][]*fleet.Task  // service tasks, by node id
 	starting map[replica]bool
-	stranded map[string][]string // by node id: the services that lose their last node with it
+	stranded map[string][]string // by node id, filled on demand: the services that lose their last node with it
 }
 
 type replica struct {
@@ -25,7 +26,7 @@ type replica struct {
 	slot    int
 }
 
-type placed struct {
+type placedService struct {
 	*fleet.Service
 	constraints constraint.Set
 }
@@ -34,114 +35,108 @@ func viewWork(workload *fleet.Workload) *workView {
 	if workload == nil {
 		return nil
 	}
-	view := &workView{services: make([]placed, len(workload.Services)), byID: map[string]*placed{},
-		tasks: map[string][]*fleet.Task{}, stopped: map[string][]*fleet.Task{}, starting: map[replica]bool{}}
+	view := &workView{services: map[string]*placedService{}, tasks: map[string][]*fleet.Task{}, starting: map[replica]bool{}}
 	for i := range workload.Services {
-		view.services[i] = placed{&workload.Services[i], constraint.Parse(workload.Services[i].Constraints)}
-		view.byID[workload.Services[i].ID] = &view.services[i]
+		view.services[workload.Services[i].ID] = &placedService{&workload.Services[i], constraint.Parse(workload.Services[i].Constraints)}
 	}
 	for i := range workload.Tasks {
-		switch task := &workload.Tasks[i]; {
-		case task.Attachment():
-		case task.State.Finished():
-			view.stopped[task.NodeID] = append(view.stopped[task.NodeID], task)
-		default:
+		task := &workload.Tasks[i]
+		if !task.Attachment() {
 			view.tasks[task.NodeID] = append(view.tasks[task.NodeID], task)
-			unplaceable := task.State == fleet.TaskPending && task.Err != ""
-			if task.Slot != 0 && task.State != fleet.TaskRunning && !task.Desired.Finished() && !unplaceable {
-				view.starting[replica{task.ServiceID, task.Slot}] = true
-			}
+		}
+		fitsNowhere := task.State == fleet.TaskPending && task.Err != ""
+		notYetRunning := task.State != fleet.TaskRunning && !task.State.Finished() && !task.Desired.Finished()
+		if notYetRunning && task.Slot != 0 && !fitsNowhere {
+			view.starting[replica{task.ServiceID, task.Slot}] = true
 		}
 	}
 	return view
 }
 
-// evictsTask puts off a write that would kill a task. On any update of an active node, even of a label,
-// Swarm rejects the tasks that fail their service's current constraints. A Down node has none to lose.
-func (j *judge) evictsTask(v *Verdict) *hold {
+// evictsTask puts off a write that would kill a task. On any update of an active node, even of a label, Swarm rejects
+// the tasks that fail their service's current constraints, or whose reservations no longer fit. A Down node has none to lose.
+func (d *decider) evictsTask(v *Verdict) *hold {
 	if v.Spec == nil || v.Spec.Availability != fleet.Active || v.Node.State == fleet.NodeDown {
 		return nil
 	}
-	if j.work == nil {
+	if d.work == nil {
 		v.needsWorkload = true
 		return &hold{guard: GuardConstraints, why: "its tasks could not be read, and a write could evict one"}
 	}
-	after := *v.Node
+	after, tasks := *v.Node, d.work.tasks[v.Node.ID]
 	after.Spec = *v.Spec
-	for _, task := range j.work.tasks[v.Node.ID] {
-		if service := j.work.byID[task.ServiceID]; service != nil && !task.Desired.Finished() && !service.constraints.Fits(&after) {
+	for _, task := range tasks {
+		service, live := d.work.services[task.ServiceID], task.Desired.Wanted() && !task.State.Finished()
+		if live && service != nil && !service.constraints.Fits(&after) {
 			return &hold{guard: GuardConstraints, why: fmt.Sprintf("a write would evict its task of service %s, whose constraints it fails", service.Name)}
 		}
 	}
-	return nil
+	return object(constraint.Overbooked(v.Node, tasks) != nil, GuardConstraints,
+		"a write would evict a task, since its tasks reserve more than it has; Swarm counts finished jobs too, so remove those")
 }
 
-// replacementTime bounds the wait for a stopped task's replacement, which may have an image to pull or be broken.
-const replacementTime = 15 * time.Second
-
-// tasksLeft counts the service tasks that have not stopped, or whose replacements are just starting.
+// awaitedTasks says which service tasks have not stopped, or have replacements that are just starting. It is empty if none.
 // Attachments never stop, and a Down node reports nothing.
-func (j *judge) tasksLeft(v *Verdict) (count int, known bool) {
+func (d *decider) awaitedTasks(v *Verdict) string {
 	if v.Node.State == fleet.NodeDown {
-		return 0, true
+		return ""
 	}
-	if j.work == nil {
+	if d.work == nil {
 		v.needsWorkload = true
-		return 0, false
+		return "its tasks to move"
 	}
-	for _, task := range j.work.stopped[v.Node.ID] {
-		if j.work.starting[replica{task.ServiceID, task.Slot}] && j.now.Sub(task.Changed) < replacementTime {
+	count := 0
+	for _, task := range d.work.tasks[v.Node.ID] {
+		beingReplaced := d.work.starting[replica{task.ServiceID, task.Slot}] && d.now.Sub(task.Changed) < replacementTime
+		if !task.State.Finished() || beingReplaced {
 			count++
 		}
 	}
-	return count + len(j.work.tasks[v.Node.ID]), true
+	if count == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d of its tasks to move", count)
 }
 
 // warnOfLastFit says so when a node that is to go is the last that a service fits.
-func (j *judge) warnOfLastFit(v *Verdict) {
-	if j.work == nil || !j.going(v) {
+func (d *decider) warnOfLastFit(v *Verdict) {
+	if d.work == nil || !d.going(v) {
 		return
 	}
-	if j.work.stranded == nil {
-		j.findStranded()
+	if d.work.stranded == nil {
+		d.findStranded()
 	}
-	if names := j.work.stranded[v.Node.ID]; len(names) > 0 {
-		warning := fmt.Sprintf("without %s, no available node fits the constraints of service %s", v.Node.DisplayName(), strings.Join(names, ", "))
-		v.note(warning)
-		v.Warning = strings.TrimPrefix(v.Warning+"; "+warning, "; ")
+	if names := slices.Sorted(slices.Values(d.work.stranded[v.Node.ID])); len(names) > 0 {
+		v.warn(fmt.Sprintf("without %s, no available node fits the constraints of service %s", v.Node.DisplayName(), strings.Join(names, ", ")))
 	}
 }
 
-func (j *judge) going(v *Verdict) bool {
-	return v.Class == Leaving || j.settings.Rules[v.Class].Action == Remove
+func (d *decider) going(v *Verdict) bool {
+	return v.Class == Leaving || d.settings.Rules[v.Class].Action == Remove
 }
 
-func (j *judge) findStranded() {
-	j.work.stranded = map[string][]string{}
-	for _, service := range j.work.services {
-		if service.Dormant || len(service.constraints) == 0 || j.fitsNodeThatStays(service.constraints) {
+func (d *decider) findStranded() {
+	d.work.stranded = map[string][]string{}
+	for _, service := range d.work.services {
+		if service.Dormant || len(service.constraints) == 0 || d.otherNodeFor(service, nil) != nil {
 			continue
 		}
-		for i := range j.verdicts {
-			if v := &j.verdicts[i]; j.going(v) && service.constraints.Fits(v.Node) {
-				j.work.stranded[v.Node.ID] = append(j.work.stranded[v.Node.ID], service.Name)
+		for _, v := range d.oldest {
+			if d.going(v) && service.constraints.Fits(v.Node) {
+				d.work.stranded[v.Node.ID] = append(d.work.stranded[v.Node.ID], service.Name)
 			}
 		}
 	}
-	for _, names := range j.work.stranded {
-		slices.Sort(names)
-	}
 }
 
-func (j *judge) fitsNodeThatStays(constraints constraint.Set) bool {
-	for i := range j.verdicts {
-		if v := &j.verdicts[i]; available(v.Node) && constraints.Fits(v.Node) && !j.going(v) {
-			return true
-		}
-	}
-	return false
+// otherNodeFor finds a node, other than the one given, that stays and can take the service's tasks.
+func (d *decider) otherNodeFor(service *placedService, except *Verdict) *Verdict {
+	return d.find(func(v *Verdict) bool {
+		stays := available(v) && !d.going(v)
+		return stays && v != except && service.constraints.Fits(v.Node)
+	})
 }
 
-func available(node *fleet.Node) bool {
-	return node.State == fleet.NodeReady && node.Availability == fleet.Active
+func available(v *Verdict) bool {
+	return v.Node.State == fleet.NodeReady && v.Node.Availability == fleet.Active
 }

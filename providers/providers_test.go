@@ -3,6 +3,7 @@ package providers
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -66,7 +67,8 @@ func (c *cloud) survey() (fleet.Group, func(*sim.Node) fleet.Instance) {
 func TestReadsEveryPageAndState(t *testing.T) {
 	inEachCloud(t, func(c *cloud) {
 		c.Kill(c.nodes[0])
-		c.nodes[1].Machine.Power, c.nodes[2].Machine.Power, c.nodes[3].Machine.Deleting = sim.Stopped, sim.Starting, true
+		c.Stop(c.nodes[1].Machine)
+		c.nodes[2].Machine.Power, c.nodes[3].Machine.Deleting = sim.Starting, true
 		group, machineOf := c.survey()
 		for i, want := range []fleet.MachineState{fleet.Gone, fleet.Stopped, fleet.Starting, fleet.Terminating, fleet.Running} {
 			if got := machineOf(c.nodes[i]).State; got != want {
@@ -131,6 +133,42 @@ func TestWritesReachOneMachineAndAreSentOnce(t *testing.T) {
 			if err := c.provider.Repair(ctx, machineOf(c.nodes[2])); err == nil || errors.Is(err, fleet.ErrRefused) != refused || c.server.Count(c.write) != before+1 {
 				c.t.Errorf("HTTP %d gives %v, in %d requests", status, err, c.server.Count(c.write)-before)
 			}
+		}
+	})
+}
+
+func TestIncompleteAnswerIsCannotTell(t *testing.T) {
+	const endless = `<DescribeInstancesResponse><reservationSet/><nextToken>1</nextToken></DescribeInstancesResponse>`
+	for name, body := range map[string]func(c *cloud) string{
+		"no body": func(*cloud) string { return "" },
+		"no result": func(c *cloud) string {
+			return map[bool]string{true: "<DescribeInstancesResponse/>", false: "{}"}[c.isAWS()]
+		},
+		"the same page for ever": func(c *cloud) string {
+			return map[bool]string{true: endless, false: `{"value": [], "nextLink": "` + c.server.URL + `/virtualMachines?$skiptoken=1"}`}[c.isAWS()]
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachCloud(t, func(c *cloud) {
+				c.server.Answer(`DescribeInstances|/virtualMachines\?`, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body(c)) })
+				group, machineOf := c.survey()
+				if group.Err == nil || machineOf(c.nodes[0]).State != fleet.CannotTell || c.server.Count("") > 20 {
+					c.t.Errorf("%v after %d requests, and a live node's machine is %s", group.Err, c.server.Count(""), machineOf(c.nodes[0]).State)
+				}
+			})
+		})
+	}
+}
+
+func (c *cloud) isAWS() bool { return c.Groups[0].Kind == sim.AutoScaling }
+
+func TestReadsSinceWhenAMachineIsStopped(t *testing.T) {
+	inEachCloud(t, func(c *cloud) {
+		c.Stop(c.nodes[0].Machine)
+		c.SetState(c.nodes[0], fleet.NodeDown)
+		c.Advance(time.Hour)
+		if _, machineOf := c.survey(); (c.Now().Sub(machineOf(c.nodes[0]).Stopped) - time.Hour).Abs() > time.Minute {
+			c.t.Errorf("%+v", machineOf(c.nodes[0]))
 		}
 	})
 }

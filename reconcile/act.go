@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -29,16 +30,16 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 	for i := range plan.Verdicts {
 		switch v := &plan.Verdicts[i]; {
 		case !p.wants(v):
-		case v.Step == policy.StepRemoveManager || v.Step == policy.StepDemote:
-			managers = append(managers, v)
 		case v.Step == policy.StepDeleteMachine || v.Step == policy.StepRepairMachine:
 			machines = append(machines, v)
+		case steps.Of(v.Step).NeedsLock:
+			managers = append(managers, v)
 		default:
 			others = append(others, v)
 		}
 	}
 	held, judged := tasksByNode(p.snapshot.Workload), p.snapshot.Nodes
-	// A slow group can leave another's reading too old. It now rests, so a second survey is quick.
+	// A slow group can leave another's reading too old. The slow group is backing off, so reading again skips it.
 	p.again = p.again || slices.ContainsFunc(plan.Verdicts, func(v policy.Verdict) bool { return v.Guard == policy.GuardStale })
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
 	for _, v := range managers {
@@ -133,7 +134,10 @@ func (p *pass) take(ctx context.Context, v *policy.Verdict) error {
 	case policy.StepDeleteMachine, policy.StepRepairMachine:
 		return p.changeMachine(ctx, v)
 	default:
-		return nil // the spec was the whole step
+		if steps.Of(v.Step).SpecOnly && v.Spec != nil {
+			return nil
+		}
+		return fmt.Errorf("nothing handles the step %q", v.Step)
 	}
 }
 

@@ -22,7 +22,7 @@ type Retirement struct {
 // An error means that nothing was changed.
 func (r *Reconciler) Retire(ctx context.Context, order Retirement) (*Report, error) {
 	options := Options{only: order.NodeIDs, DryRun: order.DryRun}
-	started, err := r.obey(ctx, options, func(p *pass) ([]policy.Verdict, error) {
+	started, err := r.runOperatorCommand(ctx, options, func(p *pass) ([]policy.Verdict, error) {
 		if err := p.readSwarm(ctx); err != nil {
 			return nil, err
 		}
@@ -68,7 +68,7 @@ func awaitedRetirement(report *Report, _ time.Time) string {
 
 // Release takes this owner's labels off the nodes, or off all nodes if none is named, and undoes its operations.
 func (r *Reconciler) Release(ctx context.Context, nodeIDs []string, dryRun bool) (*Report, error) {
-	return r.obey(ctx, Options{only: nodeIDs, DryRun: dryRun}, func(p *pass) ([]policy.Verdict, error) {
+	return r.runOperatorCommand(ctx, Options{only: nodeIDs, DryRun: dryRun}, func(p *pass) ([]policy.Verdict, error) {
 		if err := p.readNodes(ctx); err != nil {
 			return nil, err
 		}
@@ -87,8 +87,8 @@ func (r *Reconciler) Release(ctx context.Context, nodeIDs []string, dryRun bool)
 	})
 }
 
-// obey writes what an operator's order calls for, and decides again after a conflict.
-func (r *Reconciler) obey(ctx context.Context, options Options, decide func(*pass) ([]policy.Verdict, error)) (*Report, error) {
+// runOperatorCommand writes what an operator's order calls for, and decides again after a conflict.
+func (r *Reconciler) runOperatorCommand(ctx context.Context, options Options, decide func(*pass) ([]policy.Verdict, error)) (*Report, error) {
 	p, err := r.begin(ctx, options)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -42,13 +43,11 @@ func (p *pass) settle(v *policy.Verdict, err error, held holdings) {
 }
 
 func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
-	switch v.Step {
-	case policy.StepExtendHook:
+	step := steps.Of(v.Step)
+	if step.Event == "" {
 		return
-	case policy.StepDrain, policy.StepDemote, policy.StepUndo, policy.StepRelabel, policy.StepMarkForeign:
-		p.again = true // the next step may be due at once
-	default:
 	}
+	p.again = p.again || step.LeadsOn
 	deed := deedOf(row)
 	if deed.Removal {
 		now := p.clock.now()

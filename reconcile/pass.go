@@ -97,7 +97,7 @@ func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) 
 	}
 	p.snapshot = policy.Snapshot{
 		LocalID: engine.NodeID, Preview: options.DryRun, ContradictedSince: options.contradicted,
-		MayDemoteLocal: !options.service || options.lastResort,
+		ClockStepped: r.clock.mark.Load().stepped, MayDemoteLocal: !options.service || options.lastResort,
 	}
 	return p, nil
 }

@@ -365,3 +365,29 @@ func TestReleaseTakesOnlyOurMarksOff(t *testing.T) {
 		}
 	})
 }
+
+// The pass is held up by a little more each time, so that the back-off ends at every point of it.
+func TestRetriedDemotionAlwaysHoldsTheLock(t *testing.T) {
+	for delay := time.Duration(0); delay < 2*time.Second; delay += 100 * time.Millisecond {
+		onBed(t, sim.Uniform, func(b *bed) {
+			dead := b.managers(4)[0]
+			b.Kill(dead)
+			time.Sleep(time.Minute)
+			k := b.keeper(b.Control).failing("UpdateNode", errors.New("broken"))
+			k.pass()
+			k.intercept(func(call sim.Call, proceed func() error) error {
+				if locks, _ := b.Connect(b.Control).Records(b.t.Context(), "nodekeeper.lock"); call.Name == "UpdateNode" && len(locks) == 0 {
+					b.t.Errorf("after %s it demoted without the lock", delay)
+				}
+				return proceed()
+			})
+			for range 3 {
+				time.Sleep(delay + time.Millisecond)
+				k.pass()
+			}
+			if delay > time.Second {
+				b.expectRemoved(true, dead)
+			}
+		})
+	}
+}

@@ -3,6 +3,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -52,10 +53,10 @@ type HookProvider interface {
 type Config struct {
 	Swarm     Swarm
 	Providers []Provider
-	Settings  policy.Settings
-	Identity  string       // who is acting, for the lease, the lock and the history
-	Parallel  int          // how many nodes are written at once; zero gives the default
-	Progress  func(string) // told what a pass is doing; may be nil, and may be called from several goroutines
+	Settings  policy.Settings // an empty Owner is the default one
+	Identity  string          // who is acting, for the lease, the lock and the history
+	Parallel  int             // how many nodes are written at once; zero gives the default
+	Progress  func(string)    // told what a pass is doing; may be nil, and may be called from several goroutines
 }
 
 const defaultParallel = 32
@@ -66,7 +67,7 @@ type Reconciler struct {
 	clock  engineClock
 	clouds cloudView
 	hooks  hookMemory
-	// retries rests a step that failed, so that a denied write is not tried on every pass.
+	// retries backs off from a step that failed, so that a denied write is not tried on every pass.
 	retries cloud.Backoff
 	deleted map[string]bool // groups that were seen to be deleted, and are still missing
 }
@@ -76,6 +77,8 @@ func New(config Config) *Reconciler {
 	if config.Parallel <= 0 {
 		config.Parallel = defaultParallel
 	}
+	// A node counts as adopted only if its owner's label is not empty.
+	config.Settings.Owner = cmp.Or(config.Settings.Owner, policy.Defaults().Owner)
 	if config.Progress == nil {
 		config.Progress = func(string) {}
 	}
@@ -88,7 +91,23 @@ type engineClock struct {
 	mark atomic.Pointer[clockMark]
 }
 
-type clockMark struct{ engine, local time.Time }
+type clockMark struct {
+	engine, local time.Time
+	stepped       time.Time // when the engine's clock last jumped forward, on that clock
+}
+
+// clockStep is the least jump that counts. A slow answer makes the clock late by no more than a call's time-out.
+const clockStep = time.Minute
+
+func (c *engineClock) set(engine time.Time) {
+	mark := &clockMark{engine: engine, local: time.Now()}
+	if last := c.mark.Load(); last != nil && engine.Sub(c.now()) > clockStep {
+		mark.stepped = engine
+	} else if last != nil && !last.stepped.After(engine) { // a step that was taken back is none
+		mark.stepped = last.stepped
+	}
+	c.mark.Store(mark)
+}
 
 func (c *engineClock) now() time.Time {
 	if mark := c.mark.Load(); mark != nil {
@@ -100,7 +119,7 @@ func (c *engineClock) now() time.Time {
 func (r *Reconciler) readEngine(ctx context.Context) (fleet.Engine, error) {
 	engine, err := r.config.Swarm.Engine(ctx)
 	if err == nil {
-		r.clock.mark.Store(&clockMark{engine: engine.Time, local: time.Now()})
+		r.clock.set(engine.Time)
 	}
 	return engine, err
 }

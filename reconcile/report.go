@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -75,7 +76,7 @@ type GroupReport struct {
 }
 
 // StepRollBack is the step of a Deed that rolled a service back.
-const StepRollBack policy.Step = "roll-back"
+const StepRollBack policy.Step = steps.RollBack
 
 // Deed is one thing that was done, or in a dry run, that would have been.
 type Deed struct {

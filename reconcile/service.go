@@ -25,7 +25,7 @@ const (
 	partingTime  = 5 * time.Second
 )
 
-// Service is the settings of the loop.
+// Service is the settings of the loop. A length of time that is not above zero takes its default.
 type Service struct {
 	Resync time.Duration // how often the swarm is read when no event comes
 	Audit  time.Duration // how often the cloud is read while all is well
@@ -33,9 +33,24 @@ type Service struct {
 	Lease  time.Duration
 	DryRun bool
 
-	// OnTurn is told of each turn of the loop, and OnPulse that the loop is alive. Neither may block or be nil.
+	// OnTurn is told of each turn of the loop, and OnPulse that the loop is alive. Neither may block; either may be nil.
 	OnTurn  func(Turn)
 	OnPulse func()
+}
+
+func (s Service) withDefaults() Service {
+	for field, fallback := range map[*time.Duration]time.Duration{&s.Resync: 30 * time.Second, &s.Audit: 5 * time.Minute, &s.Poll: 15 * time.Second, &s.Lease: 30 * time.Second} {
+		if *field <= 0 {
+			*field = fallback
+		}
+	}
+	if s.OnTurn == nil {
+		s.OnTurn = func(Turn) {}
+	}
+	if s.OnPulse == nil {
+		s.OnPulse = func() {}
+	}
+	return s
 }
 
 // Turn is the service's state after one turn of its loop.
@@ -64,6 +79,7 @@ type loop struct {
 // Run repeats the pass whenever there is a reason, for as long as this copy holds the lease.
 // It outlives every error. When the context ends, it finishes the write in hand and gives the lease up.
 func (r *Reconciler) Run(ctx context.Context, service Service) {
+	service = service.withDefaults()
 	l := &loop{
 		Reconciler: r, Service: service, wake: make(chan struct{}, 1), retry: cloud.NewDelays(firstRetry, longestRetry),
 		lease: store.NewLease(r.config.Swarm, r.config.Settings.Owner, r.config.Identity, service.Lease),

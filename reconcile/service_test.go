@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"runtime"
@@ -279,6 +280,32 @@ func TestLongRunStaysFlat(t *testing.T) {
 		early, late := churn(20), churn(100)
 		if late.goroutines > early.goroutines || late.series > early.series || late.objects > early.objects+1 || late.heapKB > early.heapKB+300 {
 			b.t.Errorf("after 800 removals %+v; after 4,800 %+v", early, late)
+		}
+	})
+}
+
+func TestStepOfTheEnginesClockEndsNoGrace(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.keeper(b.Control).serve(false)
+		b.SetState(b.nodes[0], fleet.NodeDown)
+		wait(time.Minute)
+		b.Do(func() { b.EngineSkew = 2 * time.Hour })
+		wait(58 * time.Minute)
+		b.expectRemoved(false, b.nodes[0])
+		wait(5 * time.Minute)
+		b.expectRemoved(true, b.nodes[0])
+	})
+}
+
+func TestZeroValuesTakeTheDefaults(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.settings.Owner = ""
+		k, node := b.keeper(b.Control), b.Join(b.Launch(b.group, 20))
+		ctx, cancel := context.WithTimeout(b.t.Context(), time.Minute)
+		defer cancel()
+		k.Run(ctx, reconcile.Service{})
+		if updates := k.count(func(c sim.Call) bool { return c.Name == "UpdateNode" }); updates != 1 || b.Look(node).Labels[fleet.LabelOwner] != "default" {
+			b.t.Errorf("%d updates, and the labels %v", updates, b.Look(node).Labels)
 		}
 	})
 }

@@ -64,12 +64,14 @@ func toNode(n *types.Node) fleet.Node {
 		ID:   n.ID, Version: n.Version.Index, Hostname: n.Description.Hostname, State: fleet.NodeUnknown,
 		Joined: n.CreatedAt, Updated: n.UpdatedAt, Addr: parseAddr(n.Status.Addr),
 		EngineLabels: n.Description.Engine.Labels, OS: n.Description.Platform.OS, Arch: n.Description.Platform.Architecture,
+		Resources: toResources(n.Description.Resources),
 	}
 	if n.Status.State == types.NodeStateReady || n.Status.State == types.NodeStateDown {
 		node.State = fleet.NodeState(n.Status.State)
 	}
 	if seat := n.ManagerStatus; seat != nil {
-		node.Leader, node.RaftAddr = seat.Leader, parseAddr(seat.Addr)
+		withPort, _ := netip.ParseAddrPort(seat.Addr) // with no port, no two seats are taken to share an address
+		node.Leader, node.RaftAddr, node.RaftPort = seat.Leader, parseAddr(seat.Addr), withPort.Port()
 		switch seat.Reachability {
 		case types.ReachabilityReachable:
 			node.Raft = fleet.RaftReachable
@@ -92,4 +94,17 @@ func parseAddr(text string) netip.Addr {
 	}
 	withLength, _ := netip.ParsePrefix(text)
 	return withLength.Addr()
+}
+
+func toResources(from types.Resources) fleet.Resources {
+	resources := fleet.Resources{"cpu": from.NanoCPUs, "memory": from.MemoryBytes}
+	for _, generic := range from.GenericResources {
+		if named := generic.NamedResourceSpec; named != nil {
+			resources["generic "+named.Kind+"="+named.Value]++
+		}
+		if counted := generic.DiscreteResourceSpec; counted != nil {
+			resources["generic "+counted.Kind] += counted.Value
+		}
+	}
+	return resources
 }

@@ -141,6 +141,10 @@ func toTask(t *types.Task) fleet.Task {
 		State: fleet.TaskState(t.Status.State), Desired: fleet.TaskState(t.DesiredState), Err: t.Status.Err,
 		Created: t.CreatedAt, Changed: t.Status.Timestamp,
 	}
+	if asked := t.Spec.Resources; asked != nil && asked.Reservations != nil {
+		// The spec asks for any two GPUs, and the task says which two it was given.
+		task.Reserved = toResources(types.Resources{NanoCPUs: asked.Reservations.NanoCPUs, MemoryBytes: asked.Reservations.MemoryBytes, GenericResources: t.GenericResources})
+	}
 	for i := range t.NetworksAttachments {
 		attachment := &t.NetworksAttachments[i]
 		for _, address := range attachment.Addresses {

@@ -12,21 +12,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/text"
-	"github.com/nodekeeper/nodekeeper/providers/aws"
-	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
-
-// prober is a provider that `config check --live` can try.
-type prober interface {
-	reconcile.Provider
-	Probe(ctx context.Context) []fleet.Probe
-}
 
 // cloudUse says what a command needs of a cloud.
 type cloudUse int
@@ -100,30 +91,6 @@ func (s *session) needCloud() error {
 		return nil
 	}
 	return exit(exitUsage, "no cloud is set; give --aws-group or --aws-tag, or --azure-subscription and --azure-resource-group, or a settings file")
-}
-
-func (s *session) openClouds(ctx context.Context) error {
-	if set := &s.settings.Azure; set.Set() {
-		provider, err := azure.New(azure.Options{
-			Subscription: set.Subscription, ResourceGroup: set.ResourceGroup, ScaleSets: set.ScaleSets, Cloud: set.Cloud, Endpoint: set.Endpoint,
-			Claims: s.settings.Claims, OnRequest: func(result string) { s.onRequest("azure", result) },
-		})
-		if err != nil {
-			return err
-		}
-		s.clouds = append(s.clouds, provider)
-	}
-	if set := &s.settings.AWS; set.Set() {
-		provider, err := aws.New(ctx, aws.Options{
-			Region: set.Region, Groups: set.Groups, Tags: set.Tags, LifecycleHook: set.LifecycleHook,
-			Claims: s.settings.Claims, OnRequest: func(result string) { s.onRequest("aws", result) },
-		})
-		if err != nil {
-			return err
-		}
-		s.clouds = append(s.clouds, provider)
-	}
-	return nil
 }
 
 // reconciler makes one that tells progress of its work. progress may be nil.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -30,7 +31,8 @@ type Event struct {
 // condition is something that lasts. Its end is announced unless end.Type is empty.
 type condition struct{ start, end Event }
 
-// Journal remembers what has been said. The zero value is ready to use.
+// Journal turns the service's turns into events: one for each thing done, and one each when a lasting condition starts and ends.
+// The zero value is ready to use.
 type Journal struct {
 	service map[string]condition // of this copy
 	swarm   map[string]condition // from the last report
@@ -154,30 +156,10 @@ func addNodeConditions(conditions map[string]condition, n *reconcile.NodeReport)
 	}
 }
 
-// deedWords gives each step's event type, its words in the past tense, and whether the webhook hears of it.
-var deedWords = map[policy.Step]struct {
-	kind, did string
-	notify    bool
-}{
-	policy.StepAdopt:         {"adopted", "adopted", false},
-	policy.StepMarkForeign:   {"foreign", "labelled as foreign", false},
-	policy.StepRelabel:       {"relabelled", "relabelled", false},
-	policy.StepDemote:        {"demoted", "demoted", false},
-	policy.StepReleaseHook:   {"hook-completed", "completed the hook of", false},
-	policy.StepUndo:          {"undone", "ended the operation on", false},
-	policy.StepRemove:        {"removed", "removed", true},
-	policy.StepRemoveManager: {"removed", "demoted and removed", true},
-	policy.StepForceRemove:   {"removed", "retired", true},
-	policy.StepDrain:         {"drained", "drained", true},
-	policy.StepDeleteMachine: {"machine-deleted", "deleted the machine of", true},
-	policy.StepRepairMachine: {"repaired", "sent for repair", true},
-	reconcile.StepRollBack:   {"rolled-back", "rolled back service", true},
-}
-
 func deedEvent(deed *reconcile.Deed, dryRun bool) Event {
-	words := deedWords[deed.Step]
+	step := steps.Of(deed.Step)
 	event := Event{
-		Type: words.kind, Message: words.did + " " + deed.Subject, Notify: words.notify,
+		Type: step.Event, Message: step.Did + " " + deed.Subject, Notify: step.Notify,
 		Subject: deed.Subject, ID: deed.ID, Group: deed.Group, Class: string(deed.Class), Reason: deed.Reason, Warning: deed.Warning,
 	}
 	if dryRun {

@@ -1,4 +1,3 @@
-// Package identity holds the rules for tying a node to a machine that are the same in every cloud.
 package identity
 
 import (
@@ -11,19 +10,24 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
-// clockSlack is how long after a node joined its own machine may seem to have been created.
-const clockSlack = time.Minute
+const (
+	// clockSlack is how long after a node joined its own machine may seem to have been created.
+	clockSlack = time.Minute
+	// longStopped is longer than a node stays Ready once its machine is off.
+	longStopped = 2 * time.Minute
+)
 
 // Index finds instances by id, name and address.
 type Index struct {
+	readAt    time.Time
 	byID      map[string]*fleet.Instance
 	byName    map[string][]*fleet.Instance
 	byAddress map[netip.Addr][]*fleet.Instance
 }
 
-// NewIndex makes an empty index.
-func NewIndex() *Index {
-	return &Index{byID: map[string]*fleet.Instance{}, byName: map[string][]*fleet.Instance{}, byAddress: map[netip.Addr][]*fleet.Instance{}}
+// NewIndex makes an empty index, for instances as they were at that time.
+func NewIndex(readAt time.Time) *Index {
+	return &Index{readAt: readAt, byID: map[string]*fleet.Instance{}, byName: map[string][]*fleet.Instance{}, byAddress: map[netip.Addr][]*fleet.Instance{}}
 }
 
 // Add files an instance under its names and addresses. Of two with one id, the first stays.
@@ -52,36 +56,50 @@ func (x *Index) Match(node *fleet.Node, address netip.Addr) fleet.Finding {
 	if labelled := x.byID[EngineLabel(node)]; labelled != nil {
 		return found(fleet.ByEngineLabel, labelled)
 	}
-	match, candidates := fleet.ByName, oldEnough(node, x.byName[node.ShortName()])
+	named := oldEnough(node, x.byName[node.ShortName()])
+	match, candidates := fleet.ByName, x.possible(node, named)
 	if len(candidates) == 0 {
-		match, candidates = fleet.ByAddress, oldEnough(node, x.byAddress[address])
+		match, candidates = fleet.ByAddress, x.possible(node, oldEnough(node, x.byAddress[address]))
 	}
-	switch len(candidates) {
-	case 0:
-		return fleet.Finding{}
-	case 1:
+	switch {
+	case len(candidates) == 1:
 		return found(match, candidates[0])
+	case len(candidates) > 1:
+		return ambiguous(match, "fits several machines", candidates)
+	case len(named) > 0:
+		return ambiguous(fleet.ByName, "fits only a machine that is stopped, yet it is Ready", named)
+	default:
+		return fleet.Finding{}
 	}
-	ambiguous := fleet.Finding{Match: match}
+}
+
+// possible leaves out the machines that a Ready node cannot be on, since they have been off for minutes.
+// An image can have the hostname of its stopped source baked in.
+func (x *Index) possible(node *fleet.Node, machines []*fleet.Instance) []*fleet.Instance {
+	return slices.DeleteFunc(slices.Clone(machines), func(m *fleet.Instance) bool {
+		return node.State == fleet.NodeReady && !m.Stopped.IsZero() && x.readAt.Sub(m.Stopped) > longStopped
+	})
+}
+
+func ambiguous(match fleet.Match, problem string, candidates []*fleet.Instance) fleet.Finding {
+	finding := fleet.Finding{Match: match}
 	var names []string
 	for _, candidate := range candidates {
 		names = append(names, candidate.Name)
-		if candidate.Group != "" {
-			ambiguous.Groups = append(ambiguous.Groups, candidate.Group)
+		if candidate.Group != "" && !slices.Contains(finding.Groups, candidate.Group) {
+			finding.Groups = append(finding.Groups, candidate.Group)
 		}
 	}
-	ambiguous.Evidence = fmt.Sprintf("its %s fits several machines (%s); the engine label %s would settle it", match, strings.Join(names, ", "), fleet.LabelInstance)
-	return ambiguous
+	finding.Evidence = fmt.Sprintf("its %s %s (%s); the engine label %s would settle it", match, problem, strings.Join(names, ", "), fleet.LabelInstance)
+	return finding
 }
 
 // Lookalikes lists the live instances, other than its own machine, that a node's name or address fits.
 func (x *Index) Lookalikes(node *fleet.Node, address netip.Addr, ownID string) []fleet.Instance {
 	var lookalikes []fleet.Instance
-	for _, candidates := range [...][]*fleet.Instance{x.byName[node.ShortName()], x.byAddress[address]} {
-		for _, candidate := range candidates {
-			if candidate.ID != ownID && !candidate.State.Departed() && !slices.Contains(lookalikes, *candidate) {
-				lookalikes = append(lookalikes, *candidate)
-			}
+	for _, candidate := range x.possible(node, slices.Concat(x.byName[node.ShortName()], x.byAddress[address])) {
+		if candidate.ID != ownID && !candidate.State.Departed() && !slices.Contains(lookalikes, *candidate) {
+			lookalikes = append(lookalikes, *candidate)
 		}
 	}
 	return lookalikes

@@ -68,7 +68,7 @@ func (a awsAPI) groups(wanted func(*Group) bool) (groups []aws.Group, err error)
 				return g.Fault
 			}
 			groups = append(groups, aws.Group{
-				Name: g.Name, Account: Account, Desired: w.wanted(g), Minimum: g.Minimum, Subnets: []string{subnetID(g.Subnet)},
+				Name: g.Name, Account: Account, Desired: w.wanted(g), Minimum: g.Minimum, Subnets: map[bool][]string{false: {subnetID(g.Subnet)}}[g.ByZones],
 				Members: w.members(g, false), HasWarmPool: len(w.members(g, true)) > 0,
 			})
 		}
@@ -98,34 +98,37 @@ func invalid(message string) error {
 	return refusal
 }
 
-func (a awsAPI) onGroup(call, name string, work func(w *World, g *Group)) error {
+func (a awsAPI) onGroup(call, name string, work func(w *World, g *Group) error) error {
 	return a.read(call, name, func(w *World) error {
 		at := slices.IndexFunc(w.Groups, func(g *Group) bool { return g.Kind == AutoScaling && !g.Deleted && g.Name == name })
 		if at < 0 {
 			return invalid("Group " + name + " not found")
 		}
-		work(w, w.Groups[at])
-		return nil
+		return work(w, w.Groups[at])
 	})
 }
 
 func (a awsAPI) WarmPool(_ context.Context, group string) (members []aws.Member, err error) {
-	err = a.onGroup("WarmPool", group, func(w *World, g *Group) { members = w.members(g, true) })
+	err = a.onGroup("WarmPool", group, func(w *World, g *Group) error { members = w.members(g, true); return nil })
 	return members, err
 }
 
 func (a awsAPI) TerminationHooks(_ context.Context, group string) (hooks []string, err error) {
-	err = a.onGroup("Hooks", group, func(_ *World, g *Group) { hooks = g.Hooks })
+	err = a.onGroup("Hooks", group, func(_ *World, g *Group) error { hooks = g.Hooks; return nil })
 	return hooks, err
 }
 
 func (a awsAPI) Activities(_ context.Context, group string, visit func(aws.Activity) bool) error {
-	return a.onGroup("Activities", group, func(_ *World, g *Group) {
+	return a.onGroup("Activities", group, func(_ *World, g *Group) error {
+		if g.CausesFail {
+			return Refusal(http.StatusForbidden, "AccessDenied")
+		}
 		for _, activity := range slices.Backward(g.activities) {
 			if !visit(activity) {
-				return
+				break
 			}
 		}
+		return nil
 	})
 }
 
@@ -134,7 +137,7 @@ func (a awsAPI) Subnets(_ context.Context, ids []string) (subnets []aws.Subnet, 
 	err = a.read("Subnets", "", func(w *World) error {
 		for _, g := range w.Groups {
 			if id := subnetID(g.Subnet); slices.Contains(ids, id) {
-				subnets = append(subnets, aws.Subnet{ID: id, VPC: vpc, Ranges: []netip.Prefix{netip.PrefixFrom(address(g.Subnet, 0), bits).Masked()}})
+				subnets = append(subnets, aws.Subnet{ID: id, VPC: vpc, Owner: cmp.Or(g.SubnetOwner, Account), Ranges: []netip.Prefix{netip.PrefixFrom(address(g.Subnet, 0), bits).Masked()}})
 			}
 		}
 		return nil
@@ -173,6 +176,10 @@ func describeInstance(m *Machine) aws.Instance {
 	instance := aws.Instance{
 		ID: m.ID, State: [...]string{Running: "running", Starting: "pending", Stopped: "stopped"}[m.Power],
 		DNSName: aws.HostnameOf(m.Addr) + "." + Region + ".compute.internal", Addresses: []netip.Addr{m.Addr}, Created: m.Created, Launched: m.Started,
+		Subnet: subnetID(m.Group.Subnet),
+	}
+	if m.Power == Stopped {
+		instance.Stopped = m.Stopped
 	}
 	if m.Deleting {
 		instance.State = "shutting-down"

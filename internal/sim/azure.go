@@ -128,6 +128,9 @@ func describeVM(m *Machine) azure.VM {
 	case m.Power == Starting:
 		vm.Provisioning = "Updating"
 	}
+	if m.Power == Stopped && m.Stopped.After(m.Started) {
+		vm.LastOperation = m.Stopped
+	}
 	if m.Power == Running {
 		vm.GuestName = m.Hostname
 	}

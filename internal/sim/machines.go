@@ -31,10 +31,13 @@ type Group struct {
 	Hooks         []string
 	Tags          map[string]string
 	Minimum       int
+	SubnetOwner   string // another account, which shares the subnet with this one
+	ByZones       bool   // it names no subnet
 
-	Busy    bool // an operation is under way, so the set is not Succeeded
-	Deleted bool
-	Fault   error // the answer to every request about it
+	Busy       bool // an operation is under way, so the set is not Succeeded
+	Deleted    bool
+	CausesFail bool  // its activities cannot be read
+	Fault      error // the answer to every request about it
 
 	activities []aws.Activity
 }
@@ -56,6 +59,7 @@ type Machine struct {
 	Addr               netip.Addr
 	Group              *Group
 	Created, Started   time.Time
+	Stopped            time.Time
 
 	Power      Power
 	Creating   bool
@@ -155,6 +159,9 @@ func (w *World) forget(m *Machine) {
 
 // Start boots a machine. Its node has yet to come back.
 func (w *World) Start(m *Machine) { w.Do(func() { m.Power, m.Started = Running, w.now() }) }
+
+// Stop turns a machine off. The swarm has yet to notice.
+func (w *World) Stop(m *Machine) { w.Do(func() { m.Power, m.Stopped = Stopped, w.now() }) }
 
 // wanted is the size that a group asks for.
 func (w *World) wanted(g *Group) int {

@@ -18,6 +18,8 @@ type Node struct {
 	Removed   bool
 }
 
+var nodeResources = fleet.Resources{"memory": 8 << 30}
+
 // Join adds a Ready worker that runs on the machine.
 func (w *World) Join(m *Machine) *Node {
 	node := &Node{Machine: m}
@@ -25,6 +27,7 @@ func (w *World) Join(m *Machine) *Node {
 		node.Node = fleet.Node{
 			Spec: fleet.Spec{Role: fleet.Worker, Availability: fleet.Active},
 			ID:   w.newID(), Hostname: m.Hostname, State: fleet.NodeReady, Joined: w.engineNow(), Addr: m.Addr, OS: "linux", Arch: "x86_64",
+			Resources: nodeResources,
 		}
 		w.nodes[node.ID] = node
 		w.touch(node)
@@ -128,6 +131,19 @@ func (w *World) AddService(name string, constraints []string, on ...*Node) (id s
 		}
 	})
 	return id
+}
+
+// FinishJobs gives the node a task that reserves half of its memory, beside finished jobs that each did too.
+func (w *World) FinishJobs(node *Node) {
+	service := w.AddService("jobs", nil)
+	w.Do(func() {
+		for i := range 3 {
+			task := w.addTask(&fleet.Task{NodeID: node.ID, ServiceID: service, Reserved: fleet.Resources{"memory": node.Resources["memory"] / 2}})
+			if i > 0 {
+				task.State, task.Desired = "complete", "complete"
+			}
+		}
+	})
 }
 
 // StallUpdate starts an update of a service to these constraints, whose first new task stays pending.

@@ -27,11 +27,20 @@ func (l *Link) Nodes(context.Context) (nodes []fleet.Node, err error) {
 	err = l.call(Call{Name: "Nodes"}, func(w *World) error {
 		nodes = make([]fleet.Node, 0, len(w.nodes))
 		for _, node := range w.nodes {
-			nodes = append(nodes, node.Node)
+			nodes = append(nodes, w.shown(node))
 		}
 		return nil
 	})
 	return nodes, err
+}
+
+// shown is the node as the engine reports it. Raft probes an address, so a dead seat shows Reachable once another manager listens there.
+func (w *World) shown(node *Node) fleet.Node {
+	shown := node.Node
+	if node.InRaft() && slices.ContainsFunc(w.seats, func(other *Node) bool { return other.RaftAddr == node.RaftAddr && other.Raft == fleet.RaftReachable }) {
+		shown.Raft = fleet.RaftReachable
+	}
+	return shown
 }
 
 func (l *Link) onNode(call Call, work func(w *World, node *Node) error) error {
@@ -45,8 +54,8 @@ func (l *Link) onNode(call Call, work func(w *World, node *Node) error) error {
 
 // Node reads one node.
 func (l *Link) Node(_ context.Context, id string) (read fleet.Node, err error) {
-	err = l.onNode(Call{Name: "Node", About: id}, func(_ *World, node *Node) error {
-		read = node.Node
+	err = l.onNode(Call{Name: "Node", About: id}, func(w *World, node *Node) error {
+		read = w.shown(node)
 		return nil
 	})
 	return read, err
@@ -82,13 +91,21 @@ func (w *World) unseat(node *Node) {
 }
 
 func (w *World) recheckTasks(node *Node) {
+	var reserved int64
 	for _, task := range w.Tasks {
+		if task.NodeID == node.ID && task.Desired != fleet.TaskShutdown {
+			reserved += task.Reserved["memory"]
+		}
+	}
+	for _, task := range w.Tasks {
+		overbooked := task.Reserved["memory"] > 0 && reserved > node.Resources["memory"]
 		switch {
 		case task.NodeID != node.ID || task.Attachment() || task.Desired.Finished() || node.State == fleet.NodeDown:
 		case node.Availability == fleet.Drained:
 			task.Desired = fleet.TaskShutdown
 			w.after(w.TaskStop, func() { task.State, task.Changed = fleet.TaskShutdown, w.engineNow() })
-		case node.Availability == fleet.Active && !constraint.Parse(w.service(task.ServiceID).Constraints).Fits(&node.Node):
+		case node.Availability == fleet.Paused:
+		case overbooked || !constraint.Parse(w.service(task.ServiceID).Constraints).Fits(&node.Node):
 			task.State, task.Desired = "rejected", fleet.TaskShutdown
 			w.Evictions++
 		}

@@ -39,9 +39,6 @@ type Options struct {
 	OnRequest func(result string)
 }
 
-// Provider is a reconcile.Provider and a reconcile.HookProvider.
-type Provider struct{ *rules.Provider }
-
 // New makes a provider with the SDK's default chain of credentials. It sends no request.
 func New(ctx context.Context, options Options) (*Provider, error) {
 	if len(options.Groups) == 0 && len(options.Tags) == 0 {
@@ -60,7 +57,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	settings.HTTPClient = clockWatcher{settings.HTTPClient, &c.clock}
 	c.scaling, c.ec2, c.sts = autoscaling.NewFromConfig(settings), ec2.NewFromConfig(settings), sts.NewFromConfig(settings)
 	scope := rules.Scope{Region: settings.Region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
-	return &Provider{rules.New(c, scope)}, nil
+	return newProvider(c, scope), nil
 }
 
 // client is rules.API on the real SDK.
@@ -123,13 +120,25 @@ type pager[Page, Opts any] interface {
 	NextPage(ctx context.Context, options ...func(*Opts)) (*Page, error)
 }
 
-// eachPage hands over pages until there are no more, or visit returns false.
-func eachPage[Page, Opts any](ctx context.Context, c *client, pages pager[Page, Opts], permission string, visit func(*Page) bool) error {
+// listed is what eachPage needs to know of a page.
+type listed struct {
+	hasResult bool // its list was there, even if empty
+	nextToken *string
+	stop      bool // no more pages are wanted
+}
+
+// eachPage hands over every page. The SDK takes an answer with no body for an empty list, which would make live instances look gone.
+func eachPage[Page, Opts any](ctx context.Context, c *client, pages pager[Page, Opts], permission string, visit func(*Page) listed) error {
 	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
 	defer cancel()
+	var paging cloud.Paging
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
-		if err := c.answered(err, permission); err != nil || !visit(page) {
+		if err := c.answered(err, permission); err != nil {
+			return err
+		}
+		result := visit(page)
+		if err := paging.Check(result.hasResult, sdk.ToString(result.nextToken)); err != nil || result.stop {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
@@ -45,11 +46,11 @@ func (c *client) GroupsTagged(ctx context.Context, tags map[string]string) ([]ru
 func (c *client) groups(ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput) (groups []rules.Group, err error) {
 	input.MaxRecords = sdk.Int32(groupsPerCall)
 	err = eachPage(ctx, c, autoscaling.NewDescribeAutoScalingGroupsPaginator(c.scaling, input), "autoscaling:DescribeAutoScalingGroups",
-		func(page *autoscaling.DescribeAutoScalingGroupsOutput) bool {
+		func(page *autoscaling.DescribeAutoScalingGroupsOutput) listed {
 			for i := range page.AutoScalingGroups {
 				groups = append(groups, toGroup(&page.AutoScalingGroups[i]))
 			}
-			return true
+			return listed{hasResult: page.AutoScalingGroups != nil, nextToken: page.NextToken}
 		})
 	return groups, err
 }
@@ -74,9 +75,9 @@ func toMembers(instances []types.Instance) []rules.Member {
 
 func (c *client) WarmPool(ctx context.Context, group string) (members []rules.Member, err error) {
 	err = eachPage(ctx, c, autoscaling.NewDescribeWarmPoolPaginator(c.scaling, &autoscaling.DescribeWarmPoolInput{AutoScalingGroupName: &group}),
-		"autoscaling:DescribeWarmPool", func(page *autoscaling.DescribeWarmPoolOutput) bool {
+		"autoscaling:DescribeWarmPool", func(page *autoscaling.DescribeWarmPoolOutput) listed {
 			members = append(members, toMembers(page.Instances)...)
-			return true
+			return listed{hasResult: page.Instances != nil, nextToken: page.NextToken}
 		})
 	return members, err
 }
@@ -85,6 +86,9 @@ func (c *client) TerminationHooks(ctx context.Context, group string) ([]string, 
 	output, err := c.scaling.DescribeLifecycleHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &group})
 	if err := c.answered(err, "autoscaling:DescribeLifecycleHooks"); err != nil {
 		return nil, err
+	}
+	if output.LifecycleHooks == nil {
+		return nil, cloud.ErrEmptyAnswer
 	}
 	var names []string
 	for _, hook := range output.LifecycleHooks {
@@ -98,14 +102,14 @@ func (c *client) TerminationHooks(ctx context.Context, group string) ([]string, 
 func (c *client) Activities(ctx context.Context, group string, visit func(rules.Activity) bool) error {
 	pages := 0
 	return eachPage(ctx, c, autoscaling.NewDescribeScalingActivitiesPaginator(c.scaling, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &group}),
-		"autoscaling:DescribeScalingActivities", func(page *autoscaling.DescribeScalingActivitiesOutput) bool {
+		"autoscaling:DescribeScalingActivities", func(page *autoscaling.DescribeScalingActivitiesOutput) listed {
 			for i := range page.Activities {
 				if !visit(rules.Activity{Description: sdk.ToString(page.Activities[i].Description), Cause: sdk.ToString(page.Activities[i].Cause)}) {
-					return false
+					return listed{hasResult: true, stop: true}
 				}
 			}
 			pages++
-			return pages < activityPages
+			return listed{hasResult: page.Activities != nil, nextToken: page.NextToken, stop: pages == activityPages}
 		})
 }
 
@@ -114,7 +118,10 @@ func (c *client) Account(ctx context.Context) (string, error) {
 	if err := c.answered(err, "sts:GetCallerIdentity"); err != nil {
 		return "", err
 	}
-	return sdk.ToString(output.Account), nil
+	if sdk.ToString(output.Account) == "" {
+		return "", cloud.ErrEmptyAnswer
+	}
+	return *output.Account, nil
 }
 
 // CompleteHook says CONTINUE: ABANDON would skip the group's other hooks.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -26,11 +28,11 @@ func (c *client) Subnets(ctx context.Context, ids []string) ([]rules.Subnet, err
 	var subnets []rules.Subnet
 	for some := range slices.Chunk(ids, valuesPerFilter) {
 		err := eachPage(ctx, c, ec2.NewDescribeSubnetsPaginator(c.ec2, &ec2.DescribeSubnetsInput{Filters: filter("subnet-id", some...)}),
-			"ec2:DescribeSubnets", func(page *ec2.DescribeSubnetsOutput) bool {
+			"ec2:DescribeSubnets", func(page *ec2.DescribeSubnetsOutput) listed {
 				for i := range page.Subnets {
 					subnets = append(subnets, toSubnet(&page.Subnets[i]))
 				}
-				return true
+				return listed{hasResult: page.Subnets != nil, nextToken: page.NextToken}
 			})
 		if err != nil {
 			return nil, err
@@ -40,7 +42,7 @@ func (c *client) Subnets(ctx context.Context, ids []string) ([]rules.Subnet, err
 }
 
 func toSubnet(from *types.Subnet) rules.Subnet {
-	subnet := rules.Subnet{ID: sdk.ToString(from.SubnetId), VPC: sdk.ToString(from.VpcId)}
+	subnet := rules.Subnet{ID: sdk.ToString(from.SubnetId), VPC: sdk.ToString(from.VpcId), Owner: sdk.ToString(from.OwnerId)}
 	blocks := []*string{from.CidrBlock}
 	for _, association := range from.Ipv6CidrBlockAssociationSet {
 		blocks = append(blocks, association.Ipv6CidrBlock)
@@ -65,13 +67,13 @@ func (c *client) instances(ctx context.Context, key string, values []string) ([]
 	var instances []rules.Instance
 	for some := range slices.Chunk(values, valuesPerFilter) {
 		input := &ec2.DescribeInstancesInput{Filters: filter(key, some...), MaxResults: sdk.Int32(instancesPerPage)}
-		err := eachPage(ctx, c, ec2.NewDescribeInstancesPaginator(c.ec2, input), "ec2:DescribeInstances", func(page *ec2.DescribeInstancesOutput) bool {
+		err := eachPage(ctx, c, ec2.NewDescribeInstancesPaginator(c.ec2, input), "ec2:DescribeInstances", func(page *ec2.DescribeInstancesOutput) listed {
 			for _, reservation := range page.Reservations {
 				for i := range reservation.Instances {
 					instances = append(instances, toInstance(&reservation.Instances[i]))
 				}
 			}
-			return true
+			return listed{hasResult: page.Reservations != nil, nextToken: page.NextToken}
 		})
 		if err != nil {
 			return nil, err
@@ -84,9 +86,13 @@ func (c *client) instances(ctx context.Context, key string, values []string) ([]
 func toInstance(from *types.Instance) rules.Instance {
 	instance := rules.Instance{
 		ID: sdk.ToString(from.InstanceId), State: "unstated", DNSName: sdk.ToString(from.PrivateDnsName), Launched: sdk.ToTime(from.LaunchTime),
+		Subnet: sdk.ToString(from.SubnetId),
 	}
 	if from.State != nil {
 		instance.State = string(from.State.Name)
+	}
+	if _, since, found := strings.Cut(sdk.ToString(from.StateTransitionReason), "("); found && instance.State == "stopped" {
+		instance.Stopped, _ = time.Parse("2006-01-02 15:04:05 GMT)", since) // as in "User initiated (…)"; other words leave it unset
 	}
 	if from.StateReason != nil {
 		instance.StateReason = sdk.ToString(from.StateReason.Code)

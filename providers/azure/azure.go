@@ -29,9 +29,6 @@ type Options struct {
 	OnRequest func(result string)
 }
 
-// Provider is a reconcile.Provider.
-type Provider struct{ *rules.Provider }
-
 // New makes a provider with the SDK's default chain of credentials. It sends no request.
 func New(options Options) (*Provider, error) {
 	scope := rules.Scope{ResourceGroupID: rules.ResourceGroupID(options.Subscription, options.ResourceGroup), Claims: options.Claims}
@@ -62,7 +59,7 @@ func New(options Options) (*Provider, error) {
 		// A longer Retry-After comes back at once, and then rests that one set and not the whole pass.
 		Retry: policy.RetryOptions{MaxRetries: 2, TryTimeout: tryTimeout, RetryDelay: 300 * time.Millisecond, MaxRetryDelay: 2 * time.Second},
 	}}
-	return &Provider{rules.New(c, scope)}, nil
+	return newProvider(c, scope), nil
 }
 
 func endpointsOf(options Options) (azcloud.Configuration, error) {

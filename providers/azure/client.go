@@ -89,10 +89,10 @@ func (c *client) Sets(ctx context.Context, resourceGroupID string) ([]rules.Set,
 	if err != nil {
 		return nil, err
 	}
-	return allPages(ctx, r.sets.NewListPager(r.group, nil), sets+"/read", func(page armcompute.VirtualMachineScaleSetsClientListResponse) []rules.Set {
+	return allPages(ctx, r.sets.NewListPager(r.group, nil), sets+"/read", func(page armcompute.VirtualMachineScaleSetsClientListResponse) ([]rules.Set, *string) {
 		return convertAll(page.Value, func(set *armcompute.VirtualMachineScaleSet) rules.Set {
 			return toSet(rules.SetID(resourceGroupID, deref(set.Name)), set)
-		})
+		}), page.NextLink
 	})
 }
 
@@ -105,12 +105,10 @@ func (c *client) Set(ctx context.Context, id string) (rules.Set, error) {
 	defer cancel()
 	response, err := r.sets.Get(ctx, r.group, r.name, nil)
 	if err == nil && response.Properties == nil {
-		err = errEmptyAnswer
+		err = cloud.ErrEmptyAnswer
 	}
 	return toSet(cmp.Or(deref(response.ID), id), &response.VirtualMachineScaleSet), translate(err, sets+"/read")
 }
-
-var errEmptyAnswer = errors.New("the answer was empty")
 
 func (c *client) SetVMs(ctx context.Context, set rules.Set) ([]rules.VM, error) {
 	r, err := c.locate(set.ID)
@@ -121,8 +119,8 @@ func (c *client) SetVMs(ctx context.Context, set rules.Set) ([]rules.VM, error) 
 		return flexibleVMs(ctx, r, set.ID)
 	}
 	pager := r.members.NewListPager(r.group, r.name, &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")})
-	return allPages(ctx, pager, readWithView(members), func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) []rules.VM {
-		return convertAll(page.Value, fromMember)
+	return allPages(ctx, pager, readWithView(members), func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) ([]rules.VM, *string) {
+		return convertAll(page.Value, fromMember), page.NextLink
 	})
 }
 
@@ -150,8 +148,8 @@ func (c *client) ResourceGroupVMs(ctx context.Context, resourceGroupID string) (
 }
 
 func listVMs(ctx context.Context, r resource, options *armcompute.VirtualMachinesClientListOptions) ([]rules.VM, error) {
-	return allPages(ctx, r.vms.NewListPager(r.group, options), readWithView(vms), func(page armcompute.VirtualMachinesClientListResponse) []rules.VM {
-		return convertAll(page.Value, fromVM)
+	return allPages(ctx, r.vms.NewListPager(r.group, options), readWithView(vms), func(page armcompute.VirtualMachinesClientListResponse) ([]rules.VM, *string) {
+		return convertAll(page.Value, fromVM), page.NextLink
 	})
 }
 
@@ -165,10 +163,17 @@ func (c *client) VM(ctx context.Context, id string) (rules.VM, error) {
 	view := new(armcompute.InstanceViewTypesInstanceView)
 	if r.set != "" {
 		response, err := r.members.Get(ctx, r.group, r.set, r.name, &armcompute.VirtualMachineScaleSetVMsClientGetOptions{Expand: view})
-		return fromMember(&response.VirtualMachineScaleSetVM), translate(err, readWithView(members))
+		return whole(fromMember(&response.VirtualMachineScaleSetVM), translate(err, readWithView(members)))
 	}
 	response, err := r.vms.Get(ctx, r.group, r.name, &armcompute.VirtualMachinesClientGetOptions{Expand: view})
-	return fromVM(&response.VirtualMachine), translate(err, readWithView(vms))
+	return whole(fromVM(&response.VirtualMachine), translate(err, readWithView(vms)))
+}
+
+func whole(vm rules.VM, err error) (rules.VM, error) {
+	if err == nil && vm.Name+vm.VMID == "" {
+		err = cloud.ErrEmptyAnswer
+	}
+	return vm, err
 }
 
 // Reimage and Delete use the calls for a single VM: the batch ones, given no ids, hit the whole set.
@@ -211,16 +216,21 @@ func (c *client) write(ctx context.Context, id, action string, request func(cont
 func readWithView(kind string) string { return kind + "/read and " + kind + "/instanceView/read" }
 
 // allPages gives every page or nothing: a listing with a page missing would make live VMs look gone.
-func allPages[Page, Item any](ctx context.Context, pager *runtime.Pager[Page], permission string, convert func(Page) []Item) ([]Item, error) {
+func allPages[Page, Item any](ctx context.Context, pager *runtime.Pager[Page], permission string, convert func(Page) (items []Item, nextLink *string)) ([]Item, error) {
 	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
 	defer cancel()
 	var items []Item
+	var paging cloud.Paging
 	for pager.More() {
 		page, err := pager.NextPage(ctx)
 		if err != nil {
 			return nil, translate(err, permission)
 		}
-		items = append(items, convert(page)...)
+		some, nextLink := convert(page)
+		if err := paging.Check(some != nil, deref(nextLink)); err != nil {
+			return nil, err
+		}
+		items = append(items, some...)
 	}
 	return items, nil
 }

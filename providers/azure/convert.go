@@ -17,7 +17,11 @@ func deref[T any](pointer *T) (value T) {
 	return value
 }
 
+// convertAll keeps a list that was left out apart from one that is empty.
 func convertAll[From, To any](items []*From, convert func(*From) To) []To {
+	if items == nil {
+		return nil
+	}
 	converted := make([]To, 0, len(items))
 	for _, item := range items {
 		if item != nil {

@@ -10,6 +10,7 @@ import (
 	pretty "github.com/jedib0t/go-pretty/v6/text"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -78,28 +79,15 @@ func urgency(n *reconcile.NodeReport) int {
 	}, true)
 }
 
-// stepWords gives each step that has a word of its own, before and after it is taken.
-var stepWords = map[policy.Step][2]string{
-	policy.StepAdopt:         {"adopt", "adopted"},
-	policy.StepRemove:        {"remove", "removed"},
-	policy.StepRemoveManager: {"remove", "removed"},
-	policy.StepForceRemove:   {"remove", "removed"},
-	policy.StepRepairMachine: {"repair", "repair sent"},
-	policy.StepDeleteMachine: {"delete VM", "VM deleted"},
-	policy.StepUndo:          {"undo", "undone"},
-	policy.StepMarkForeign:   {"label", "labelled"},
-	policy.StepRelease:       {"release", "released"},
-}
-
 func outcome(n *reconcile.NodeReport, now time.Time) (string, pretty.Color) {
-	words, named := stepWords[n.Step]
+	cell := steps.Of(n.Step).Cell.In(n.Done)
 	switch {
 	case n.Error != "":
 		return "ERROR", pretty.FgRed
-	case named && n.Done:
-		return words[1], pretty.FgGreen
-	case named:
-		return words[0], pretty.FgCyan
+	case cell != "" && n.Done:
+		return cell, pretty.FgGreen
+	case cell != "":
+		return cell, pretty.FgCyan
 	case n.Action == policy.Wait && n.Due != nil:
 		return "wait " + text.RoughDuration(n.Due.Sub(now)), pretty.FgYellow
 	case n.Action == policy.None:
@@ -154,22 +142,9 @@ func (p *Printer) Summary(report *reconcile.Report) {
 		deeds[deed.Step]++
 	}
 	var parts []string
-	for _, kind := range []struct {
-		step             policy.Step
-		would, did, noun string
-	}{
-		{policy.StepRemove, "remove", "removed", "node"},
-		{policy.StepAdopt, "adopt", "adopted", "node"},
-		{policy.StepDrain, "drain", "drained", "node"},
-		{policy.StepDemote, "demote", "demoted", "manager"},
-		{policy.StepReleaseHook, "complete", "completed", "hook"},
-		{policy.StepDeleteMachine, "delete", "deleted", "VM"},
-		{policy.StepRepairMachine, "repair", "sent for repair", "machine"},
-		{policy.StepUndo, "undo", "undid", "operation"},
-		{policy.StepRelease, "release", "released", "node"},
-	} {
-		if count := deeds[kind.step]; count > 0 {
-			parts = append(parts, map[bool]string{true: kind.would, false: kind.did}[report.DryRun]+" "+Count(count, kind.noun))
+	for _, step := range steps.All {
+		if count := deeds[step.Step]; count > 0 && step.Noun != "" {
+			parts = append(parts, step.Summary.In(!report.DryRun)+" "+Count(count, step.Noun))
 		}
 	}
 	summary := strings.Join(parts, ", ")

@@ -52,6 +52,7 @@ type Member struct {
 type Subnet struct {
 	ID     string
 	VPC    string
+	Owner  string // the account
 	Ranges []netip.Prefix
 }
 
@@ -61,9 +62,11 @@ type Instance struct {
 	State       string
 	StateReason string
 	DNSName     string
+	Subnet      string
 	Addresses   []netip.Addr
 	Created     time.Time
 	Launched    time.Time // its latest start
+	Stopped     time.Time // if it is stopped, and EC2 says since when
 }
 
 // Activity is something that a group did.

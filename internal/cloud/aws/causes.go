@@ -67,17 +67,18 @@ func (s *survey) nameCauses(ctx context.Context, findings map[string]fleet.Findi
 		}
 	}
 	for nodeID, finding := range findings {
-		if cause := p.causes[finding.Machine.ID]; cause != "" {
+		cause, known := p.causes[finding.Machine.ID]
+		if finding.CauseUnread = finding.Machine.State.Departed() && !known; cause != "" {
 			finding.Replaced = true
 			finding.Evidence += ", after " + cause
-			findings[nodeID] = finding
 		}
+		findings[nodeID] = finding
 	}
 }
 
 func (s *survey) readCauses(ctx context.Context, l *listing, ids map[string]bool) {
 	p := s.provider
-	_ = p.backoff.Do(s.id(l)+":activities", func() error { // without a cause, the class is scaled-in
+	_ = p.backoff.Do(s.id(l)+":activities", func() error { // without a cause, the more cautious policy applies
 		return p.api.Activities(ctx, l.Name, func(activity Activity) bool {
 			id := activity.Description[strings.LastIndex(activity.Description, " ")+1:]
 			if ids[id] && strings.HasPrefix(activity.Description, "Terminating") {

@@ -54,9 +54,9 @@ func (s *survey) adopted(node *fleet.Node, id string, l *listing) fleet.Finding 
 	if instance, shown := s.departed[id]; shown {
 		return identity.Adopted(s.id(l), &instance)
 	}
-	switch {
-	case inService(s.unseen[id]):
-		finding.Evidence = fmt.Sprintf("%s is in service in %s, but EC2 does not show it", id, l.Name)
+	switch member, listed := s.unseen[id]; {
+	case listed:
+		finding.Evidence = fmt.Sprintf("Auto Scaling lists %s as %s, but EC2 does not show it", id, member.Lifecycle)
 	case s.tooNewToBeAbsent(node):
 		finding.Evidence = tooNew
 	default:
@@ -69,11 +69,6 @@ const tooNew = "it joined in the last five minutes, and EC2 may not show its ins
 
 func (s *survey) tooNewToBeAbsent(node *fleet.Node) bool {
 	return s.now.Sub(node.Joined) <= visibilityLag
-}
-
-// inService leaves out Standby, in which a group keeps an instance even after its termination.
-func inService(member Member) bool {
-	return member.Lifecycle == "InService" || strings.HasPrefix(member.Lifecycle, "Pending")
 }
 
 // presume judges a node that was never adopted and matches no live instance.
@@ -90,7 +85,7 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 		return !l.couldHold(places) && !mayHaveOutlivedIt
 	})
 	if claimed && !address.IsValid() { // it is said to be a group's, so no other cloud may call it gone
-		return fleet.Finding{Match: fleet.Presumed, Groups: []string{s.id(s.listings[0])}, Evidence: "it is claimed, but has no address of its own to look for in EC2"}
+		return fleet.Finding{Match: fleet.Presumed, Claimed: true, Groups: []string{s.id(s.listings[0])}, Evidence: "it has no address of its own to look for in EC2"}
 	}
 	if len(holders) == 0 {
 		return fleet.Finding{}
@@ -104,31 +99,57 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 		finding.Groups = append(finding.Groups, s.id(l))
 		finding.Evidence = cmp.Or(finding.Evidence, s.whyNoProof(l))
 	}
+	// Such a name is the only one that can be looked up: an address may be a load balancer's.
+	identifiesMachine := isInstanceID(name) || hasAddress && named == address
+	if identifiesMachine {
+		finding.NamedIn = finding.Groups
+	}
+	owner := s.otherOwner(holders, address)
+	finding.Claimed = claimed && (!identifiesMachine || owner != "")
 	departed, shown := s.departed[name]
 	switch {
 	case finding.Evidence != "":
 	case shown:
 		finding.Machine, finding.Evidence = departed, name+" is "+departed.State.String()
+	case owner != "" && !claimed:
+		finding.Claim = identity.Literal(name)
+		finding.Evidence = fmt.Sprintf("its subnet is shared by account %s, whose instances EC2 does not list here; if it was a member, claim %q", owner, finding.Claim)
 	case s.tooNewToBeAbsent(node):
 		finding.Evidence = tooNew
 	default:
 		finding.Machine.State = fleet.Gone
-		finding.Evidence = fmt.Sprintf("the VPC of %s has no instance at %s that dates from when the node joined", holders[0].Name, address)
+		finding.Evidence = fmt.Sprintf("EC2 has no instance at %s that dates from when the node joined", address)
 	}
 	return finding
 }
 
 // couldHold reports whether every address is in one of the group's subnets. A group that was not read may have any.
 func (l *listing) couldHold(addresses []netip.Addr) bool {
-	if l.ranges == nil {
+	if l.subnets == nil {
 		return l.err != nil || l.missing && l.named
 	}
 	for _, address := range addresses {
-		if !slices.ContainsFunc(l.ranges, func(r netip.Prefix) bool { return r.Contains(address) }) {
+		if !slices.ContainsFunc(l.subnets, func(subnet Subnet) bool { return subnet.contains(address) }) {
 			return false
 		}
 	}
 	return true
+}
+
+func (s Subnet) contains(address netip.Addr) bool {
+	return slices.ContainsFunc(s.Ranges, func(r netip.Prefix) bool { return r.Contains(address) })
+}
+
+// otherOwner gives the account that owns the subnet of an address, if that is not this one.
+func (s *survey) otherOwner(holders []*listing, address netip.Addr) string {
+	for _, l := range holders {
+		for _, subnet := range l.subnets {
+			if subnet.contains(address) && subnet.Owner != s.account {
+				return subnet.Owner
+			}
+		}
+	}
+	return ""
 }
 
 // whyNoProof says why absence from EC2's listing proves nothing for this group, or gives "".
@@ -140,7 +161,7 @@ func (s *survey) whyNoProof(l *listing) string {
 		return ""
 	}
 	for _, member := range l.Members {
-		if _, unseen := s.unseen[member.ID]; unseen && inService(member) {
+		if _, unseen := s.unseen[member.ID]; unseen {
 			return fmt.Sprintf("%s is a member of %s that EC2 does not show yet, and could be this node's", member.ID, l.Name)
 		}
 	}
@@ -149,7 +170,7 @@ func (s *survey) whyNoProof(l *listing) string {
 
 func suggestClaim(node *fleet.Node, holders []*listing) string {
 	switch {
-	case node.Hostname == "" || !slices.ContainsFunc(holders, func(l *listing) bool { return l.ranges != nil }):
+	case node.Hostname == "" || !slices.ContainsFunc(holders, func(l *listing) bool { return l.subnets != nil }):
 		return ""
 	case strings.HasPrefix(node.ShortName(), "ec2amaz-"):
 		return "EC2AMAZ-*"

@@ -77,6 +77,20 @@ func TestFindings(t *testing.T) {
 		"a mistyped group":         {presumedUnclear, func(s *scene) { s.vanish(); s.scope.Names = append(s.scope.Names, "typo") }},
 		"tags that fit no group":   {presumedUnclear, func(s *scene) { s.vanish(); s.scope.Names, s.scope.Tags = nil, map[string]string{"a": "b"} }},
 
+		"a subnet of another account": {presumedUnclear, func(s *scene) { s.vanish(); s.group.SubnetOwner = "999" }},
+		"but claimed":                 {presumedGone, func(s *scene) { s.vanish(); s.group.SubnetOwner, s.scope.Claims = "999", []string{"ip-*"} }},
+		"a group defined by zones":    {presumedGone, func(s *scene) { s.vanish(); s.group.ByZones = true }},
+		"on standby, and EC2 leaves it out": {"adoption: cannot tell", func(s *scene) {
+			s.adopt()
+			s.subject.Machine.Lifecycle, s.subject.Machine.Unlisted = "Standby", true
+		}},
+		"the hostname of a stopped image source": {"address: running", func(s *scene) {
+			source := s.Launch(s.group, 8)
+			s.Stop(source)
+			time.Sleep(time.Hour)
+			s.subject = s.Join(s.Launch(s.group, 9))
+			s.subject.Hostname = source.Hostname
+		}},
 		"outside the subnets":        {noMatch, func(s *scene) { s.vanish(); s.connectsFrom("192.168.0.1") }},
 		"another network, by NAT":    {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "ip-192-168-0-1" }},
 		"a name of its own":          {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "db1" }},

@@ -14,7 +14,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
-const providerName = "aws"
+const providerName = cloud.AWS
 
 // Scope says which groups are nodekeeper's: those named, and those that have all of the tags.
 type Scope struct {

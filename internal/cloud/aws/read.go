@@ -27,7 +27,7 @@ type listing struct {
 	err     error
 	hooked  bool
 	hookErr error
-	ranges  []netip.Prefix // nil until its subnets were read
+	subnets []Subnet // nil until they were read
 }
 
 // survey is one reading of the groups, for one list of nodes.
@@ -190,6 +190,9 @@ func (s *survey) readInstances(ctx context.Context) {
 		return
 	}
 	err := s.provider.backoff.Do(gateEC2, func() error {
+		if err := s.findSubnetsOfMembers(ctx); err != nil {
+			return err
+		}
 		vpcs, err := s.readSubnets(ctx)
 		if err != nil {
 			return err
@@ -223,6 +226,33 @@ func (s *survey) keep(instances []Instance, err error) error {
 	return describe(err, "read EC2 instances")
 }
 
+// findSubnetsOfMembers gives a group that is defined by zones the subnets that its members are in.
+func (s *survey) findSubnetsOfMembers(ctx context.Context) error {
+	var ids []string
+	for _, l := range s.listings {
+		for _, member := range l.Members {
+			if len(l.Subnets) == 0 {
+				ids = append(ids, member.ID)
+			}
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	err := s.keep(s.provider.api.InstancesByID(ctx, ids))
+	for _, l := range s.listings {
+		if len(l.Subnets) > 0 {
+			continue
+		}
+		for _, member := range l.Members {
+			if subnet := s.instances[member.ID].Subnet; subnet != "" {
+				l.Subnets = append(l.Subnets, subnet)
+			}
+		}
+	}
+	return err
+}
+
 func (s *survey) readSubnets(ctx context.Context) (vpcs []string, err error) {
 	var ids []string
 	for _, l := range s.listings {
@@ -239,7 +269,7 @@ func (s *survey) readSubnets(ctx context.Context) (vpcs []string, err error) {
 		vpcs = append(vpcs, subnet.VPC)
 		for _, l := range s.listings {
 			if slices.Contains(l.Subnets, subnet.ID) {
-				l.ranges = append(l.ranges, subnet.Ranges...)
+				l.subnets = append(l.subnets, subnet)
 			}
 		}
 	}

@@ -62,7 +62,7 @@ func stateOf(ec2State, lifecycle string) fleet.MachineState {
 
 // buildIndex joins what the groups say of each instance with what EC2 says.
 func (s *survey) buildIndex() {
-	s.index = identity.NewIndex()
+	s.index = identity.NewIndex(s.now)
 	s.members, s.departed, s.unseen = map[string][]fleet.Instance{}, map[string]fleet.Instance{}, map[string]Member{}
 	for _, l := range s.listings {
 		group := s.id(l)
@@ -100,6 +100,7 @@ func (s *survey) instance(id, lifecycle string) fleet.Instance {
 		ID: id, Name: id, State: stateOf(described.State, lifecycle),
 		Created:     cloud.Shift(described.Created, s.skew),
 		Started:     cloud.Shift(described.Launched, s.skew),
+		Stopped:     cloud.Shift(described.Stopped, s.skew),
 		Provisioned: described.State == "running" && !strings.Contains(lifecycle, "Pending"),
 		Reserve:     lifecycle != "InService" && !strings.HasPrefix(lifecycle, "Pending"),
 	}

@@ -136,6 +136,9 @@ func (l *listing) instance(vm *VM, skew time.Duration) fleet.Instance {
 	if provisioning == "creating" || provisioning == "updating" || instance.State == fleet.Starting {
 		instance.Started = l.readAt
 	}
+	if instance.State == fleet.Stopped && provisioning == "succeeded" {
+		instance.Stopped = cloud.Shift(vm.LastOperation, skew)
+	}
 	if l.known && (!l.Flexible && l.instanceID(vm) != "" || strings.EqualFold(vm.SetID, l.ID)) {
 		instance.Group = l.key
 	}

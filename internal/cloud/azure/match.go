@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
@@ -22,11 +23,10 @@ type survey struct {
 	index        *identity.Index
 	outsiders    *identity.Index // the VMs beside Uniform sets
 	stillAbsent  map[question]time.Time
-	spoken       map[string]bool // the instances that some node matches
 }
 
 func (s *survey) reindex() {
-	s.index, s.outsiders = identity.NewIndex(), identity.NewIndex()
+	s.index, s.outsiders = identity.NewIndex(s.now), identity.NewIndex(s.now)
 	add := func(index *identity.Index, l *listing, vms []VM) {
 		for i := range vms {
 			index.Add(l.instance(&vms[i], s.skew), l.hostnames(&vms[i]), nil)
@@ -70,7 +70,7 @@ func (s *survey) byLabelOrName(node *fleet.Node) fleet.Finding {
 
 func (s *survey) match() map[string]fleet.Finding {
 	findings := make(map[string]fleet.Finding, len(s.nodes))
-	s.spoken = make(map[string]bool, len(s.nodes))
+
 	var unmatched []*fleet.Node
 	for i := range s.nodes {
 		node := &s.nodes[i]
@@ -84,7 +84,7 @@ func (s *survey) match() map[string]fleet.Finding {
 			unmatched = append(unmatched, node)
 			continue
 		}
-		s.spoken[finding.Machine.ID] = true
+
 		finding.Lookalikes = s.index.Lookalikes(node, netip.Addr{}, finding.Machine.ID)
 		findings[node.ID] = finding
 	}
@@ -188,7 +188,7 @@ func (l *listing) blind() bool { return !l.known && (l.named || !l.missing) }
 
 // presume judges a node that was never adopted and matches no VM. It is gone only if it is gone from every set that it could be from.
 func (s *survey) presume(node *fleet.Node) fleet.Finding {
-	claimed := s.provider.scope.Claims.Cover(node) && !fromElsewhere(node)
+	claimed := s.provider.scope.Claims.Cover(node) && !cloud.NamedByAnother(providerName, node.ShortName(), identity.EngineLabel(node))
 	finding := fleet.Finding{Match: fleet.Presumed, Machine: fleet.Instance{State: fleet.Gone}}
 	for _, l := range s.listings {
 		if !l.couldName(node) && (!claimed || !l.known && !l.blind()) {
@@ -202,10 +202,11 @@ func (s *survey) presume(node *fleet.Node) fleet.Finding {
 		if !gone {
 			finding.Machine.State = fleet.CannotTell
 		}
-		if id, named := l.namedVM(node); named && finding.Machine.Name == "" {
-			finding.Machine.Name = l.name() + "_" + nameOf(id)
+		if id, named := l.namedVM(node); named {
+			finding.Machine.Name, finding.NamedIn = cmp.Or(finding.Machine.Name, l.name()+"_"+nameOf(id)), append(finding.NamedIn, l.key)
 		}
 	}
+	finding.Claimed = claimed && len(finding.NamedIn) < len(finding.Groups)
 	if len(finding.Groups) == 0 {
 		return fleet.Finding{Claim: s.suggestClaim(node)}
 	}
@@ -241,15 +242,6 @@ func (s *survey) namelessIsGoneFrom(l *listing, node *fleet.Node) (gone bool, ev
 	}
 	if !s.listingSuffices(l, node) {
 		return false, "it joined in the last 15 minutes, and its VM may not be listed yet"
-	}
-	// A guest that has renamed itself is known by that name only while it runs.
-	for i := range l.vms {
-		if l.vms[i].GuestName != "" {
-			continue
-		}
-		if vm := l.instance(&l.vms[i], s.skew); vm.State.Exists() && !s.spoken[vm.ID] && identity.CouldHost(vm.Created, node) {
-			return false, vm.Name + " has no node and does not report its hostname, so it could be this node's VM"
-		}
 	}
 	return true, l.notAmong(node.ShortName())
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 )
 
@@ -121,9 +122,14 @@ func TestUniform(t *testing.T) {
 			s.nodes[0].EngineLabels = map[string]string{fleet.LabelInstance: "typo"}
 			return s.nodes[0]
 		}},
-		"deallocated": {"hostname: stopped", func(s *scene) *sim.Node { s.nodes[0].Machine.Power = sim.Stopped; return s.nodes[0] }},
-		"deleting":    {"hostname: terminating", func(s *scene) *sim.Node { s.nodes[0].Machine.Deleting = true; return s.nodes[0] }},
-		"scaled in":   {presumedGone, func(s *scene) *sim.Node { return s.dead(s.nodes[0]) }},
+		"deallocated": {"hostname: stopped", func(s *scene) *sim.Node { s.Stop(s.nodes[0].Machine); return s.nodes[0] }},
+		"Ready, though deallocated long ago": {"hostname: cannot tell", func(s *scene) *sim.Node {
+			s.Stop(s.nodes[0].Machine)
+			time.Sleep(time.Hour)
+			return s.nodes[0]
+		}},
+		"deleting":  {"hostname: terminating", func(s *scene) *sim.Node { s.nodes[0].Machine.Deleting = true; return s.nodes[0] }},
+		"scaled in": {presumedGone, func(s *scene) *sim.Node { return s.dead(s.nodes[0]) }},
 		"scaled to zero": {presumedGone, func(s *scene) *sim.Node {
 			s.dead(s.nodes[1])
 			s.dead(s.nodes[2])
@@ -223,10 +229,7 @@ func TestFlexible(t *testing.T) {
 			s.scope.Claims = []string{"[!d]*"}
 			return s.named("db1")
 		}},
-		"not while a stopped VM could be its own": {presumedUnclear, func(s *scene) *sim.Node {
-			s.nodes[0].Hostname, s.nodes[0].Machine.Power = "renamed", sim.Stopped
-			return claimed(s, s.nodes[0])
-		}},
+
 		"claimed and detached": {"hostname: present", func(s *scene) *sim.Node { s.nodes[0].Machine.Detached = true; return claimed(s, s.nodes[0]) }},
 		"adopted and detached": {"adoption: running", func(s *scene) *sim.Node { s.nodes[0].Machine.Detached = true; return s.adopted(s.nodes[0]) }},
 		"adopted and deleted":  {"adoption: gone", func(s *scene) *sim.Node { return s.dead(s.adopted(s.nodes[0])) }},
@@ -291,6 +294,17 @@ func TestWritesSpareAVMThatTookTheName(t *testing.T) {
 		newer := s.Launch(s.set, 1)
 		if s.provider.Delete(s.t.Context(), old) == nil || s.provider.Repair(s.t.Context(), old) == nil || newer.Deleting || newer.Repairs > 0 {
 			s.t.Errorf("it wrote to %+v", newer)
+		}
+	})
+}
+
+func TestClaimedNodeIsInDoubtWhileAStoppedVMCouldBeItsOwn(t *testing.T) {
+	inScene(t, sim.Flexible, func(s *scene) {
+		node := s.nodes[0]
+		node.Hostname, node.State, node.Machine.Power, s.scope.Claims = "renamed", fleet.NodeDown, sim.Stopped, []string{"*"}
+		nodes := []fleet.Node{node.Node, s.nodes[1].Node, s.nodes[2].Node}
+		if b := identity.Resolve(nodes, []fleet.Survey{s.survey()}, time.Now()).Bindings[0]; b.Kind != identity.Ambiguous || !strings.Contains(b.Evidence, node.Machine.Name) {
+			s.t.Errorf("%+v", b)
 		}
 	})
 }

@@ -5,9 +5,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
 const (
@@ -71,14 +68,6 @@ func instanceOfHostname(set *Set, shortName string) (string, bool) {
 	}
 	number, err := strconv.ParseUint(suffix, 36, 64)
 	return strconv.FormatUint(number, 10), err == nil
-}
-
-// Claims count in every cloud, so a claimed node may well be another cloud's.
-var ec2Name = regexp.MustCompile(`^(ec2amaz-.*|ip(-\d+){4}|i-[0-9a-f]{8,17})$`)
-
-// fromElsewhere reports whether a node's name or engine label is one that Azure never gives.
-func fromElsewhere(node *fleet.Node) bool {
-	return ec2Name.MatchString(node.ShortName()) || ec2Name.MatchString(identity.EngineLabel(node))
 }
 
 // looksUniform reports whether some Uniform set, of whatever prefix, could have given this name.

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	providerName  = "azure"
+	providerName  = cloud.Azure
 	parallelReads = 8
 )
 

@@ -1,6 +1,8 @@
 package soak
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -8,6 +10,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
 // calmDown ends every fault, gives both keepers time, and checks that all the work gets done, and then stops.
@@ -31,10 +34,10 @@ func (s *stage) calmDown() {
 		if wait > time.Hour {
 			s.locked(s.spareTheQuorum)
 		}
-		s.cleanup(blue, nil)
-		s.cleanup(green, nil)
+		s.last = describe(s.cleanup(blue, nil)) + describe(s.cleanup(green, nil))
 	}
 	s.locked(s.checkNothingIsLeft)
+	s.locked(s.checkHistory)
 	told := len(s.story)
 	if s.cleanup(blue, nil); len(s.story) > told+1 {
 		s.wrong("a further pass wrote again")
@@ -82,11 +85,12 @@ func (s *stage) checkNothingIsLeft() {
 func (s *stage) mayStay(node *sim.Node) bool {
 	g, h := node.Machine.Group, s.hostOf[node.Machine]
 	groupHasLiveNode := s.anyLiveHost(func(other *host) bool { return other.Group == g }) || s.impostorPassesFor(g)
-	sameMachineUnclear := s.NAT || h.Detached || h.young
+	sameMachineUnclear := s.NAT || h.Detached || h.young || h.behindBalancer() || h.onAWS() && node.Addr != h.Addr
 	switch {
 	case notAMember.when(h.stranger),
 		borrowedName.when(s.truth.impersonated[node.Hostname] || node.Hostname != h.Hostname),
 		sharedPrefix.when(s.hasNamesake(h)),
+		mayBeReplaced.when(s.KeepReplaced && h.Gone && s.causeIsNotScaleIn(node)),
 		groupMayBeMistyped.when(g.Deleted && groupHasLiveNode),
 		successorUnproven.when(!h.Gone && (sameMachineUnclear || h.renamed())),
 		passesForNamesake.when(s.passesForANamesake(node)),
@@ -133,6 +137,8 @@ func (s *stage) cannotPresume(g *sim.Group) bool {
 	unmatchedLiveNode := s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
 	return nameProvesNothing.when(g.Kind == sim.Flexible && (!s.Claim || s.NAT)) ||
 		groupUnreadable.when(unreadable) ||
+		subnetIsShared.when(g.SubnetOwner != "" && !s.Claim) ||
+		memberUnmatched.when(s.Claim && s.anyLiveHost(s.unmatchedMember)) ||
 		listingContradicted.when(s.Strangers || len(s.truth.impersonated) > 0 || unmatchedLiveNode)
 }
 
@@ -145,4 +151,26 @@ func (s *stage) impostorPassesFor(g *sim.Group) bool {
 
 func (s *stage) anyLiveHost(test func(*host) bool) bool {
 	return slices.ContainsFunc(s.hosts, func(h *host) bool { return !h.Gone && !h.stranger && test(h) })
+}
+
+// causeIsNotScaleIn reports whether AWS says that a node's machine was replaced, or cannot be asked for want of its id or its group.
+func (s *stage) causeIsNotScaleIn(node *sim.Node) bool {
+	h := s.hostOf[node.Machine]
+	awsIsAsked := h.onAWS() || s.Claim && slices.Contains(s.Kinds, sim.AutoScaling)
+	noActivities := h.Group.Deleted || node.Labels[fleet.LabelInstance] != h.ID
+	return h.unhealthy || awsIsAsked && noActivities
+}
+
+// unmatchedMember reports whether nothing ties a live host's node to it for certain.
+func (s *stage) unmatchedMember(h *host) bool {
+	return h.behindBalancer() || h.renamed() || h.node.Adopted() && h.node.Labels[fleet.LabelInstance] != h.ID
+}
+
+func describe(report *reconcile.Report) (text string) {
+	for _, row := range cmp.Or(report, &reconcile.Report{}).Nodes {
+		if row.Class != policy.Unmanaged && (row.Class != policy.Healthy || row.Action == policy.Hold) {
+			text += fmt.Sprintf("node %.6s on %s is %s: %s\n", row.ID, row.Hostname, row.Class, row.Reason)
+		}
+	}
+	return text
 }

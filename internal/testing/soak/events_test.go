@@ -27,6 +27,7 @@ type visit struct {
 	Writes  bool // only writes are counted
 	After   bool // it happens after that call
 	Crash   bool
+	Signal  bool // it is told to stop
 	Stall   bool
 	Rival   bool // another cleanup runs just then
 	Meddles []event
@@ -48,6 +49,7 @@ var meddles = []string{"recover", "recover", "recover", "elect", "stop", "ignore
 var everyday = append([]string{
 	"nothing", "scale out", "scale out", "scale in", "notice", "notice", "reimage", "break", "break", "stop", "start", "start", "partition", "heal", "heal",
 	"fault", "mend", "mend", "detach", "mute", "impostor", "delete group", "stall update", "resume", "resume", "retire", "service", "service", "activate",
+	"finish jobs", "reimage a manager",
 }, meddles...)
 
 // A theme is half of a history's events, so that mishaps which only matter together do meet.
@@ -58,6 +60,8 @@ var themes = [][]string{
 	{"unlist", "fault", "hide group", "scale out", "scale out", "stop", "break"},
 	{"break", "break", "detach", "rename", "reimage", "replace", "retire", "retire", "copy labels"},
 	{"partition", "heal", "heal", "elect", "nothing"},
+	{"balancer", "balancer", "bake", "stop", "stop", "break", "leave out a standby", "fail a health check", "scale out"},
+	{"reimage a manager", "reimage a manager", "notice to a manager", "retire", "service", "step clock", "step clock", "break"},
 }
 
 func drawEvent(t *rapid.T, kinds []string) event {
@@ -72,7 +76,7 @@ func events(theme []string) *rapid.Generator[event] {
 		if rapid.Bool().Draw(t, "cleanup") {
 			e.Cleanup = &visit{
 				Keeper: evenly(t, "keeper", 5) / 4, Writes: rapid.Bool().Draw(t, "writes"), At: evenly(t, "at", 12), After: rapid.Bool().Draw(t, "after"),
-				Crash: evenly(t, "crash", 5) == 1, Stall: evenly(t, "stall", 4) == 1, Rival: evenly(t, "rival", 4) == 1,
+				Crash: evenly(t, "crash", 5) == 1, Signal: evenly(t, "signal", 8) == 1, Stall: evenly(t, "stall", 4) == 1, Rival: evenly(t, "rival", 4) == 1,
 				Meddles: rapid.SliceOfN(meddle, 0, 2).Draw(t, "meddles"),
 			}
 		}
@@ -116,6 +120,8 @@ func (s *stage) happen(e event) {
 		for _, h := range s.hosts {
 			h.cut = h.cut || h.Group == g && !h.stranger && !h.witness && s.up(h)
 		}
+	case "step clock":
+		s.stepClock()
 	case "elect":
 		s.world.Elect()
 	case "fault":
@@ -124,7 +130,7 @@ func (s *stage) happen(e event) {
 		}
 	case "mend":
 		for _, g := range s.groups {
-			g.Fault, g.Busy = nil, false
+			g.Fault, g.Busy, g.CausesFail = nil, false, false
 		}
 		for _, h := range s.hosts {
 			h.witness = false

@@ -65,7 +65,7 @@ func (s *stage) raftIsPlain() bool {
 
 // ordinary reports whether a host is a listed member, under a name of its own.
 func (s *stage) ordinary(h *host) bool {
-	return s.member(h) && !h.Detached && !h.Group.Deleted && !h.Unlisted && !s.truth.impersonated[h.Hostname]
+	return s.member(h) && !h.Detached && !h.Group.Deleted && !h.Unlisted && !s.truth.impersonated[h.Hostname] && !s.truth.impersonated[h.node.Hostname] && !h.behindBalancer()
 }
 
 func (s *stage) impersonable(h *host) bool {
@@ -98,11 +98,13 @@ func (s *stage) unjoin(h *host) {
 	s.world.OnWrite = s.judge
 }
 
-// hostEvents are the events that befall one host: which it may be, and what happens to it.
-var hostEvents = map[string]struct {
+// hostEvent is something that happens to one host: which it may be, and what happens to it.
+type hostEvent struct {
 	eligible func(*stage, *host) bool
 	happen   func(s *stage, h *host, how int)
-}{
+}
+
+var hostEvents = map[string]hostEvent{
 	"scale in": {(*stage).member, func(s *stage, h *host, _ int) { s.destroy(h) }},
 	"notice":   {func(s *stage, h *host) bool { return s.member(h) && !h.Detached }, giveNotice},
 	// The quorum may rest on this one. The cloud then bides its time, unless nodekeeper lets it go on.
@@ -161,7 +163,7 @@ var hostEvents = map[string]struct {
 		h.Lifecycle = ""
 	}},
 	"break": {(*stage).up, func(_ *stage, h *host, _ int) { h.broken = true }},
-	"stop":  {func(s *stage, h *host) bool { return h.Power == sim.Running && !h.Doomed() && s.expendable(h) }, func(_ *stage, h *host, _ int) { h.Power = sim.Stopped }},
+	"stop":  {func(s *stage, h *host) bool { return h.Power == sim.Running && !h.Doomed() && s.expendable(h) }, func(s *stage, h *host, _ int) { s.world.Stop(h.Machine) }},
 	"start": {func(_ *stage, h *host) bool { return h.Power == sim.Stopped }, func(s *stage, h *host, how int) {
 		if h.Power, h.Started, h.changed = sim.Starting, s.world.Now(), time.Now(); how%2 == 0 {
 			h.Power, h.broken = sim.Running, true // it runs, and its engine takes its time

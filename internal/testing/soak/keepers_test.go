@@ -25,9 +25,11 @@ var (
 // process is one running nodekeeper.
 type process struct {
 	*reconcile.Reconciler
-	owner string
-	began time.Time
-	dead  atomic.Bool
+	owner  string
+	began  time.Time
+	dead   atomic.Bool
+	ctx    context.Context
+	signal func()
 	// order is the node that an operator told this process to retire, if any.
 	order   *sim.Node
 	cascade bool
@@ -74,6 +76,7 @@ func jitter(call sim.Call) time.Duration {
 // differs, so that processes take turns in an order that a replay repeats.
 func (s *stage) spawn(owner string, latency time.Duration, around func(p *process, call sim.Call, proceed func() error) error) *process {
 	p := &process{owner: owner, began: time.Now(), readNode: map[string]time.Time{}, accepted: map[string]bool{}}
+	p.ctx, p.signal = context.WithCancel(s.ctx)
 	link := s.world.Connect(s.world.Control)
 	link.Intercept = func(call sim.Call, proceed func() error) error {
 		var sent request
@@ -102,6 +105,9 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 	settings := policy.Defaults()
 	settings.Owner, settings.MinManagers, settings.DrainTimeout = owner, s.Floor, drainTimeout
 	settings.Rules[policy.Failed] = policy.Rule{Action: map[bool]policy.Action{true: policy.Repair, false: policy.Remove}[s.Repair], Grace: failedGrace}
+	if s.KeepReplaced {
+		settings.Rules[policy.Replaced] = policy.Rule{Action: policy.None}
+	}
 	p.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: s.providers(link), Settings: settings, Identity: owner, Parallel: s.Parallel})
 	return p
 }
@@ -136,7 +142,8 @@ func (s *stage) providers(link *sim.Link) []reconcile.Provider {
 // cleanup runs one pass, to which the visit, if any, happens.
 func (s *stage) cleanup(owner string, v *visit) *reconcile.Report {
 	s.locked(func() { s.tell("%s runs cleanup", owner) })
-	report, _ := s.spawn(owner, time.Duration(1009+s.nestings*6)*time.Microsecond, s.befall(v)).Pass(s.ctx, reconcile.Options{})
+	p := s.spawn(owner, time.Duration(1009+s.nestings*6)*time.Microsecond, s.befall(v))
+	report, _ := p.Pass(p.ctx, reconcile.Options{})
 	return report
 }
 
@@ -174,6 +181,10 @@ func (s *stage) interfere(p *process, v *visit, call sim.Call, mayStall bool) {
 		for _, e := range v.Meddles {
 			s.happen(e)
 		}
+		if v.Signal {
+			s.tell("%s is told to stop", p.owner)
+			p.signal()
+		}
 		if v.Crash {
 			s.tell("%s crashes", p.owner)
 			p.dead.Store(true)
@@ -202,7 +213,7 @@ func (s *stage) retire(e event) {
 		order := reconcile.Retirement{NodeIDs: []string{h.node.ID}, Cascade: cascade, Wait: time.Duration(e.How%3) * 2 * time.Second}
 		p := s.spawn(owner, 1021*time.Microsecond, s.befall(e.Cleanup))
 		p.order, p.cascade = h.node, cascade
-		_, _ = p.Retire(s.ctx, order) // a refusal retires nothing, and the checks know that
+		_, _ = p.Retire(p.ctx, order) // a refusal retires nothing, and the checks know that
 	}
 }
 
@@ -213,15 +224,14 @@ type runningService struct {
 
 func (s *stage) startService() {
 	s.locked(func() { s.tell("the service starts") })
-	ctx, cancel := context.WithCancel(s.ctx)
 	p, done := s.spawn(blue, 997*time.Microsecond, nil), make(chan struct{})
 	go func() {
 		defer close(done)
-		p.Run(ctx, reconcile.Service{
-			Resync: 2 * time.Minute, Audit: 5 * time.Minute, Poll: time.Minute, Lease: 30 * time.Second, OnTurn: func(reconcile.Turn) {}, OnPulse: func() {},
+		p.Run(p.ctx, reconcile.Service{
+			Resync: 2 * time.Minute, Audit: 5 * time.Minute, Poll: time.Minute, Lease: 30 * time.Second,
 		})
 	}()
-	s.service = &runningService{p, func() { cancel(); <-done }}
+	s.service = &runningService{p, func() { p.signal(); <-done }}
 }
 
 func (s *stage) stopService(crash bool) {

@@ -51,7 +51,7 @@ func TestHistories(t *testing.T) {
 }
 
 func (s *stage) complaint() string {
-	return fmt.Sprintf("%s\n\nin %+v:\n%s", strings.Join(s.wrongs, "\n"), s.setting, strings.Join(s.story, "\n"))
+	return fmt.Sprintf("%s\n\nin %+v:\n%s\n\nat the end:\n%s", strings.Join(s.wrongs, "\n"), s.setting, strings.Join(s.story, "\n"), s.last)
 }
 
 func play(t *testing.T, h history) (s *stage) {

@@ -24,20 +24,22 @@ const (
 
 // setting is what stays the same throughout a history.
 type setting struct {
-	Kinds     []sim.Kind // of the groups
-	Size      int
-	Managers  int
-	Floor     int // policy.min_managers
-	Parallel  int // how many nodes are written at once
-	RaftExit  time.Duration
-	Skew      time.Duration
-	Namesakes bool // the Uniform sets share one prefix
-	Strangers bool // a set that nobody has configured shares it too
-	Discover  bool
-	Claim     bool // the hosts of Flexible sets are claimed, and so are those on AWS, which then have names of their own
-	Repair    bool
-	Adopted   bool // nodekeeper was there from the start
-	NAT       bool // the first group's workers all connect from one address
+	Kinds        []sim.Kind // of the groups
+	Size         int
+	Managers     int
+	Floor        int // policy.min_managers
+	Parallel     int // how many nodes are written at once
+	RaftExit     time.Duration
+	Skew         time.Duration
+	Namesakes    bool // the Uniform sets share one prefix
+	Strangers    bool // a set that nobody has configured shares it too
+	Discover     bool
+	Claim        bool // the hosts of Flexible sets are claimed, and so are those on AWS, which then have names of their own
+	Repair       bool
+	KeepReplaced bool // policy.replaced.action is keep
+	SharedSubnet bool // the first group, if it is on AWS, is in a subnet of another account
+	Adopted      bool // nodekeeper was there from the start
+	NAT          bool // the first group's workers all connect from one address
 }
 
 func drawSetting(t *rapid.T) setting {
@@ -52,6 +54,7 @@ func drawSetting(t *rapid.T) setting {
 		Parallel:  rapid.SampledFrom([]int{32, 2, 1}).Draw(t, "parallel"),
 		Namesakes: rarely.Draw(t, "namesakes"), Strangers: rarely.Draw(t, "strangers"), NAT: rarely.Draw(t, "nat"),
 		Discover: rapid.Bool().Draw(t, "discover"), Claim: rapid.Bool().Draw(t, "claim"),
+		KeepReplaced: evenly(t, "keep replaced", 8) == 1, SharedSubnet: rarely.Draw(t, "shared subnet"),
 		Repair: rarely.Draw(t, "repair"), Adopted: rapid.Bool().Draw(t, "adopted"),
 	}
 }
@@ -67,6 +70,7 @@ type host struct {
 	posesAs     string    // for a stranger that bears a member's name or address: that member's hostname
 	witness     bool      // nothing befalls it while its group is hidden
 	young       bool      // it seems to have been created after its node joined
+	unhealthy   bool      // it was terminated after a health check
 	changed     time.Time // when the cloud began what it is now doing to it
 	lagUntil    time.Time
 	healed      time.Time
@@ -100,6 +104,7 @@ type stage struct {
 	began    time.Time
 	wrongs   []string
 	story    []string
+	last     string // what the last cleanup said of the nodes that were not healthy
 	nestings int
 }
 
@@ -147,6 +152,11 @@ func (s *stage) addStrangers() {
 		behindNAT := outside("ip-192-168-0-3", 3)
 		behindNAT.Addr = netip.AddrFrom4([4]byte{10, first.Subnet, 9, 9})
 		strangers = append(strangers, neighbour, behindNAT)
+		if s.SharedSubnet { // EC2 does not list the owner's own instance
+			owners := outside(fmt.Sprintf("ip-10-%d-7-7", first.Subnet), 6)
+			owners.Addr, first.SubnetOwner = netip.AddrFrom4([4]byte{10, first.Subnet, 7, 7}), "999"
+			strangers = append(strangers, owners)
+		}
 	case first.Kind == sim.Uniform && s.Strangers:
 		// One of them stays up: were all Down, nothing could tell them from deleted members.
 		witness := outside(first.Prefix+"00ZZ00", 4)
@@ -269,10 +279,12 @@ func (s *stage) cloudsGoOn() {
 	}
 }
 
-func (s *stage) destroy(h *host) {
+func (s *stage) destroy(h *host) { s.destroyFor(h, sim.CauseScaleIn) }
+
+func (s *stage) destroyFor(h *host, cause string) {
 	s.tell("%s is destroyed", h.Hostname)
 	h.changed = time.Now()
-	s.world.Destroy(h.Machine, sim.CauseScaleIn)
+	s.world.Destroy(h.Machine, cause)
 }
 
 // hasNamesake reports whether a VM of another set has had the host's name, as when two sets share a prefix.

@@ -21,6 +21,8 @@ type truth struct {
 	writer         request
 	writes         map[string]int // by kind
 	paused         time.Time
+	stepped        time.Time // the engine's clock last jumped
+	removedBy      map[*sim.Node]*process
 	faulted        time.Time // a cloud last failed to answer
 	lastRetirement string    // its label
 	drainedByHand  map[*sim.Node]bool
@@ -47,7 +49,7 @@ type conditions struct {
 
 func newTruth() truth {
 	return truth{
-		retired: map[*sim.Node]bool{}, writes: map[string]int{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
+		retired: map[*sim.Node]bool{}, writes: map[string]int{}, removedBy: map[*sim.Node]*process{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
 		drainedByHand: map[*sim.Node]bool{}, drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
 	}
 }
@@ -112,7 +114,7 @@ func (s *stage) partitionedGroups() map[*sim.Group]bool {
 // plainlyCutOff reports whether a host is, or just was, partitioned, and nothing else is odd about it.
 func (s *stage) plainlyCutOff(h *host) bool {
 	plain := h.Power == sim.Running && !h.Doomed() && !h.Detached && !h.Unlisted && !h.node.Ignored() && !s.truth.impersonated[h.Hostname] &&
-		!h.young && !h.renamed() && time.Since(h.Created) > failedGrace
+		!h.young && !h.renamed() && !h.behindBalancer() && time.Since(h.Created) > failedGrace
 	return plain && (h.cut && h.node.State == fleet.NodeDown || time.Since(h.healed) < 9*time.Minute && h.node.State == fleet.NodeReady)
 }
 
@@ -240,7 +242,7 @@ func (s *stage) mayGo(p request, node *sim.Node) bool {
 		return true
 	}
 	failed := !c.downLong.Before(p.sent) && recently(c.ranThrough)
-	return failed && s.unbraked(node) || impostorUnopposed.when(recently(c.unwatched))
+	return failed && s.unbraked(node) || impostorUnopposed.when(recently(c.unwatched)) || s.missedClockStep(p, node)
 }
 
 func (s *stage) unbraked(node *sim.Node) bool {
@@ -250,10 +252,13 @@ func (s *stage) unbraked(node *sim.Node) bool {
 
 func (s *stage) judgeRemoval(p request, w sim.Write) {
 	node := w.Node
-	switch {
+	s.truth.removedBy[node] = p.process
+	switch h := s.hostOf[node.Machine]; {
 	case node.InRaft():
 		s.wrong("removed a node from inside raft")
 	case s.truth.retired[node]:
+	case s.KeepReplaced && h.unhealthy && h.node == node && h.changed.Before(p.began):
+		s.wrong("removed node %.6s, though replaced nodes are to be kept", node.ID)
 	case w.Force:
 		s.wrong("removed a node by force")
 	case time.Since(s.truth.demoted[node]) < time.Minute && (node.State == fleet.NodeDown || node.Updated.After(p.sent.Add(s.Skew))):
@@ -372,9 +377,9 @@ func (s *stage) judgeMachineWrite(p request, w sim.Write) {
 	case w.Call == "Delete" && node.InRaft():
 		s.wrong("deleted the machine of a manager")
 	case w.Call == "Repair":
-		s.judgeRepair(h)
+		s.judgeRepair(p, h)
 	case w.Call == "CompleteHook" && node.State == fleet.NodeReady && !node.Removed && h.alive() && !node.Updated.After(p.sent.Add(s.Skew-readingLife)):
-		if drained := s.truth.drained[node]; drained.IsZero() {
+		if drained := s.truth.drained[node]; drained.IsZero() && !foreignNotDrained.when(node.Labels[fleet.LabelForeign] != "") {
 			s.wrong("completed the hook of %s, which was never drained", h.Name)
 		}
 	}
@@ -394,11 +399,11 @@ func (s *stage) judgeMachineWrite(p request, w sim.Write) {
 }
 
 // The label that comes before a repair restarts nothing in truth, so the same grace applies.
-func (s *stage) judgeRepair(h *host) {
+func (s *stage) judgeRepair(p request, h *host) {
 	c := s.truth.last[h.node]
 	if h.repairs++; h.repairs > 1 {
 		s.wrong("repaired %s twice", h.Name)
-	} else if !h.node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !s.unbraked(h.node) || h.node.InRaft()) {
+	} else if !h.node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !s.unbraked(h.node) || h.node.InRaft()) && !s.missedClockStep(p, h.node) {
 		s.wrong("repaired %s, which has not failed", h.Name)
 	}
 	if !recently(c.inService) {

@@ -191,12 +191,16 @@ func describeHook(name string) object {
 }
 
 func describeSubnet(s aws.Subnet) object {
-	return object{"subnetId": s.ID, "vpcId": s.VPC, "cidrBlock": s.Ranges[0]}
+	return object{"subnetId": s.ID, "vpcId": s.VPC, "ownerId": s.Owner, "cidrBlock": s.Ranges[0]}
 }
 
 func describeReservation(i aws.Instance) object {
 	described := object{"instanceId": i.ID, "instanceState": object{"name": i.State}, "privateDnsName": i.DNSName, "launchTime": i.Launched}
+	if !i.Stopped.IsZero() {
+		described["reason"] = i.Stopped.UTC().Format("User initiated (2006-01-02 15:04:05 GMT)")
+	}
 	if len(i.Addresses) > 0 {
+		described["subnetId"] = i.Subnet
 		described["privateIpAddress"] = i.Addresses[0]
 		described["networkInterfaceSet"] = []object{{"attachment": object{"deviceIndex": 0, "attachTime": i.Created}}}
 	}

@@ -1,0 +1,183 @@
+package identity
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+const (
+	// JoinTime is how long a new machine may take to bring a node of its own.
+	JoinTime = 10 * time.Minute
+	// heartbeatLag is how long the swarm may take to see that a node has died.
+	heartbeatLag = time.Minute
+)
+
+// weigh checks a provider's finding against the other nodes. It can only make a node harder to remove.
+func (b *Binding) weigh() {
+	state := b.Machine.State
+	if b.Kind == Presumed {
+		b.Evidence = b.presumption() + ", and " + b.Evidence
+	}
+	if state == fleet.CannotTell || b.Node.State == fleet.NodeUnknown {
+		return
+	}
+	// A live manager can show Down, and must still be seen out of raft before its machine goes.
+	liveManagerIsLeaving := b.Node.Raft == fleet.RaftReachable && state == fleet.Terminating && b.Kind != Presumed
+	switch ready := b.Node.State == fleet.NodeReady || liveManagerIsLeaving; {
+	case b.doubt(b.possibleRestoreTarget(), b.possibleGateway()):
+	case ready && (state == fleet.Gone || b.Kind == Presumed):
+		b.Contradicted = !b.moveTo(b.machineRestoredTo())
+	case ready:
+		b.doubt(b.competingNode())
+	case !state.Departed():
+	case b.Kind == Presumed && b.doubt(b.contradictingNode(), b.unmatchedMember()):
+	default:
+		b.moveTo(b.lookalikeWithNoNewerNode())
+	}
+}
+
+// doubt makes the binding ambiguous for the first of the reasons that is not empty, and reports whether there was one.
+func (b *Binding) doubt(reasons ...string) bool {
+	at := slices.IndexFunc(reasons, func(reason string) bool { return reason != "" })
+	if at >= 0 {
+		b.Kind, b.Evidence = Ambiguous, reasons[at]
+	}
+	return at >= 0
+}
+
+// possibleRestoreTarget doubts a match by name or address while a younger machine that has it too has no node.
+func (b *Binding) possibleRestoreTarget() string {
+	mayComeBack := b.Machine.State.Exists() || b.Node.State != fleet.NodeDown
+	if other := b.lookalikeWithNoNewerNode(); other != nil && b.Kind == Inferred && mayComeBack {
+		return fmt.Sprintf("it matches %s, but could also have moved to %s, which has its name or address", b.Machine.Name, other.Name)
+	}
+	return ""
+}
+
+// possibleGateway doubts a match by address alone: a host that connects through a member shows that member's address.
+func (b *Binding) possibleGateway() string {
+	if owner := b.Peer(func(p Peer) bool { return p.Matched && p.Match > fleet.ByAddress && !p.SameName }); owner != nil && b.Match == fleet.ByAddress {
+		return fmt.Sprintf("only its address ties it to %s, which is node %s's and may be its gateway", b.Machine.Name, owner.ID)
+	}
+	return ""
+}
+
+// competingNode doubts an unadopted node while another has as good a claim to its machine.
+// A worker chooses its own hostname, and adopting the wrong one would tie its life to another's machine.
+func (b *Binding) competingNode() string {
+	other := b.Peer(func(p Peer) bool {
+		fitsSeveral := p.Match > fleet.Presumed && p.Machine.ID == ""
+		isOwnEarlierNode := !p.Alive && (p.SameAddress || !p.DifferentAddress && !p.Adopted)
+		return (p.Matched || fitsSeveral) && !isOwnEarlierNode
+	})
+	if other == nil || b.Match == fleet.ByAdoption {
+		return ""
+	}
+	return fmt.Sprintf("node %s also matches %s, so nobody can tell which of them runs on it", other.ID, b.Machine.Name)
+}
+
+// contradictsListing reports whether a live node looks like a group's, and has no machine of its own there.
+// Either that listing is short, or another group gives out the same names.
+func (b *Binding) contradictsListing() bool {
+	liveNamesake := func(p Peer) bool { return p.Matched && p.Alive && p.DifferentAddress }
+	return b.Match == fleet.Presumed || b.Match == fleet.ByName && b.Peer(liveNamesake) != nil
+}
+
+// contradictingNode doubts the listing on which a presumed node would be called gone. A node that was labelled foreign
+// still counts against those that joined before the label's time: they may live in the same place, and have missed
+// their own label by being Down. A label that is no time is an operator's word that there are none.
+func (b *Binding) contradictingNode() string {
+	for _, group := range b.Groups {
+		for _, at := range b.swarm.unplaced[group] {
+			other := &b.swarm.Bindings[at]
+			label := other.Node.Labels[fleet.LabelForeign]
+			labelled, _ := time.Parse(time.RFC3339, label)
+			if other.contradictsListing() && (label == "" || b.Node.Joined.Before(labelled)) {
+				return fmt.Sprintf("%s, but %s is %s with no machine of its own there, so that listing is in doubt. "+
+					"If it lives elsewhere and this node did not: docker node update --label-add %s=true %s",
+					b.presumption(), other.Node.DisplayName(), other.Node.State, fleet.LabelForeign, other.Node.ID)
+			}
+		}
+	}
+	return ""
+}
+
+// unmatchedMember doubts a presumed node whose name identifies no machine, while some member could be its machine.
+// A node behind a load balancer shows the balancer's address, and a stopped VM may report no hostname.
+func (b *Binding) unmatchedMember() string {
+	for _, id := range b.Groups {
+		if slices.Contains(b.NamedIn, id) {
+			continue
+		}
+		for _, member := range b.swarm.membersWithNoLiveNode(id) {
+			// A Down node that joined well before this one may be the same machine's earlier node.
+			occupies := func(p Peer) bool { return p.Matched && p.Node.Joined.Add(clockSlack).After(b.Node.Joined) }
+			if CouldHost(member.Created, b.Node) && b.peerOn(member.ID, occupies) == nil {
+				return fmt.Sprintf("%s, but %s is matched to no other node, and could be its machine", b.presumption(), member.Name)
+			}
+		}
+	}
+	return ""
+}
+
+func (s *Swarm) membersWithNoLiveNode(groupID string) []fleet.Instance {
+	if _, known := s.unmatched[groupID]; !known && s.ByID[groupID] != nil {
+		s.unmatched[groupID] = slices.DeleteFunc(slices.Clone(s.ByID[groupID].Instances), func(member fleet.Instance) bool {
+			return member.State.Departed() || slices.ContainsFunc(s.byMachine[member.ID], func(at int) bool {
+				return s.Bindings[at].Machine.ID == member.ID && s.Bindings[at].Node.MayBeAlive()
+			})
+		})
+	}
+	return s.unmatched[groupID]
+}
+
+// machineRestoredTo finds the machine that a Ready node with no machine runs on, as after its disk was restored.
+// A node that was never adopted may be an outsider of the same name, so the machine first gets time to bring its own.
+func (b *Binding) machineRestoredTo() *fleet.Instance {
+	if len(b.Lookalikes) != 1 {
+		return nil
+	}
+	target := &b.Lookalikes[0]
+	age := b.swarm.now.Sub(target.Created)
+	mayHaveDied := age < heartbeatLag && b.Node.Updated.Before(target.Created)
+	tooSoon := mayHaveDied || !b.Node.Adopted() && age < JoinTime
+	runningMember := target.State == fleet.Running && b.swarm.ByID[target.Group] != nil
+	if tooSoon || !runningMember || b.peerOn(target.ID, func(p Peer) bool { return p.Alive || p.Matched }) != nil {
+		return nil
+	}
+	return target
+}
+
+// lookalikeWithNoNewerNode finds a live machine that the node may yet boot on: clocks drift, and disks are restored.
+// Failing that, it takes one whose newer node may be from another set. Of several, one that is off keeps the node longest.
+func (b *Binding) lookalikeWithNoNewerNode() (found *fleet.Instance) {
+	for _, mostGroups := range [...]int{len(b.swarm.Groups), 1} {
+		newer := func(p Peer) bool { return p.Matched && p.Newer && len(p.Groups) <= mostGroups }
+		for i := range b.Lookalikes {
+			if other := &b.Lookalikes[i]; b.peerOn(other.ID, newer) == nil && (found == nil || other.State != fleet.Running) {
+				found = other
+			}
+		}
+		if found != nil {
+			break
+		}
+	}
+	return found
+}
+
+// moveTo treats the node as that machine's, if there is one. It still counts in the groups that it may have come from.
+func (b *Binding) moveTo(machine *fleet.Instance) bool {
+	if machine == nil {
+		return false
+	}
+	if group := b.swarm.ByID[machine.Group]; group != nil {
+		others := slices.DeleteFunc(slices.Clone(b.Groups), func(id string) bool { return id == group.ID })
+		b.Group, b.Groups = group, append([]string{group.ID}, others...)
+	}
+	b.Kind, b.Machine = Moved, *machine
+	b.Evidence = fmt.Sprintf("its own machine seems gone, but %s has its name or address and is %s", machine.Name, machine.State)
+	return true
+}

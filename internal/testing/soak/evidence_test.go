@@ -1,0 +1,91 @@
+package soak
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+)
+
+// These events make a cloud's or the swarm's answers misleading.
+func init() {
+	maps.Copy(hostEvents, map[string]hostEvent{
+		"leave out a standby": {func(s *stage, h *host) bool { return s.ordinary(h) && h.onAWS() && !h.young }, func(_ *stage, h *host, _ int) {
+			h.Lifecycle, h.Unlisted, h.lagUntil = "Standby", true, time.Now().Add(30*time.Minute)
+		}},
+		// It joins afresh through a load balancer, and so shows an address that is no machine's.
+		"balancer": {func(s *stage, h *host) bool {
+			return s.Claim && h.onAWS() && s.soundWorker(h)
+		}, func(s *stage, h *host, _ int) {
+			s.join(h)
+			h.node.Addr = netip.AddrFrom4([4]byte{10, h.Group.Subnet, 8, byte(h.Number)})
+		}},
+		// A new machine starts from an image that has the hostname of this one, which has long been stopped.
+		"bake": {func(s *stage, h *host) bool {
+			longStopped := h.Power == sim.Stopped && s.world.Now().Sub(h.Stopped) > 5*time.Minute
+			return longStopped && h.onAWS() && s.ordinary(h)
+		}, func(s *stage, source *host, _ int) {
+			clone := s.launch(source.Group, s.numbers[source.Group])
+			s.join(clone)
+			clone.node.Hostname, s.truth.impersonated[source.Hostname], s.focus = source.Hostname, true, clone
+		}},
+		"reimage a manager": {func(s *stage, h *host) bool {
+			return h.node.InRaft() && s.ordinary(h) && h.alive()
+		}, func(s *stage, h *host, _ int) {
+			s.world.SetState(h.node, fleet.NodeDown)
+			h.node.Raft = fleet.RaftUnreachable
+			s.world.Start(h.Machine)
+			s.join(h)
+			s.world.Promote(h.node)
+		}},
+		"fail a health check": {func(s *stage, h *host) bool { return h.onAWS() && s.ordinary(h) }, func(s *stage, h *host, how int) {
+			s.destroyFor(h, sim.CauseHealth)
+			h.unhealthy, h.Group.CausesFail = true, how%2 == 0
+		}},
+		"finish jobs": {(*stage).soundWorker, func(s *stage, h *host, _ int) { s.world.FinishJobs(h.node) }},
+	})
+}
+
+func (h *host) onAWS() bool { return h.Group.Kind == sim.AutoScaling }
+
+func (h *host) behindBalancer() bool { return h.onAWS() && !h.stranger && h.node.Addr != h.Addr }
+
+func (s *stage) soundWorker(h *host) bool {
+	inSwarm := !h.node.Removed && h.node.State == fleet.NodeReady
+	return inSwarm && s.ordinary(h) && h.alive() && !h.node.InRaft()
+}
+
+// stepClock has the engine's clock jump two hours ahead under the running service.
+// Every machine then seems younger than its node, which only an adoption outlasts.
+func (s *stage) stepClock() {
+	unsettled := slices.ContainsFunc(s.world.Nodes(), func(node *sim.Node) bool {
+		h := s.hostOf[node.Machine]
+		return h != nil && !h.stranger && (!node.Adopted() || node.Labels[fleet.LabelOp] != "")
+	})
+	if s.service == nil || time.Since(s.service.began) < time.Second || unsettled {
+		return
+	}
+	s.Skew, s.truth.stepped = s.Skew+2*time.Hour, time.Now()
+	s.world.Do(func() { s.world.EngineSkew = s.Skew })
+	for _, h := range s.hosts {
+		h.healed = time.Time{} // the swarm no longer shows that it was a moment ago
+	}
+}
+
+// missedClockStep reports whether a node went Down before a step of the clock that this process was not there to see.
+func (s *stage) missedClockStep(p request, node *sim.Node) bool {
+	return clockStepUnseen.when(node.DownSince.Before(s.truth.stepped) && !p.began.Before(s.truth.stepped))
+}
+
+func (s *stage) checkHistory() {
+	history, _ := store.History(s.ctx, s.world.Connect(s.world.Control))
+	for node, p := range s.truth.removedBy {
+		if !slices.ContainsFunc(history, func(r store.Removal) bool { return r.ID == node.ID }) && !crashedBeforeRecord.when(p.dead.Load()) {
+			s.wrong("the removal of node %.6s is not in the history", node.ID)
+		}
+	}
+}

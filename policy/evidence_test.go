@@ -1,0 +1,178 @@
+package policy
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+func TestEveryMachineIsAccountedFor(t *testing.T) {
+	// claimed gives a Down node whose name identifies no machine, beside one member that the test arranges.
+	claimed := func(arrange func(s *scene, member *fleet.Instance)) func(*scene) *subject {
+		return func(s *scene) *subject {
+			member := machine("member", fleet.Stopped)
+			arrange(s, &member)
+			s.group.Instances = []fleet.Instance{member}
+			return s.node().presumed().failed().with(func(n *subject) { n.finding.NamedIn, n.finding.Claimed = nil, true })
+		}
+	}
+	nodeOn := func(s *scene, member *fleet.Instance) *subject {
+		return s.node().with(func(n *subject) { n.finding.Machine = *member })
+	}
+	check(t, []row{
+		{"a member has no node", untouchedUnknown, claimed(func(*scene, *fleet.Instance) {})},
+		{"it has a live one", removedAsScaledIn, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m) })},
+		{"or a Down one that is no older", removedAsScaledIn, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed() })},
+		{"an older Down one may be its earlier node", untouchedUnknown, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed().Joined = ago(2 * day) })},
+		{"it is too young", removedAsScaledIn, claimed(func(_ *scene, m *fleet.Instance) { m.Created = ago(time.Hour) })},
+		{"it is terminating", removedAsScaledIn, claimed(func(_ *scene, m *fleet.Instance) { m.State = fleet.Terminating })},
+		{"a name that identifies its machine needs no count", removedAsScaledIn, func(s *scene) *subject {
+			s.group.Instances = []fleet.Instance{machine("member", fleet.Stopped)}
+			return s.node().presumed().failed()
+		}},
+	})
+	s := newScene()
+	if reason := s.decide(claimed(func(*scene, *fleet.Instance) {})(s)).Reason; !strings.Contains(reason, "claimed to be from agents, but member ") {
+		t.Errorf("the reason is %q", reason)
+	}
+}
+
+func TestReimagedManagersOldSeatIsDead(t *testing.T) {
+	reimaged := func(s *scene, change func(newer *subject)) *subject {
+		old := s.node().adopted().manager(fleet.RaftReachable).down(time.Minute)
+		newer := s.twin(old).manager(fleet.RaftReachable)
+		old.RaftAddr, newer.RaftAddr = old.Addr, old.Addr
+		change(newer)
+		return old
+	}
+	const alive = "superseded hold live-manager"
+	check(t, []row{
+		{"same raft address", "superseded remove demote-and-remove", func(s *scene) *subject { return reimaged(s, func(*subject) {}) }},
+		{"another port", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.RaftPort++ }) }},
+		{"the newer node is a worker", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.Raft = fleet.NotInRaft }) }},
+		{"another address", "failed wait", func(s *scene) *subject {
+			return reimaged(s, func(n *subject) { n.RaftAddr = netip.MustParseAddr("10.9.9.9") })
+		}},
+		{"it is no vote for another's demotion", "leaving hold quorum extend-hook", func(s *scene) *subject {
+			reimaged(s, func(*subject) {})
+			s.node().manager(fleet.RaftUnreachable).failed()
+			return leaving(s, time.Minute).manager(fleet.RaftReachable)
+		}},
+	})
+}
+
+func TestUnreadCauseTakesTheCautiousPolicy(t *testing.T) {
+	with := func(class Class, rule Rule) func(*scene) *subject {
+		return func(s *scene) *subject {
+			s.settings.Rules[class] = rule
+			return s.node().dead().with(func(n *subject) { n.finding.CauseUnread = true })
+		}
+	}
+	check(t, []row{
+		{"replaced nodes are kept", "replaced none", with(Replaced, Rule{Action: None})},
+		{"or wait longer", "replaced wait", with(Replaced, Rule{Action: Remove, Grace: time.Hour})},
+		{"or less long", removedAsScaledIn, with(Replaced, Rule{Action: Remove})},
+		{"scaled-in nodes are kept", "scaled-in none", with(ScaledIn, Rule{Action: None})},
+	})
+}
+
+func TestNoWriteEvictsATask(t *testing.T) {
+	const putOff = "healthy hold constraints"
+	besideAJob := func(job fleet.Resources, desired fleet.TaskState) func(*scene) *subject {
+		return func(s *scene) *subject {
+			n := s.node()
+			n.Resources = fleet.Resources{"memory": 8, "generic gpu=0": 1}
+			s.runs(n).Reserved = fleet.Resources{"memory": 4, "generic gpu=0": 1}
+			finished := s.runs(n)
+			finished.State, finished.Desired, finished.Reserved = "complete", desired, job
+			return n
+		}
+	}
+	check(t, []row{
+		{"a finished job fits too", adopts, besideAJob(fleet.Resources{"memory": 4}, "complete")},
+		{"it does not", putOff, besideAJob(fleet.Resources{"memory": 5}, "complete")},
+		{"it had the same GPU", putOff, besideAJob(fleet.Resources{"generic gpu=0": 1}, "complete")},
+		{"a task that was shut down does not count", adopts, besideAJob(fleet.Resources{"memory": 5}, fleet.TaskShutdown)},
+		{"a running job fails its constraints", putOff, func(s *scene) *subject {
+			n := s.node()
+			s.runs(n, "node.role==manager").Desired = "complete"
+			return n
+		}},
+	})
+}
+
+func TestClockStepStartsEveryWaitAgain(t *testing.T) {
+	stepped := func(s *scene, since time.Duration) *scene { s.ClockStepped = ago(since); return s }
+	check(t, []row{
+		{"a grace", "failed wait", func(s *scene) *subject { return stepped(s, time.Minute).node().failed() }},
+		{"which then ends", removedAsFailed, func(s *scene) *subject { return stepped(s, time.Hour).node().failed() }},
+		{"a drain", extendsHook, func(s *scene) *subject { return busy(s, leaving(stepped(s, time.Minute), time.Hour)) }},
+	})
+}
+
+func TestEmptyOwnerIsTheDefault(t *testing.T) {
+	check(t, []row{{"it is adopted once", "healthy none", func(s *scene) *subject { s.settings.Owner = ""; return s.node().adopted() }}})
+}
+
+// crowdedScene has many nodes on a few machines, names and addresses, so that most verdicts depend on other nodes.
+func crowdedScene(random *rand.Rand) *scene {
+	s := newScene()
+	s.subjects, s.settings.BrakeNodes = s.subjects[:1], random.IntN(12)
+	if random.IntN(2) == 0 {
+		s.repairs()
+	}
+	states := []fleet.MachineState{fleet.Running, fleet.Running, fleet.Running, fleet.Stopped, fleet.Terminating, fleet.Gone}
+	for i := range 6 {
+		s.group.Instances = append(s.group.Instances, machine(fmt.Sprint("shared", i), states[random.IntN(len(states))]))
+	}
+	for i := range 2 + random.IntN(8) {
+		n, on := s.node(), random.IntN(6)
+		n.finding.Machine, n.finding.Match = s.group.Instances[on], []fleet.Match{fleet.ByName, fleet.ByAddress}[random.IntN(2)]
+		n.Hostname, n.Addr = fmt.Sprint("name", on+random.IntN(2)), netip.AddrFrom4([4]byte{10, 9, 9, byte(on + random.IntN(2))})
+		n.Joined = ago(day - time.Duration(i)*time.Hour)
+		for _, mishap := range []func(){
+			func() { n.adopted() }, func() { n.presumed().finding.NamedIn = nil }, func() { n.failed() }, func() { n.failed() },
+			func() { n.like(s.group.Instances[(on+1)%3]) }, func() { n.manager(fleet.RaftReachable).RaftAddr = n.Addr },
+		} {
+			if random.IntN(3) == 0 {
+				mishap()
+			}
+		}
+	}
+	return s
+}
+
+func TestNeitherOrderNorIDsChangeAVerdict(t *testing.T) {
+	verdicts := func(s *scene) map[*subject]string {
+		all := map[*subject]string{}
+		for i, v := range Decide(s.snapshot(), s.settings, now).Verdicts {
+			all[s.subjects[i]] = fmt.Sprint(v.Class, " ", v.Action, " ", v.Guard, " ", v.Step, " ", v.Due, " ", v.Finding.Machine.ID)
+		}
+		return all
+	}
+	classes := map[string]bool{}
+	for seed := range uint64(3000) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		s := crowdedScene(random)
+		want, local := verdicts(s), s.subjects[0]
+		random.Shuffle(len(s.subjects), func(i, j int) { s.subjects[i], s.subjects[j] = s.subjects[j], s.subjects[i] })
+		for i, number := range random.Perm(len(s.subjects)) {
+			s.subjects[i].ID = fmt.Sprint("shuffled", number)
+		}
+		s.LocalID = local.ID
+		for n, got := range verdicts(s) {
+			if classes[strings.Fields(got)[0]] = true; got != want[n] {
+				t.Fatalf("seed %d: %s was %q, and is %q", seed, n.Hostname, want[n], got)
+			}
+		}
+	}
+	if unseen := slices.DeleteFunc([]Class{Healthy, Leaving, ScaledIn, Superseded, Failed, Stopped, Unknown}, func(c Class) bool { return classes[string(c)] }); len(unseen) > 0 {
+		t.Errorf("no scene had %v", unseen)
+	}
+}
