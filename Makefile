@@ -7,13 +7,19 @@ APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF := $(NK_TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
 RELEASED := cc2929e8e283d3b20eef612532412fa115026c3a
 PUBLIC := fleet policy reconcile swarm providers/azure providers/aws
+# .ci/install-deploy-tools unpacks the newer engine, and installs the older one as Debian 12's own.
+NEWER_DOCKER := 26.1.5
+OLDER_DOCKER := 20.10
+E2E_TESTS ?= .
+E2E_OLDER_TESTS ?= SurplusNodeGoes|TerminatedManager|StuckUpdateIsNamed|TasksMoveBefore|AnotherCopyRemoves
+E2E := CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 25m -v ./e2e
 TAGS := e2e,deploy
 SEED ?= $(shell date +%s)
 HISTORIES ?= 100000
 FUZZTIME ?= 20s
 export NK_TOOLS
 
-.PHONY: help build demo test race lint compat e2e soak fuzz bench clean
+.PHONY: help build demo test race lint compat e2e e2e-older soak fuzz bench clean
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -44,8 +50,11 @@ compat: $(APIDIFF) ## Check that the public packages still fit code written agai
 $(APIDIFF):
 	CGO_ENABLED=0 GOBIN=$(@D) go install -trimpath golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
-e2e: build ## Run the binary against real engines and moto; needs root
-	CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 25m -v ./e2e
+e2e: build ## Run the binary against Docker 26.1.5 and moto; needs root and .ci/install-deploy-tools
+	PATH="$(NK_TOOLS)/docker-$(NEWER_DOCKER)/usr/sbin:$$PATH" NK_DOCKER_VERSION=$(NEWER_DOCKER) $(E2E) -run '$(E2E_TESTS)'
+
+e2e-older: build ## Run a short set of those tests against Docker 20.10
+	NK_DOCKER_VERSION=$(OLDER_DOCKER) $(E2E) -run '$(E2E_OLDER_TESTS)'
 
 soak: ## Check 100,000 random histories; SEED=n replays a run
 	CGO_ENABLED=0 go test -trimpath -c -o bin/soak.test ./internal/testing/soak

@@ -19,6 +19,9 @@ import (
 // patience is how long the lab waits for anything, on a machine that may be busy.
 const patience = 90 * time.Second
 
+// envDockerVersion names the release that every engine must be. Without it, any dockerd on the PATH will do.
+const envDockerVersion = "NK_DOCKER_VERSION"
+
 // Lab is one switch and the hosts on it. It is taken down when its test ends.
 type Lab struct {
 	tb     testing.TB
@@ -106,7 +109,26 @@ func (l *Lab) AddHost(name string, address netip.Addr, engineFlags ...string) *H
 	l.ip("-n", h.netns, "link", "set", "eth0", "up")
 	l.ip("-n", h.netns, "link", "set", "lo", "up")
 	h.Boot()
+	l.checkEngineVersion(h)
 	return h
+}
+
+// checkEngineVersion asks the running engine, because the PATH falls back on the system's dockerd without a word.
+func (l *Lab) checkEngineVersion(h *Host) {
+	l.tb.Helper()
+	running, wanted := h.Docker("version", "--format", "{{.Server.Version}}"), os.Getenv(envDockerVersion)
+	if wanted != "" && !isRelease(running, wanted) {
+		l.tb.Fatalf("%s runs Docker %s, but %s asks for %s; run .ci/install-deploy-tools", h.Name, running, envDockerVersion, wanted)
+	}
+	if h == l.hosts[0] {
+		l.tb.Logf("the lab runs Docker %s", running)
+	}
+}
+
+// isRelease reports whether a version such as 20.10.24+dfsg1 belongs to a release such as 20.10 or 20.10.24.
+func isRelease(version, release string) bool {
+	number, _, _ := strings.Cut(version, "+")
+	return strings.HasPrefix(number+".", release+".")
 }
 
 // Eventually waits for a condition, or fails the test.
