@@ -1,10 +1,8 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -21,38 +19,103 @@ const (
 	defaultFile = "/etc/nodekeeper/nodekeeper.yaml"
 )
 
-// Load gives the settings in force: flags, then NODEKEEPER_ variables, then the file, then the defaults.
+// sourcedValue is a key's value as text, and where it came from. Viper cannot say which layer a value is from,
+// so the defaults and the file's values are stored in this form.
+type sourcedValue struct {
+	items  []string // one, unless the key is a list
+	source string
+}
+
+// Load gives the settings in force, in viper's order: flags, then NODEKEEPER_ variables, then the file, then the defaults.
 func Load(flags *pflag.FlagSet) (*Settings, error) {
 	s := &Settings{}
 	all := keys(s)
 	if err := checkVariables(all); err != nil {
 		return nil, err
 	}
-	inFile, err := s.readFile(flags, all)
+	layers, path, err := readFile(flags, all)
 	if err != nil {
 		return nil, err
 	}
-	layers := viper.New()
+	s.File = path
 	var problems []error
 	for i := range all {
 		k := &all[i]
-		source, err := s.stack(layers, k, flags, inFile)
-		values := trimmed(k, layers.Get(k.name), strings.HasPrefix(source, "--"))
-		if err == nil && k.list && slices.Contains(values, "") {
-			err = errors.New("one of its names is empty")
+		flag := flags.Lookup(k.flag)
+		if err := k.bind(layers, flag); err != nil {
+			return nil, err
 		}
-		if err == nil {
-			err = k.apply(values)
+		value := k.lookUp(layers, flag)
+		if err := k.set(value); err != nil {
+			problems = append(problems, fmt.Errorf("%s (%s): %w", k.name, value.source, err))
 		}
-		if err != nil {
-			problems = append(problems, fmt.Errorf("%s (%s): %w", k.name, source, err))
-		}
-		s.Origins = append(s.Origins, Origin{Key: k.name, Value: shown(k, values), Source: source})
+		s.Origins = append(s.Origins, Origin{Key: k.name, Value: shown(k, value.items), Source: value.source})
 	}
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
 	return s, s.checkTogether()
+}
+
+// bind tells viper the key's default, its variable, and its flag if this command has one.
+func (k *key) bind(layers *viper.Viper, flag *pflag.Flag) error {
+	layers.SetDefault(k.name, sourcedValue{k.split(k.fallback), "default"})
+	if text := os.Getenv(k.variable); text != "" {
+		layers.SetDefault(k.name, sourcedValue{k.split(text), k.variable})
+	}
+	if err := layers.BindEnv(k.name, k.env()); err != nil || flag == nil {
+		return err
+	}
+	return layers.BindPFlag(k.name, flag)
+}
+
+// lookUp gives the value that viper chose.
+func (k *key) lookUp(layers *viper.Viper, flag *pflag.Flag) sourcedValue {
+	switch value := layers.Get(k.name).(type) {
+	case sourcedValue:
+		return value
+	case []string: // a flag that can be repeated
+		return sourcedValue{splitAtCommas(strings.Join(value, ",")), "--" + k.flag}
+	default:
+		source := k.env()
+		if flag != nil && flag.Changed {
+			source = "--" + k.flag
+		}
+		return sourcedValue{k.split(layers.GetString(k.name)), source}
+	}
+}
+
+// set checks the value, and stores it in the key's field of Settings.
+func (k *key) set(value sourcedValue) error {
+	switch hasEmpty := slices.Contains(value.items, ""); {
+	case hasEmpty && k.list:
+		return errors.New("one of its names is empty")
+	case hasEmpty && value.source == "--"+k.flag:
+		// An unset shell variable must not turn one swarm into another.
+		return errors.New("it is empty")
+	default:
+		return k.apply(value.items)
+	}
+}
+
+// split gives the items in one piece of text. Commas separate those of a list.
+func (k *key) split(text string) []string {
+	switch text = strings.TrimSpace(text); {
+	case !k.list:
+		return []string{text}
+	case text == "":
+		return nil
+	default:
+		return splitAtCommas(text)
+	}
+}
+
+func splitAtCommas(text string) []string {
+	items := strings.Split(text, ",")
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
+	}
+	return items
 }
 
 // Variables gives, as NAME=value, the environment variables that chose a setting, but for the webhook's secret URL.
@@ -67,54 +130,6 @@ func (s *Settings) Variables() []string {
 		}
 	}
 	return variables
-}
-
-// stack gives viper each layer that sets the key, and names the one that wins.
-func (s *Settings) stack(layers *viper.Viper, k *key, flags *pflag.FlagSet, inFile map[string]given) (source string, err error) {
-	source = "default"
-	layers.SetDefault(k.name, k.fallback)
-	if value := os.Getenv(k.variable); value != "" {
-		layers.SetDefault(k.name, value)
-		source = k.variable
-	}
-	// An empty value leaves the choice to the variable, as in the documented defaults.
-	if entry, set := inFile[k.name]; set && (k.variable == "" || strings.Join(entry.values, "") != "") {
-		if err = layers.MergeConfigMap(map[string]any{k.name: append([]string{}, entry.values...)}); entry.line > 0 {
-			source = fmt.Sprintf("%s, line %d", s.File, entry.line)
-		} else {
-			source = s.File
-		}
-	}
-	if os.Getenv(k.env()) != "" {
-		source, err = k.env(), errors.Join(err, layers.BindEnv(k.name, k.env()))
-	}
-	if flag := flags.Lookup(k.flag); flag != nil && flag.Changed {
-		source, err = "--"+k.flag, errors.Join(err, layers.BindPFlag(k.name, flag))
-		// An unset shell variable must not turn one named set into all of them, or one swarm into another.
-		if strings.TrimSpace(flag.Value.String()) == "" {
-			err = errors.New("it is empty")
-		}
-	}
-	return source, err
-}
-
-// trimmed gives a key's values. In a flag or a variable, commas separate those of a list.
-func trimmed(k *key, value any, fromFlag bool) []string {
-	values, isList := value.([]string)
-	switch text, _ := value.(string); {
-	case isList && fromFlag:
-		values = strings.Split(strings.Join(values, ","), ",")
-	case isList:
-	case k.list:
-		values = splitList(text)
-	default:
-		values = []string{text}
-	}
-	values = slices.Clone(values)
-	for i := range values {
-		values[i] = strings.TrimSpace(values[i])
-	}
-	return values
 }
 
 func shown(k *key, values []string) string {
@@ -145,45 +160,13 @@ func checkVariables(all []key) error {
 	return nil
 }
 
-func (s *Settings) readFile(flags *pflag.FlagSet, all []key) (map[string]given, error) {
-	named, _ := flags.GetString(flagConfig) // a command without the flag has the other ways
-	if named == "" && flags.Changed(flagConfig) {
-		return nil, errors.New("--config is empty; name a file")
-	}
-	named = cmp.Or(named, os.Getenv(envConfig))
-	path := cmp.Or(named, defaultFile)
-	data, err := readText(path)
-	if named == "" && errors.Is(err, fs.ErrNotExist) {
-		return map[string]given{}, nil
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	if err != nil {
-		return nil, fmt.Errorf("settings file %s: %w", path, err)
-	}
-	s.File = path
-	inFile, err := parseFile(path, data, all)
-	if err != nil {
-		return nil, fmt.Errorf("settings file %s: %w", path, err)
-	}
-	return inFile, nil
-}
-
-func parseFile(path string, data []byte, all []key) (map[string]given, error) {
-	documents, err := parseTree(path, data)
-	if err != nil {
-		return nil, err
-	}
-	return flatten(documents, all)
-}
-
 func (s *Settings) checkTogether() error {
-	bareName := len(s.Azure.ScaleSets) == 0 || slices.ContainsFunc(s.Azure.ScaleSets, func(set string) bool { return !azure.IsSetID(set) })
+	hasBareName := slices.ContainsFunc(s.Azure.ScaleSets, func(set string) bool { return !azure.IsSetID(set) })
+	needsResourceGroup := s.Azure.Set() && (hasBareName || len(s.Azure.ScaleSets) == 0)
 	switch {
-	case s.Azure.Set() && bareName && s.Azure.ResourceGroup == "":
+	case needsResourceGroup && s.Azure.ResourceGroup == "":
 		return errors.New("azure.resource_group is missing; give it, or --azure-resource-group, or name the scale sets by their resource ids")
-	case s.Azure.Set() && bareName && s.Azure.Subscription == "":
+	case needsResourceGroup && s.Azure.Subscription == "":
 		return errors.New("azure.subscription is missing; give it, or --azure-subscription, or AZURE_SUBSCRIPTION_ID")
 	case s.Notify.URL != "" && s.Notify.URLFile != "":
 		return errors.New("notify.url and notify.url_file are both set; keep one")

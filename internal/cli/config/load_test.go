@@ -103,7 +103,7 @@ func TestFlagsThenVariablesThenTheFile(t *testing.T) {
 	}
 }
 
-func TestRefusalsNameTheKeyAndTheMend(t *testing.T) {
+func TestRefusalsNameTheKeyAndTheFix(t *testing.T) {
 	for content, want := range map[string]string{
 		"policy:\n  faild: {action: keep}":                             `line 2: unknown key "policy.faild"; did you mean "policy.failed"?`,
 		"policy:\nfailed: {action: keep}":                              `it belongs under "policy"`,
