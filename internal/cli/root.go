@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -64,19 +65,24 @@ func messagesOf(err error) []string {
 
 // Main runs the process's command line, and gives its exit code.
 func Main() int {
+	surviveClosedPipes()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
+	stopOnHangUp(stop)
 	return run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root := newRoot()
+	root, result := newRoot(), &resultWriter{out: stdout}
 	root.SetArgs(args)
 	root.SetIn(stdin)
-	root.SetOut(stdout)
+	root.SetOut(result)
 	root.SetErr(stderr)
 	command, err := root.ExecuteContextC(ctx)
+	if writeErr := result.failure(); writeErr != nil {
+		err = unwritten(writeErr, err)
+	}
 	if err == nil {
 		return 0
 	}
@@ -88,6 +94,16 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		fmt.Fprintln(stderr, "nodekeeper:", text.ForTerminal(message))
 	}
 	return failure.code
+}
+
+// unwritten is the exit of a command whose result was lost. It keeps what else the command had to say, but not its code:
+// a script that sees exit 3 would go on to read the result.
+func unwritten(writeErr, commandErr error) error {
+	var messages []string
+	if failure, ours := errors.AsType[*exitError](commandErr); ours {
+		messages = slices.DeleteFunc(failure.messages, func(message string) bool { return message == writeErr.Error() })
+	}
+	return &exitError{exitFailed, append(messages, "the result could not be written: "+writeErr.Error())}
 }
 
 func newRoot() *cobra.Command {

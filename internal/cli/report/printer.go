@@ -1,4 +1,4 @@
-// Package report prints results for people. All text goes through package escape on its way out.
+// Package report prints results for people. All text goes through package text on its way out.
 package report
 
 import (
@@ -33,8 +33,11 @@ func NewPrinter(out io.Writer) *Printer {
 	return &Printer{out: out, colour: IsTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
-// IsTerminal reports whether the stream is one.
+// IsTerminal reports whether the stream is one, or is a wrapper around one.
 func IsTerminal(stream any) bool {
+	if wrapper, ok := stream.(interface{ Unwrap() io.Writer }); ok {
+		return IsTerminal(wrapper.Unwrap())
+	}
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
