@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,18 +33,28 @@ type Client struct {
 }
 
 // New prepares a connection. An empty host means DOCKER_HOST, or else the local socket.
-// Docker's TLS variables apply as usual.
+// DOCKER_TLS_VERIFY, DOCKER_CERT_PATH and DOCKER_API_VERSION apply as usual.
 func New(host string) (*Client, error) {
 	host = cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost)
-	if scheme, _, _ := strings.Cut(host, "://"); scheme != "unix" && scheme != "tcp" && scheme != "npipe" {
-		return nil, fmt.Errorf("docker host %q must start with unix:// or tcp://", host)
+	address, err := client.ParseHostURL(host)
+	if err != nil || !slices.Contains([]string{"unix", "tcp", "npipe"}, address.Scheme) {
+		return nil, fmt.Errorf("docker host %q must start with unix:// or tcp://, and go on with an address", host)
 	}
 	transport := &http.Transport{MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: callTimeout}
+	if address.Scheme == "tcp" { // an engine serves no TLS on a local socket
+		if transport.TLSClientConfig, err = tlsFromEnv(); err != nil {
+			return nil, fmt.Errorf("docker host %q: %w", host, err)
+		}
+	}
+	httpClient := &http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}
 	docker, err := client.NewClientWithOpts(
-		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
-		client.WithTLSClientConfigFromEnv(), client.WithHost(host), client.WithVersionFromEnv(), client.WithAPIVersionNegotiation())
+		client.WithHTTPClient(httpClient), client.WithHost(host), client.WithVersionFromEnv(), client.WithAPIVersionNegotiation())
 	if err != nil {
 		return nil, fmt.Errorf("docker host %q: %w", host, err)
+	}
+	// This comes last, because Docker's client can set up only a plain http.Transport.
+	if os.Getenv(client.EnvOverrideAPIVersion) == "" {
+		httpClient.Transport = newRenegotiator(httpClient.Transport, docker, address.Path)
 	}
 	return &Client{docker: docker, host: host}, nil
 }
@@ -67,6 +78,14 @@ func (c *Client) explain(err error) error {
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("no permission to use %s; run as root, or as a member of the docker group", c.host)
+	case isUntrustedEngine(err):
+		return fmt.Errorf("the certificate of %s is not trusted; check the host's name, and ca.pem in %s: %w", c.host, certificateFolder(), err)
+	case isRefusedClient(err):
+		return fmt.Errorf("%s refused the TLS connection; check the client certificate, cert.pem and key.pem in %s: %w", c.host, certificateFolder(), err)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return fmt.Errorf("%s does not speak TLS, which DOCKER_TLS_VERIFY or DOCKER_CERT_PATH asks for", c.host)
+	case versionRefusal.MatchString(text) && os.Getenv(client.EnvOverrideAPIVersion) != "":
+		return fmt.Errorf("%w; change or unset DOCKER_API_VERSION", err)
 	case client.IsErrConnectionFailed(err):
 		return fmt.Errorf("no Docker engine answers at %s; start it, or name a manager with -H", c.host)
 	case strings.Contains(text, "update out of sequence"), strings.Contains(text, "can't find manager in raft memberlist"):
