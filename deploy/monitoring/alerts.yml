@@ -15,13 +15,16 @@ groups:
 
       - alert: NodekeeperCloudUnreadable
         # An idle holder reads every service.audit, 5 minutes by default. Raise the 1200 if you raise that.
+        # The last two lines serve a holder of an older version, which tells groups apart only by name.
         expr: |
-          min by (job, group) (nodekeeper_group_readable) == 0
-          or time() - max by (job, group) (nodekeeper_last_success_timestamp_seconds) > 1200
+          min by (job, group, provider, id) (nodekeeper_cloud_group_readable) == 0
+          or time() - max by (job, group, provider, id) (nodekeeper_cloud_group_last_success_timestamp_seconds) > 1200
+          or on (job, group) min by (job, group) (nodekeeper_group_readable) == 0
+          or on (job, group) time() - max by (job, group) (nodekeeper_last_success_timestamp_seconds) > 1200
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: nodekeeper cannot read the group {{ $labels.group }}, so it removes none of its nodes.
+          summary: nodekeeper cannot read the group {{ $labels.group }}{{ with $labels.id }} ({{ . }}){{ end }}, so it removes none of its nodes.
           action: Run "nodekeeper config check --live" on a manager.
 
       - alert: NodekeeperBrakeHeld
@@ -46,4 +49,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Nodes of {{ $labels.group }} that are Down while their machines run: {{ $value }}."
-          action: Run "nodekeeper explain NODE", and mend the machine before policy.failed.grace ends.
+          action: Run "nodekeeper explain NODE", and fix the machine before policy.failed.grace ends.

@@ -55,6 +55,29 @@ tests:
               summary: nodekeeper cannot read the group stale, so it removes none of its nodes.
               action: *unreadable
 
+  - name: three groups have one name, and the readable one hides neither of the others
+    interval: 1m
+    input_series:
+      - {series: 'nodekeeper_cloud_group_readable{job="prod",group="web",provider="aws",id="well"}', values: 1x60}
+      - {series: 'nodekeeper_cloud_group_readable{job="prod",group="web",provider="azure",id="denied"}', values: 0x60}
+      - {series: 'nodekeeper_cloud_group_readable{job="prod",group="web",provider="azure",id="stale"}', values: 1x60}
+      - {series: 'nodekeeper_cloud_group_last_success_timestamp_seconds{job="prod",group="web",provider="aws",id="well"}', values: 0+60x60}
+      - {series: 'nodekeeper_cloud_group_last_success_timestamp_seconds{job="prod",group="web",provider="azure",id="stale"}', values: 60x60}
+      - {series: 'nodekeeper_group_readable{job="prod",group="web"}', values: 0x60}
+      - {series: 'nodekeeper_last_success_timestamp_seconds{job="prod",group="web"}', values: 60x60}
+    alert_rule_test:
+      - alertname: NodekeeperCloudUnreadable
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: prod, group: web, provider: azure, id: denied}
+            exp_annotations:
+              summary: nodekeeper cannot read the group web (denied), so it removes none of its nodes.
+              action: *unreadable
+          - exp_labels: {severity: warning, job: prod, group: web, provider: azure, id: stale}
+            exp_annotations:
+              summary: nodekeeper cannot read the group web (stale), so it removes none of its nodes.
+              action: *unreadable
+
   - name: a partition trips the brake
     interval: 1m
     input_series:
@@ -76,7 +99,7 @@ tests:
           - exp_labels: {severity: warning, job: prod, group: web}
             exp_annotations:
               summary: "Nodes of web that are Down while their machines run: 4."
-              action: Run "nodekeeper explain NODE", and mend the machine before policy.failed.grace ends.
+              action: Run "nodekeeper explain NODE", and fix the machine before policy.failed.grace ends.
 
   - name: a pause is forgotten
     interval: 1m

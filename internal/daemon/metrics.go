@@ -21,13 +21,13 @@ var removable = []policy.Class{policy.Overprovisioned, policy.Replaced, policy.S
 type Metrics struct {
 	mu       sync.Mutex // so that no scrape sees half a turn
 	registry *prometheus.Registry
-	groups   map[string]bool
+	groups   *groupMetrics
 
-	nodes, held, lastSuccess, readable *prometheus.GaugeVec
-	removals, requests                 *prometheus.CounterVec
-	leader, paused                     prometheus.Gauge
-	rollbacks                          prometheus.Counter
-	passDuration, removalDelay         prometheus.Histogram
+	nodes, held                *prometheus.GaugeVec
+	removals, requests         *prometheus.CounterVec
+	leader, paused             prometheus.Gauge
+	rollbacks                  prometheus.Counter
+	passDuration, removalDelay prometheus.Histogram
 }
 
 // NewMetrics registers the metrics of that version of nodekeeper.
@@ -46,11 +46,15 @@ func NewMetrics(version string) *Metrics {
 	}
 	gauges("nodekeeper_build_info", "Always 1; the labels give the versions.", "version", "go_version").WithLabelValues(version, runtime.Version()).Set(1)
 	return &Metrics{
-		registry:     registry,
-		nodes:        gauges("nodekeeper_nodes", "Nodes in the swarm at the last pass.", "group", "class"),
-		held:         gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
-		lastSuccess:  gauges("nodekeeper_last_success_timestamp_seconds", "When the group was last read in full.", "group"),
-		readable:     gauges("nodekeeper_group_readable", "1 if the last read of the group succeeded.", "group"),
+		registry: registry,
+		nodes:    gauges("nodekeeper_nodes", "Nodes in the swarm at the last pass.", "group", "class"),
+		held:     gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
+		groups: &groupMetrics{
+			readable:          gauges("nodekeeper_cloud_group_readable", "1 if the last read of the group succeeded.", "group", "provider", "id"),
+			lastSuccess:       gauges("nodekeeper_cloud_group_last_success_timestamp_seconds", "When the group was last read in full.", "group", "provider", "id"),
+			readableByName:    gauges("nodekeeper_group_readable", "1 if the last read of every group of this name succeeded.", "group"),
+			lastSuccessByName: gauges("nodekeeper_last_success_timestamp_seconds", "When the group was last read in full; the oldest, if several have this name.", "group"),
+		},
 		removals:     counters("nodekeeper_removals_total", "Nodes that this copy has removed.", "group", "class"),
 		requests:     counters("nodekeeper_cloud_requests_total", "Requests to a cloud.", "provider", "result"),
 		leader:       gauges("nodekeeper_leader", "1 if this copy holds the lease.").WithLabelValues(),
@@ -89,9 +93,8 @@ func (m *Metrics) Observe(turn *reconcile.Turn) {
 	}
 	m.nodes.Reset()
 	m.held.Reset()
-	m.readable.Reset()
 	if turn.Report == nil {
-		m.lastSuccess.Reset() // on a standby these would go stale, and raise alerts
+		m.groups.standBy()
 		return
 	}
 	m.passDuration.Observe(turn.Report.Took.Seconds())
@@ -121,28 +124,18 @@ func (m *Metrics) observeNodes(report *reconcile.Report) {
 	}
 }
 
-// observeGroups drops the series of groups that are gone, which under discovery would pile up.
 func (m *Metrics) observeGroups(report *reconcile.Report) {
-	current, allRead := map[string]bool{}, true
+	for _, name := range m.groups.observe(report.Groups) {
+		m.removals.DeletePartialMatch(prometheus.Labels{"group": name})
+	}
 	for _, group := range report.Groups {
-		current[group.Name], allRead = true, allRead && group.Error == ""
-		m.readable.WithLabelValues(group.Name).Set(oneIf(group.Error == ""))
 		if group.ReadAt == nil {
 			continue
 		}
-		m.lastSuccess.WithLabelValues(group.Name).Set(float64(group.ReadAt.Unix()))
 		for _, class := range removable {
 			m.removals.WithLabelValues(group.Name, string(class)) // from zero, so that rate() sees the first
 		}
 	}
-	for name := range m.groups {
-		if current[name] = current[name] || !allRead; !current[name] {
-			delete(current, name)
-			m.lastSuccess.DeleteLabelValues(name)
-			m.removals.DeletePartialMatch(prometheus.Labels{"group": name})
-		}
-	}
-	m.groups = current
 }
 
 func oneIf(condition bool) float64 {
