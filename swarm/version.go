@@ -45,7 +45,7 @@ func (r *renegotiator) RoundTrip(request *http.Request) (*http.Response, error) 
 	if !r.negotiate(request.Context()) || !canResend {
 		return response, nil
 	}
-	response.Body.Close()
+	_ = response.Body.Close()
 	again := r.withVersion(request)
 	if request.Body != nil {
 		if again.Body, err = request.GetBody(); err != nil {
