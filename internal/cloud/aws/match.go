@@ -111,7 +111,7 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 	case finding.Evidence != "":
 	case shown:
 		finding.Machine, finding.Evidence = departed, name+" is "+departed.State.String()
-	case owner != "" && !claimed:
+	case owner != "" && !claimed && node.State == fleet.NodeDown: // a Ready one is labelled foreign in time
 		finding.Claim = identity.Literal(name)
 		finding.Evidence = fmt.Sprintf("its subnet is shared by account %s, whose instances EC2 does not list here; if it was a member, claim %q", owner, finding.Claim)
 	case s.tooNewToBeAbsent(node):

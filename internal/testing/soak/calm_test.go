@@ -139,7 +139,7 @@ func (s *stage) cannotPresume(g *sim.Group) bool {
 		groupUnreadable.when(unreadable) ||
 		subnetIsShared.when(g.SubnetOwner != "" && !s.Claim) ||
 		memberUnmatched.when(s.Claim && s.anyLiveHost(s.unmatchedMember)) ||
-		listingContradicted.when(s.Strangers || len(s.truth.impersonated) > 0 || unmatchedLiveNode)
+		listingContradicted.when(s.Strangers || s.groups[0].SubnetOwner != "" || len(s.truth.impersonated) > 0 || unmatchedLiveNode)
 }
 
 // impostorPassesFor reports whether a live impostor was adopted in a member's absence.
@@ -163,7 +163,8 @@ func (s *stage) causeIsNotScaleIn(node *sim.Node) bool {
 
 // unmatchedMember reports whether nothing ties a live host's node to it for certain.
 func (s *stage) unmatchedMember(h *host) bool {
-	return h.behindBalancer() || h.renamed() || h.node.Adopted() && h.node.Labels[fleet.LabelInstance] != h.ID
+	nameIsAmbiguous := s.hasNamesake(h) || s.truth.impersonated[h.Hostname]
+	return h.behindBalancer() || h.renamed() || h.node.Labels[fleet.LabelInstance] != h.ID && (h.node.Adopted() || nameIsAmbiguous)
 }
 
 func describe(report *reconcile.Report) (text string) {

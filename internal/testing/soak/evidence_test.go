@@ -52,7 +52,10 @@ func init() {
 
 func (h *host) onAWS() bool { return h.Group.Kind == sim.AutoScaling }
 
-func (h *host) behindBalancer() bool { return h.onAWS() && !h.stranger && h.node.Addr != h.Addr }
+func (h *host) behindBalancer() bool {
+	member := h.onAWS() && !h.stranger
+	return member && h.node != nil && h.node.Addr != h.Addr
+}
 
 func (s *stage) soundWorker(h *host) bool {
 	inSwarm := !h.node.Removed && h.node.State == fleet.NodeReady
