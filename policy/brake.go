@@ -54,9 +54,9 @@ func (d *decider) findBrakes() map[string]*hold {
 func (d *decider) count(t tally, v *Verdict) tally {
 	state := v.Finding.Machine.State
 	down, returned := v.Node.State == fleet.NodeDown, v.Node.State == fleet.NodeUnknown || d.justCameBack(v.Node)
-	mayHaveMoved := state == fleet.Gone && len(v.Finding.Lookalikes) > 0
+	backOnAnotherMachine := returned && state == fleet.Gone && len(v.Finding.Lookalikes) > 0
 	switch {
-	case state == fleet.CannotTell && (down || returned), returned && mayHaveMoved:
+	case state == fleet.CannotTell && (down || returned), backOnAnotherMachine:
 		t.unexplained++
 	case !state.Exists(), v.Class == Superseded:
 	case down && (state == fleet.Running || state == fleet.Present):

@@ -28,7 +28,7 @@ func (d *decider) classify(v *Verdict) {
 		v.Class, v.Reason, v.Unsettled = Unknown, "the swarm has not heard from it since its last election", true
 	case machine.State == fleet.CannotTell:
 		// Its machine may be listed soon; or it goes Down soon, and so shows that its missing group was deleted.
-		mayBeListedSoon := b.Kind == identity.Presumed && d.swarm.Unread == nil
+		mayBeListedSoon := b.Kind == identity.Presumed && d.swarm.Unread == nil && d.now.Sub(v.Node.Joined) < 2*identity.JoinTime
 		groupIsMissing := b.Match == fleet.ByAdoption && v.Group.Missing
 		v.Class, v.Unsettled = Unknown, v.Node.State == fleet.NodeReady && (mayBeListedSoon || groupIsMissing)
 	case b.Kind == identity.Ambiguous:
@@ -105,15 +105,11 @@ func (d *decider) wasSurplus(v *Verdict) bool {
 	return first < len(created) && created[first].Before(v.Node.Joined.Add(time.Minute))
 }
 
-// classifyDownOnMachine classes a Down node whose machine exists. It is superseded if a Ready node has taken its place.
-// A name can be borrowed, so the address must agree too; and an address can be a gateway's,
-// so where that is all that either match rests on, the name must agree.
+// classifyDownOnMachine classes a Down node whose machine exists. It is superseded if its host has joined again.
 func classifyDownOnMachine(v *Verdict) {
 	machine := &v.Finding.Machine
 	newer := v.binding.Peer(func(p identity.Peer) bool {
-		sameHost := p.SameAddress && (p.SameName || min(v.Finding.Match, p.Match) > fleet.ByAddress)
-		joinedSince := p.Newer && p.Node.State == fleet.NodeReady
-		return p.Matched && sameHost && joinedSince
+		return v.binding.SameHost(p) && p.Newer && p.Node.State == fleet.NodeReady
 	})
 	switch {
 	case newer != nil:

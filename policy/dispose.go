@@ -60,9 +60,11 @@ func sharedMachine(v *Verdict) *hold {
 	mayBeFromElsewhere := v.Class.mayComeBack() && !v.Node.Adopted() && v.binding.Kind != identity.Moved
 	other := v.binding.Peer(func(p identity.Peer) bool {
 		betterClaim := mayBeFromElsewhere && (p.Alive || p.Adopted)
-		namesake := p.DifferentAddress && (betterClaim || terminating && p.Alive)
 		connectsThrough := p.Match == fleet.ByAddress && v.Finding.Match > fleet.ByAddress && !p.SameName
-		return p.Matched && (namesake || terminating && connectsThrough)
+		liveNamesake := p.DifferentAddress && p.Alive
+		wouldBeDrained := terminating && (liveNamesake || connectsThrough)
+		ownsMachine := p.DifferentAddress && betterClaim
+		return p.Matched && (ownsMachine || wouldBeDrained)
 	})
 	return sharedWith(other, "matches the same machine under another name or address, so one of them is from elsewhere")
 }

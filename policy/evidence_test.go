@@ -32,13 +32,29 @@ func TestEveryMachineIsAccountedFor(t *testing.T) {
 		{"an older Down one may be its earlier node", untouchedUnknown, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed().Joined = ago(2 * day) })},
 		{"it is too young", removedAsScaledIn, claimed(func(_ *scene, m *fleet.Instance) { m.Created = ago(time.Hour) })},
 		{"it is terminating", removedAsScaledIn, claimed(func(_ *scene, m *fleet.Instance) { m.State = fleet.Terminating })},
+		{"it is not labelled foreign while Ready", untouchedUnknown, func(s *scene) *subject {
+			n := claimed(func(*scene, *fleet.Instance) {})(s)
+			n.State, s.ContradictedSince = fleet.NodeReady, map[string]time.Time{n.ID: ago(time.Hour)}
+			return n
+		}},
+		{"it counts toward the brake", "failed hold brake", func(s *scene) *subject {
+			for range 5 {
+				claimed(func(*scene, *fleet.Instance) {})(s)
+			}
+			return s.node().adopted().failed()
+		}},
+		{"an address in another cloud does not outweigh it", untouchedUnknown, func(s *scene) *subject {
+			n := claimed(func(*scene, *fleet.Instance) {})(s)
+			s.others[n.ID] = fleet.Finding{Match: fleet.ByAddress, Groups: []string{"other-id"}, Machine: machine("gateway", fleet.Running)}
+			return n
+		}},
 		{"a name that identifies its machine needs no count", removedAsScaledIn, func(s *scene) *subject {
 			s.group.Instances = []fleet.Instance{machine("member", fleet.Stopped)}
 			return s.node().presumed().failed()
 		}},
 	})
 	s := newScene()
-	if reason := s.decide(claimed(func(*scene, *fleet.Instance) {})(s)).Reason; !strings.Contains(reason, "claimed to be from agents, but member ") {
+	if reason := s.decide(claimed(func(*scene, *fleet.Instance) {})(s)).Reason; !strings.Contains(reason, "claimed to be from agents: member ") {
 		t.Errorf("the reason is %q", reason)
 	}
 }
@@ -54,6 +70,14 @@ func TestReimagedManagersOldSeatIsDead(t *testing.T) {
 	const alive = "superseded hold live-manager"
 	check(t, []row{
 		{"same raft address", "superseded remove demote-and-remove", func(s *scene) *subject { return reimaged(s, func(*subject) {}) }},
+		{"the newer one is only Unknown", "failed hold live-manager", func(s *scene) *subject {
+			return reimaged(s, func(n *subject) { n.State = fleet.NodeUnknown }).failed()
+		}},
+		{"even then the address has one vote", "leaving hold quorum extend-hook", func(s *scene) *subject {
+			reimaged(s, func(n *subject) { n.down(time.Second) })
+			s.node().manager(fleet.RaftUnreachable).failed()
+			return leaving(s, time.Minute).manager(fleet.RaftReachable)
+		}},
 		{"another port", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.RaftPort++ }) }},
 		{"the newer node is a worker", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.Raft = fleet.NotInRaft }) }},
 		{"another address", "failed wait", func(s *scene) *subject {

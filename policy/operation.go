@@ -132,9 +132,9 @@ func Answered(op fleet.Operation, accepted bool, now time.Time) fleet.Operation 
 // A worker chooses its own hostname, so it could otherwise name a victim.
 func machineNotCertain(v *Verdict) *hold {
 	b, machine := v.binding, &v.Finding.Machine
-	// A newer node may be the machine's present one, and only rebooting. An older one that is Down is its past, if the address agrees.
+	// A newer node may be the machine's present one, and only rebooting. An older one that is Down is its past, if it is the same host.
 	sharesMachine := b.Peer(func(p identity.Peer) bool {
-		competes := p.Matched && (!p.SameAddress || v.Node.State != fleet.NodeReady)
+		competes := p.Matched && (!b.SameHost(p) || v.Node.State != fleet.NodeReady)
 		return p.Alive || p.Newer || competes
 	})
 	// A host that joined again under another name, or through a load balancer, matches nothing.

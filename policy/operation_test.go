@@ -198,6 +198,12 @@ func TestRetirementAndCascade(t *testing.T) {
 		{"not while the cloud is unread", "leaving drain", func(s *scene) *subject { return cascading(s, fleet.PhaseCommitted).on(fleet.CannotTell) }},
 		{"not a machine in use again", "leaving hold operation", func(s *scene) *subject { return cascading(s, fleet.PhaseCommitted).with(active) }},
 		{"not one that another node matches", shared, func(s *scene) *subject { n := cascading(s, fleet.PhaseDraining); s.twin(n); return n }},
+		{"not a gateway whose own node is Down", shared, func(s *scene) *subject {
+			n := cascading(s, fleet.PhaseDraining)
+			own := s.twin(n).failed()
+			own.Hostname, own.Addr, own.Joined, own.finding.Match = "gateway", n.Addr, ago(2*day), fleet.ByAddress
+			return n
+		}},
 		{"not one that has left the group", shared, func(s *scene) *subject {
 			return cascading(s, fleet.PhaseDraining).with(func(n *subject) { n.finding.Machine.Group = "" })
 		}},

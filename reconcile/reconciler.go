@@ -103,8 +103,10 @@ func (c *engineClock) set(engine time.Time) {
 	mark := &clockMark{engine: engine, local: time.Now()}
 	if last := c.mark.Load(); last != nil && engine.Sub(c.now()) > clockStep {
 		mark.stepped = engine
-	} else if last != nil && !last.stepped.After(engine) { // a step that was taken back is none
+	} else if last != nil && last.stepped.Before(engine) {
 		mark.stepped = last.stepped
+	} else if last != nil { // the clock has gone back again, in whole or in part
+		mark.stepped = engine
 	}
 	c.mark.Store(mark)
 }

@@ -32,8 +32,9 @@ type Binding struct {
 	// Contradicted says that the node is Ready, though the cloud has no machine for it.
 	Contradicted bool
 
-	address netip.Addr // unset if it cannot tell one machine from another
-	swarm   *Swarm
+	soughtIn []string   // the groups that it may be from, and in which its name identifies no machine
+	address  netip.Addr // unset if it cannot tell one machine from another
+	swarm    *Swarm
 }
 
 // Peer is another node, as one binding sees it.
@@ -77,6 +78,13 @@ func (b *Binding) see(other *Binding, instanceID string) Peer {
 		SameAddress: bothKnown && b.address == other.address, DifferentAddress: bothKnown && b.address != other.address,
 		SameName: b.Node.ShortName() == other.Node.ShortName(),
 	}
+}
+
+// SameHost reports whether a peer is an earlier or a later node of the same host. A name can be borrowed, so the address
+// must agree too; and an address can be a gateway's, so where that is all that either match rests on, the name must agree.
+func (b *Binding) SameHost(p Peer) bool {
+	notJustAGateway := p.SameName || min(b.Match, p.Match) > fleet.ByAddress
+	return p.Matched && p.SameAddress && notJustAGateway
 }
 
 // PossibleGroups lists the groups that the node may be in. It is one, unless its machine is in doubt.

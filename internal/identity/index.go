@@ -67,17 +67,17 @@ func (x *Index) Match(node *fleet.Node, address netip.Addr) fleet.Finding {
 	case len(candidates) > 1:
 		return ambiguous(match, "fits several machines", candidates)
 	case len(named) > 0:
-		return ambiguous(fleet.ByName, "fits only a machine that is stopped, yet it is Ready", named)
+		return ambiguous(fleet.ByName, "fits only a machine that is stopped, yet it is not Down", named)
 	default:
 		return fleet.Finding{}
 	}
 }
 
-// possible leaves out the machines that a Ready node cannot be on, since they have been off for minutes.
+// possible leaves out the machines that a live node cannot be on, since they have been off for minutes.
 // An image can have the hostname of its stopped source baked in.
 func (x *Index) possible(node *fleet.Node, machines []*fleet.Instance) []*fleet.Instance {
 	return slices.DeleteFunc(slices.Clone(machines), func(m *fleet.Instance) bool {
-		return node.State == fleet.NodeReady && !m.Stopped.IsZero() && x.readAt.Sub(m.Stopped) > longStopped
+		return node.MayBeAlive() && !m.Stopped.IsZero() && x.readAt.Sub(m.Stopped) > longStopped
 	})
 }
 

@@ -19,15 +19,15 @@ type Swarm struct {
 	Unread   *fleet.Group    // the first group that could not be read
 
 	now       time.Time
-	byMachine map[string][]int            // by instance id: the nodes that match it, or may be on it
-	unplaced  map[string][]int            // by group id: the live nodes that have no machine to themselves
-	unmatched map[string][]fleet.Instance // by group id, filled on demand: the members that no live node matches
+	byMachine map[string][]int // by instance id: the nodes that match it, or may be on it
+	unplaced  map[string][]int // by group id: the live nodes that have no machine to themselves
+
 }
 
 // Resolve binds each node. Neither the order of the nodes nor their ids change a binding.
 func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 	s := &Swarm{Bindings: make([]Binding, len(nodes)), ByID: map[string]*fleet.Group{}, Deleted: map[string]bool{}, now: now}
-	s.unmatched = map[string][]fleet.Instance{}
+
 	for _, survey := range surveys {
 		for i := range survey.Groups {
 			s.Groups, s.ByID[survey.Groups[i].ID] = append(s.Groups, &survey.Groups[i]), &survey.Groups[i]
@@ -38,7 +38,7 @@ func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 		b := &s.Bindings[i]
 		b.Node, b.address, b.swarm = withTrueReachability(&nodes[i], nodes), addresses[nodes[i].ID], s
 		for _, survey := range surveys {
-			b.Finding = strongest(b.Node, b.Finding, survey.Findings[b.Node.ID])
+			b.add(survey.Findings[b.Node.ID])
 		}
 		b.Kind = [...]Kind{None, Presumed, Inferred, Inferred, Proven, Proven}[b.Match]
 		if len(b.Groups) > 0 {
@@ -46,29 +46,56 @@ func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 		}
 	}
 	s.checkMissingGroups()
-	s.index()
+	if s.index(); s.accountForMembers() {
+		s.index()
+	}
 	// Each node is weighed against the others as the providers found them, so that no result depends on another's.
 	weighed := slices.Clone(s.Bindings)
 	for i := range weighed {
+		if b := &weighed[i]; b.Kind == Presumed {
+			b.Evidence = b.presumption() + ": " + b.Evidence
+		}
 		weighed[i].weigh()
 	}
 	s.Bindings = weighed
 	return s
 }
 
-// withTrueReachability corrects a dead seat. Raft probes an address, not a node, so after a reimage
-// the old seat shows Reachable as soon as the new manager listens there, and would be counted as a vote.
+// withTrueReachability gives each raft address one vote. Raft probes an address, not a node, so after a reimage
+// the old seat shows Reachable as soon as the new manager listens there. It is certainly dead once it is Down and the new one Ready.
 func withTrueReachability(node *fleet.Node, nodes []fleet.Node) *fleet.Node {
-	downInRaft := node.State == fleet.NodeDown && node.RaftAddr.IsValid() && node.InRaft()
-	if !downInRaft || node.Leader || !slices.ContainsFunc(nodes, func(other fleet.Node) bool {
-		sameRaftAddress := other.InRaft() && other.RaftAddr == node.RaftAddr && other.RaftPort == node.RaftPort
-		return sameRaftAddress && other.State != fleet.NodeDown && other.Joined.After(node.Joined)
-	}) {
+	if node.Raft != fleet.RaftReachable || !node.RaftAddr.IsValid() || node.Leader {
 		return node
 	}
 	corrected := *node
-	corrected.Raft = fleet.RaftUnreachable
+	for i := range nodes {
+		other := &nodes[i]
+		sameRaftAddress := other.InRaft() && other.RaftAddr == node.RaftAddr && other.RaftPort == node.RaftPort
+		switch {
+		case !sameRaftAddress || !other.Joined.After(node.Joined):
+		case node.State == fleet.NodeDown && other.State == fleet.NodeReady:
+			corrected.Raft = fleet.RaftUnreachable
+			return &corrected
+		default:
+			corrected.Raft = fleet.RaftUnclear
+		}
+	}
 	return &corrected
+}
+
+// add takes in one cloud's finding.
+func (b *Binding) add(finding fleet.Finding) {
+	for _, id := range finding.Groups {
+		if finding.Match == fleet.Presumed && !slices.Contains(finding.NamedIn, id) {
+			b.soughtIn = append(b.soughtIn, id)
+		}
+	}
+	b.Finding = strongest(b.Node, b.Finding, finding)
+	// As in strongest, a live node's match in one cloud stands whatever the other cannot rule out.
+	matchStands := b.Match > fleet.Presumed && b.Node.State != fleet.NodeDown && !b.Machine.State.Departed()
+	if matchStands || b.Match >= fleet.ByEngineLabel {
+		b.soughtIn = nil
+	}
 }
 
 // strongest makes one finding of those of two clouds. The stronger match wins, and a tie keeps the node.
@@ -88,7 +115,7 @@ func strongest(node *fleet.Node, strong, weak fleet.Finding) fleet.Finding {
 		}
 	}
 	if strong.Match == fleet.Presumed {
-		strong.Groups, strong.NamedIn = slices.Concat(strong.Groups, weak.Groups), slices.Concat(strong.NamedIn, weak.NamedIn)
+		strong.Groups = slices.Concat(strong.Groups, weak.Groups)
 		strong.Claimed, strong.CauseUnread = strong.Claimed || weak.Claimed, strong.CauseUnread || weak.CauseUnread
 	}
 	// One cloud's word must not remove a node while the other cannot rule itself out.

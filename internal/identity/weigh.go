@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -18,34 +19,26 @@ const (
 // weigh checks a provider's finding against the other nodes. It can only make a node harder to remove.
 func (b *Binding) weigh() {
 	state := b.Machine.State
-	if b.Kind == Presumed {
-		b.Evidence = b.presumption() + ", and " + b.Evidence
-	}
 	if state == fleet.CannotTell || b.Node.State == fleet.NodeUnknown {
 		return
 	}
 	// A live manager can show Down, and must still be seen out of raft before its machine goes.
-	liveManagerIsLeaving := b.Node.Raft == fleet.RaftReachable && state == fleet.Terminating && b.Kind != Presumed
-	switch ready := b.Node.State == fleet.NodeReady || liveManagerIsLeaving; {
-	case b.doubt(b.possibleRestoreTarget(), b.possibleGateway()):
-	case ready && (state == fleet.Gone || b.Kind == Presumed):
+	alive := b.Node.State == fleet.NodeReady || b.Node.Raft == fleet.RaftReachable && state == fleet.Terminating
+	hasMachine := state != fleet.Gone && b.Kind != Presumed
+	doubt := cmp.Or(b.possibleRestoreTarget(), b.possibleGateway())
+	if alive && hasMachine {
+		doubt = cmp.Or(doubt, b.competingNode())
+	} else if b.Node.State == fleet.NodeDown && b.Kind == Presumed {
+		doubt = b.contradictingNode()
+	}
+	switch {
+	case doubt != "":
+		b.Kind, b.Evidence = Ambiguous, doubt
+	case b.Node.State == fleet.NodeReady && !hasMachine:
 		b.Contradicted = !b.moveTo(b.machineRestoredTo())
-	case ready:
-		b.doubt(b.competingNode())
-	case !state.Departed():
-	case b.Kind == Presumed && b.doubt(b.contradictingNode(), b.unmatchedMember()):
-	default:
+	case state.Departed() && (!alive || !hasMachine):
 		b.moveTo(b.lookalikeWithNoNewerNode())
 	}
-}
-
-// doubt makes the binding ambiguous for the first of the reasons that is not empty, and reports whether there was one.
-func (b *Binding) doubt(reasons ...string) bool {
-	at := slices.IndexFunc(reasons, func(reason string) bool { return reason != "" })
-	if at >= 0 {
-		b.Kind, b.Evidence = Ambiguous, reasons[at]
-	}
-	return at >= 0
 }
 
 // possibleRestoreTarget doubts a match by name or address while a younger machine that has it too has no node.
@@ -59,7 +52,8 @@ func (b *Binding) possibleRestoreTarget() string {
 
 // possibleGateway doubts a match by address alone: a host that connects through a member shows that member's address.
 func (b *Binding) possibleGateway() string {
-	if owner := b.Peer(func(p Peer) bool { return p.Matched && p.Match > fleet.ByAddress && !p.SameName }); owner != nil && b.Match == fleet.ByAddress {
+	hasBetterMatch := func(p Peer) bool { return p.Matched && p.Match > fleet.ByAddress && !p.SameName }
+	if owner := b.Peer(hasBetterMatch); owner != nil && b.Match == fleet.ByAddress {
 		return fmt.Sprintf("only its address ties it to %s, which is node %s's and may be its gateway", b.Machine.Name, owner.ID)
 	}
 	return ""
@@ -70,7 +64,8 @@ func (b *Binding) possibleGateway() string {
 func (b *Binding) competingNode() string {
 	other := b.Peer(func(p Peer) bool {
 		fitsSeveral := p.Match > fleet.Presumed && p.Machine.ID == ""
-		isOwnEarlierNode := !p.Alive && (p.SameAddress || !p.DifferentAddress && !p.Adopted)
+		mayBeSameHost := p.SameAddress || !p.DifferentAddress && !p.Adopted
+		isOwnEarlierNode := mayBeSameHost && !p.Alive
 		return (p.Matched || fitsSeveral) && !isOwnEarlierNode
 	})
 	if other == nil || b.Match == fleet.ByAdoption {
@@ -105,35 +100,6 @@ func (b *Binding) contradictingNode() string {
 	return ""
 }
 
-// unmatchedMember doubts a presumed node whose name identifies no machine, while some member could be its machine.
-// A node behind a load balancer shows the balancer's address, and a stopped VM may report no hostname.
-func (b *Binding) unmatchedMember() string {
-	for _, id := range b.Groups {
-		if slices.Contains(b.NamedIn, id) {
-			continue
-		}
-		for _, member := range b.swarm.membersWithNoLiveNode(id) {
-			// A Down node that joined well before this one may be the same machine's earlier node.
-			occupies := func(p Peer) bool { return p.Matched && p.Node.Joined.Add(clockSlack).After(b.Node.Joined) }
-			if CouldHost(member.Created, b.Node) && b.peerOn(member.ID, occupies) == nil {
-				return fmt.Sprintf("%s, but %s is matched to no other node, and could be its machine", b.presumption(), member.Name)
-			}
-		}
-	}
-	return ""
-}
-
-func (s *Swarm) membersWithNoLiveNode(groupID string) []fleet.Instance {
-	if _, known := s.unmatched[groupID]; !known && s.ByID[groupID] != nil {
-		s.unmatched[groupID] = slices.DeleteFunc(slices.Clone(s.ByID[groupID].Instances), func(member fleet.Instance) bool {
-			return member.State.Departed() || slices.ContainsFunc(s.byMachine[member.ID], func(at int) bool {
-				return s.Bindings[at].Machine.ID == member.ID && s.Bindings[at].Node.MayBeAlive()
-			})
-		})
-	}
-	return s.unmatched[groupID]
-}
-
 // machineRestoredTo finds the machine that a Ready node with no machine runs on, as after its disk was restored.
 // A node that was never adopted may be an outsider of the same name, so the machine first gets time to bring its own.
 func (b *Binding) machineRestoredTo() *fleet.Instance {
@@ -145,7 +111,8 @@ func (b *Binding) machineRestoredTo() *fleet.Instance {
 	mayHaveDied := age < heartbeatLag && b.Node.Updated.Before(target.Created)
 	tooSoon := mayHaveDied || !b.Node.Adopted() && age < JoinTime
 	runningMember := target.State == fleet.Running && b.swarm.ByID[target.Group] != nil
-	if tooSoon || !runningMember || b.peerOn(target.ID, func(p Peer) bool { return p.Alive || p.Matched }) != nil {
+	taken := b.peerOn(target.ID, func(p Peer) bool { return p.Alive || p.Matched }) != nil
+	if tooSoon || !runningMember || taken {
 		return nil
 	}
 	return target

@@ -57,7 +57,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	settings.HTTPClient = clockWatcher{settings.HTTPClient, &c.clock}
 	c.scaling, c.ec2, c.sts = autoscaling.NewFromConfig(settings), ec2.NewFromConfig(settings), sts.NewFromConfig(settings)
 	scope := rules.Scope{Region: settings.Region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
-	return newProvider(c, scope), nil
+	return &Provider{rules.New(c, scope)}, nil
 }
 
 // client is rules.API on the real SDK.

@@ -10,53 +10,45 @@ import (
 
 // Provider is a reconcile.Provider and a reconcile.HookProvider. One survey runs at a time.
 type Provider struct {
-	// Provider is the provider itself.
+	// Provider holds the cloud's rules.
 	//
 	// Deprecated: call the methods directly.
-	Provider *Provider
-
-	rules *rules.Provider
-}
-
-func newProvider(api rules.API, scope rules.Scope) *Provider {
-	p := &Provider{rules: rules.New(api, scope)}
-	p.Provider = p
-	return p
+	Provider *rules.Provider
 }
 
 // Name is "aws", as reports and metrics give it.
-func (p *Provider) Name() string { return p.rules.Name() }
+func (p *Provider) Name() string { return p.Provider.Name() }
 
 // Survey reads every group, and says what it finds of each node's machine. Its times are on the clock, which is the engine's.
 // What cannot be read is an error of that group alone.
 func (p *Provider) Survey(ctx context.Context, nodes []fleet.Node, clock func() time.Time) fleet.Survey {
-	return p.rules.Survey(ctx, nodes, clock)
+	return p.Provider.Survey(ctx, nodes, clock)
 }
 
 // Departing lists the instances of one surveyed group that are on their way out.
 func (p *Provider) Departing(ctx context.Context, group string) ([]fleet.Instance, error) {
-	return p.rules.Departing(ctx, group)
+	return p.Provider.Departing(ctx, group)
 }
 
 // Delete terminates one instance, and lowers its group's size so that nothing replaces it.
 func (p *Provider) Delete(ctx context.Context, instance fleet.Instance) error {
-	return p.rules.Delete(ctx, instance)
+	return p.Provider.Delete(ctx, instance)
 }
 
 // Repair marks one instance unhealthy, so that its group replaces it.
 func (p *Provider) Repair(ctx context.Context, instance fleet.Instance) error {
-	return p.rules.Repair(ctx, instance)
+	return p.Provider.Repair(ctx, instance)
 }
 
 // Probe tries each kind of read that a survey may need, so that a missing permission shows.
-func (p *Provider) Probe(ctx context.Context) []fleet.Probe { return p.rules.Probe(ctx) }
+func (p *Provider) Probe(ctx context.Context) []fleet.Probe { return p.Provider.Probe(ctx) }
 
 // ExtendHook sends a heartbeat, which keeps a waiting instance waiting.
 func (p *Provider) ExtendHook(ctx context.Context, instance fleet.Instance) error {
-	return p.rules.ExtendHook(ctx, instance)
+	return p.Provider.ExtendHook(ctx, instance)
 }
 
 // ReleaseHook completes the lifecycle hook with CONTINUE, which lets a waiting instance go.
 func (p *Provider) ReleaseHook(ctx context.Context, instance fleet.Instance) error {
-	return p.rules.ReleaseHook(ctx, instance)
+	return p.Provider.ReleaseHook(ctx, instance)
 }

@@ -59,7 +59,7 @@ func New(options Options) (*Provider, error) {
 		// A longer Retry-After comes back at once, and then rests that one set and not the whole pass.
 		Retry: policy.RetryOptions{MaxRetries: 2, TryTimeout: tryTimeout, RetryDelay: 300 * time.Millisecond, MaxRetryDelay: 2 * time.Second},
 	}}
-	return newProvider(c, scope), nil
+	return &Provider{rules.New(c, scope)}, nil
 }
 
 func endpointsOf(options Options) (azcloud.Configuration, error) {

@@ -94,13 +94,18 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 		return fleet.Finding{Claim: suggestClaim(node, holders)}
 	}
 
+	// Only such a name can be looked up. With any other, the address may be a load balancer's, and the node from any group.
+	identifiesMachine := isInstanceID(name) || hasAddress && named == address
+	for _, l := range s.listings {
+		if !identifiesMachine && l.known && !slices.Contains(holders, l) {
+			holders = append(holders, l)
+		}
+	}
 	finding := fleet.Finding{Match: fleet.Presumed}
 	for _, l := range holders {
 		finding.Groups = append(finding.Groups, s.id(l))
 		finding.Evidence = cmp.Or(finding.Evidence, s.whyNoProof(l))
 	}
-	// Such a name is the only one that can be looked up: an address may be a load balancer's.
-	identifiesMachine := isInstanceID(name) || hasAddress && named == address
 	if identifiesMachine {
 		finding.NamedIn = finding.Groups
 	}

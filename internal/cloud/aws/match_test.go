@@ -91,6 +91,19 @@ func TestFindings(t *testing.T) {
 			s.subject = s.Join(s.Launch(s.group, 9))
 			s.subject.Hostname = source.Hostname
 		}},
+		"the same, during an election": {"address: running", func(s *scene) {
+			source := s.Launch(s.group, 8)
+			s.Stop(source)
+			time.Sleep(time.Hour)
+			s.subject = s.Join(s.Launch(s.group, 9))
+			s.subject.Hostname, s.subject.State = source.Hostname, fleet.NodeUnknown
+		}},
+		"a balancer in another group's subnet": {presumedUnclear, func(s *scene) {
+			s.Launch(s.group, 9).Unlisted = true
+			s.AddGroup(sim.AutoScaling, "others")
+			s.subject.Hostname, s.scope.Claims, s.scope.Names = "pet", []string{"pet"}, []string{"workers", "others"}
+			s.connectsFrom("10.2.9.9")
+		}},
 		"outside the subnets":        {noMatch, func(s *scene) { s.vanish(); s.connectsFrom("192.168.0.1") }},
 		"another network, by NAT":    {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "ip-192-168-0-1" }},
 		"a name of its own":          {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "db1" }},
