@@ -170,11 +170,16 @@ type service struct {
 
 func (r *rig) start(on *vm, env ...string) *service {
 	r.tb.Helper()
+	return r.startProcess(on.Name, r.command(on, binary(r.tb), "run"), env...)
+}
+
+func (r *rig) startProcess(where string, process *exec.Cmd, env ...string) *service {
+	r.tb.Helper()
 	probe, err := new(net.ListenConfig).Listen(r.tb.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		r.tb.Fatal(err)
 	}
-	s := &service{process: r.command(on, binary(r.tb), "run"), address: probe.Addr().String(), logFile: filepath.Join(r.tb.TempDir(), "log")}
+	s := &service{process: process, address: probe.Addr().String(), logFile: filepath.Join(r.tb.TempDir(), "log")}
 	probe.Close()
 	log, err := os.Create(s.logFile)
 	if err != nil {
@@ -189,10 +194,10 @@ func (r *rig) start(on *vm, env ...string) *service {
 	r.tb.Cleanup(func() {
 		s.kill()
 		if _, isTest := r.tb.(*testing.T); isTest || r.tb.Failed() {
-			r.tb.Logf("the log of the copy on %s:\n%s", on.Name, s.log())
+			r.tb.Logf("the log of the copy on %s:\n%s", where, s.log())
 		}
 	})
-	r.Eventually("the copy on "+on.Name+" is ready", func() bool { return s.get("/readyz") != "" })
+	lab.Within(r.tb, lab.Patience, "the copy on "+where+" is ready", func() bool { return s.get("/readyz") != "" })
 	return s
 }
 

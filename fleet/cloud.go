@@ -1,6 +1,9 @@
 package fleet
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // MachineState is a cloud's answer about one machine.
 type MachineState int
@@ -39,10 +42,16 @@ type Instance struct {
 	Provisioned bool
 	Reserve     bool // on standby or in a warm pool, and so outside the group's size
 	AwaitsHook  bool // its termination waits for nodekeeper's answer
+	HookToCome  bool // it is terminating, and will wait for the hook once its load balancer has let it go
+	Failed      bool // its last operation failed, as a delete may
+	Weight      int  // how many units of its group's size it counts for; zero is one
 }
 
 // Dying reports whether the machine is gone or going, with no hook to hold it.
-func (i *Instance) Dying() bool { return i.State.Departed() && !i.AwaitsHook }
+func (i *Instance) Dying() bool { return i.State.Departed() && !i.AwaitsHook && !i.HookToCome }
+
+// Units is how much of its group's Desired and Minimum the instance makes up.
+func (i *Instance) Units() int { return max(i.Weight, 1) }
 
 // SizeUnstated is the Desired of a group that states none.
 const SizeUnstated = -1
@@ -52,19 +61,24 @@ type Group struct {
 	ID             string // the value of LabelGroup
 	Name           string
 	Provider       string
-	Desired        int
+	Desired        int // in units, which are instances unless the group has weights
 	Minimum        int
 	Instances      []Instance
 	Overprovisions bool
 
 	GivesNotice bool          // its machines wait before they go, so polling it is worth while
 	MinPoll     time.Duration // the shortest poll that the cloud's limits allow
+	HookTimeout time.Duration // how long its hook waits without a heartbeat, if that is known
 	Warning     string
 
-	ReadAt  time.Time
-	Err     error
-	Missing bool          // the cloud has no such group: it was deleted or mistyped. Err is set too
-	RetryIn time.Duration // with Err: how long the provider will leave the cloud alone
+	ReadAt time.Time
+	// ReadBegan is the earliest that its reading can have seen a Down node's machine. Zero is ReadAt.
+	ReadBegan time.Time
+	// ReadingFor is set once a read has been under way, or waiting for the cloud's limits, for several seconds.
+	ReadingFor time.Duration
+	Err        error
+	Missing    bool          // the cloud has no such group: it was deleted or mistyped. Err is set too
+	RetryIn    time.Duration // with Err: how long the provider will leave the cloud alone
 }
 
 // Size counts the instances that the group means to keep.
@@ -76,6 +90,17 @@ func (g *Group) Size() int {
 		}
 	}
 	return size
+}
+
+// Surplus reports whether the group has an instance more than it needs. With weights it may stay above its desired size.
+func (g *Group) Surplus() bool {
+	units, lightest := 0, math.MaxInt
+	for i := range g.Instances {
+		if instance := &g.Instances[i]; !instance.State.Departed() && !instance.Reserve {
+			units, lightest = units+instance.Units(), min(lightest, instance.Units())
+		}
+	}
+	return g.Desired != SizeUnstated && units-lightest >= g.Desired
 }
 
 // Match says how a node was tied to a machine. Later values are stronger.
@@ -118,6 +143,8 @@ type Finding struct {
 type Survey struct {
 	Groups   []Group
 	Findings map[string]Finding // by node id; a node that is left out has NoMatch
+	// NextRead is when a read will next be due, on the local clock. It may be zero.
+	NextRead time.Time
 }
 
 // Probe is the outcome of trying one kind of cloud read.

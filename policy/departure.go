@@ -31,7 +31,7 @@ func (d *decider) startDeparture(v *Verdict, kind fleet.OpKind) {
 
 // continueDeparture takes a leave, a retirement or a cascade through draining and demoting to its last step.
 func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
-	if d.callOff(v, op) {
+	if d.awaitsRetriedDelete(v, op) || d.callOff(v, op) {
 		return
 	}
 	if op.Kind != fleet.OpLeave {
@@ -55,6 +55,21 @@ func (d *decider) deadline(op *fleet.Operation) time.Time {
 }
 
 func (d *decider) overdue(op *fleet.Operation) bool { return !d.now.Before(d.deadline(op)) }
+
+// deleteRetryTime is how long Azure may go on retrying a delete, during which the VM turns Failed and Deleting by turns.
+const deleteRetryTime = 30 * time.Minute
+
+// awaitsRetriedDelete keeps a node drained between two tries, so that its tasks do not move back and forth.
+func (d *decider) awaitsRetriedDelete(v *Verdict, op *fleet.Operation) bool {
+	machine, until := &v.Finding.Machine, d.deadline(op).Add(deleteRetryTime)
+	deleteFailed := op.Kind == fleet.OpLeave && machine.Failed && machine.State.Exists()
+	if !deleteFailed || v.Node.Availability != fleet.Drained || !d.now.Before(until) {
+		return false
+	}
+	v.Class, v.Due, v.LookAgain = Leaving, until, until
+	v.say(Wait, "its delete failed, and it stays drained in case the cloud tries again")
+	return true
+}
 
 // callOff undoes a departure that is no longer wanted, so that no node stays drained.
 func (d *decider) callOff(v *Verdict, op *fleet.Operation) bool {
@@ -117,7 +132,7 @@ func (d *decider) finishDeparture(v *Verdict, op *fleet.Operation) {
 	case d.hold(v, promotedAgain,
 		object(v.Node.Availability != fleet.Drained, GuardOperation, "it is in use again; drain it to go on,", orRelease),
 		machineNotCertain(v),
-		object(shrinksBelowMinimum(v.Group, 1), GuardOperation, v.Group.Name, "is at its minimum size; lower that,", orRelease),
+		object(shrinksBelowMinimum(v.Group, machine.Units()), GuardOperation, v.Group.Name, "is at its minimum size; lower that,", orRelease),
 		d.lockTrouble(true)):
 	default:
 		v.record(StepDeleteMachine, op.In(fleet.PhaseCommitted))

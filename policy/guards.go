@@ -41,8 +41,13 @@ func (d *decider) expiry(v *Verdict) time.Time {
 	}
 	readAt := v.Group.ReadAt
 	for _, id := range v.Finding.Groups {
-		if group := d.swarm.ByID[id]; group != nil && group.ReadAt.Before(readAt) {
-			readAt = group.ReadAt
+		group := cmp.Or(d.swarm.ByID[id], v.Group)
+		at := group.ReadAt
+		if v.Class.mayComeBack() { // its machine may have been stopped or started since the first page of a slow listing
+			at = cmp.Or(group.ReadBegan, at)
+		}
+		if at.Before(readAt) {
+			readAt = at
 		}
 	}
 	return readAt.Add(readingLife)

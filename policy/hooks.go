@@ -41,8 +41,8 @@ func otherNodeInUse(v *Verdict) *hold {
 
 // unattendedHooks lists the waiting instances on which no node could be alive: there is nothing to drain.
 func (d *decider) unattendedHooks() (unattended []fleet.Instance) {
-	answersHooks := d.settings.Drain && d.Pause == nil
 	for _, group := range d.swarm.Groups {
+		answersHooks := d.settings.Drain && d.Pause == nil && group.Err == nil
 		for i := range group.Instances {
 			if instance := &group.Instances[i]; answersHooks && instance.AwaitsHook && !d.swarm.MayHostLiveNode(instance) {
 				unattended = append(unattended, *instance)

@@ -84,7 +84,7 @@ func (d *decider) cascadesByGroup() map[*fleet.Group]int {
 	deleting := map[*fleet.Group]int{}
 	for _, v := range d.oldest {
 		if op := cmp.Or(v.Operation, operationOf(v.Node)); op != nil && op.Kind == fleet.OpCascade && v.Finding.Machine.State.Exists() {
-			deleting[v.Group]++
+			deleting[v.Group] += v.Finding.Machine.Units()
 		}
 	}
 	return deleting

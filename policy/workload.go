@@ -10,8 +10,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
 )
 
-// replacementTime bounds the wait for a stopped task's replacement, which may have an image to pull or be broken.
-const replacementTime = 15 * time.Second
+// ReplacementTime bounds the wait for a stopped task's replacement, which may have an image to pull or be broken.
+const ReplacementTime = 15 * time.Second
 
 // workView is the workload, indexed for the questions that the rules ask.
 type workView struct {
@@ -87,7 +87,7 @@ func (d *decider) awaitedTasks(v *Verdict) string {
 	}
 	count := 0
 	for _, task := range d.work.tasks[v.Node.ID] {
-		beingReplaced := d.work.starting[replica{task.ServiceID, task.Slot}] && d.now.Sub(task.Changed) < replacementTime
+		beingReplaced := d.work.starting[replica{task.ServiceID, task.Slot}] && d.now.Sub(task.Changed) < ReplacementTime
 		if !task.State.Finished() || beingReplaced {
 			count++
 		}

@@ -3,6 +3,7 @@ package providers
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -33,28 +34,33 @@ func inEachCloud(t *testing.T, test func(c *cloud)) {
 	t.Helper()
 	for name, kind := range map[string]sim.Kind{"uniform": sim.Uniform, "flexible": sim.Flexible, "aws": sim.AutoScaling} {
 		t.Run(name, func(t *testing.T) {
-			c := &cloud{World: sim.New(), t: t}
-			c.nodes = c.Populate(c.AddGroup(kind, "agents"), 5)
-			c.Advance(24 * time.Hour)
-			var err error
-			if kind == sim.AutoScaling {
-				c.server, c.listing, c.write = standin.AWS(t, c.World), "DescribeInstances", "SetInstanceHealth|Terminate"
-				c.refuse = func(status int, _, code string) http.HandlerFunc { return standin.AWSError(status, code, "refused") }
-				c.server.Setenv(t)
-				c.provider, err = aws.New(t.Context(), aws.Options{Groups: []string{"agents"}})
-			} else {
-				c.server, c.listing, c.write = standin.Azure(t, c.World), "skiptoken=1", "^(POST|DELETE)"
-				c.refuse = func(status int, code, _ string) http.HandlerFunc { return standin.AzureError(status, code, 0) }
-				c.server.Setenv(t)
-				c.provider, err = azure.New(azure.Options{Subscription: sim.Subscription, ResourceGroup: sim.ResourceGroup, Endpoint: c.server.URL, Claims: []string{"agents*"}})
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-			c.server.PageSize, c.server.EmptyFirstPage = 2, true
-			test(c)
+			test(newCloud(t, kind))
 		})
 	}
+}
+
+func newCloud(t *testing.T, kind sim.Kind) *cloud {
+	t.Helper()
+	c := &cloud{World: sim.New(), t: t}
+	c.nodes = c.Populate(c.AddGroup(kind, "agents"), 5)
+	c.Advance(24 * time.Hour)
+	var err error
+	if kind == sim.AutoScaling {
+		c.server, c.listing, c.write = standin.AWS(t, c.World), "DescribeInstances", "SetInstanceHealth|Terminate"
+		c.refuse = func(status int, _, code string) http.HandlerFunc { return standin.AWSError(status, code, "refused") }
+		c.server.Setenv(t)
+		c.provider, err = aws.New(t.Context(), aws.Options{Groups: []string{"agents"}})
+	} else {
+		c.server, c.listing, c.write = standin.Azure(t, c.World), "skiptoken=1", "^(POST|DELETE)"
+		c.refuse = func(status int, code, _ string) http.HandlerFunc { return standin.AzureError(status, code, 0) }
+		c.server.Setenv(t)
+		c.provider, err = azure.New(azure.Options{Subscription: sim.Subscription, ResourceGroup: sim.ResourceGroup, Endpoint: c.server.URL, Claims: []string{"agents*"}})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.server.PageSize, c.server.EmptyFirstPage = 2, true
+	return c
 }
 
 // survey reads by an engine's clock, which like the cloud's is far from this machine's.
@@ -171,4 +177,48 @@ func TestReadsSinceWhenAMachineIsStopped(t *testing.T) {
 			c.t.Errorf("%+v", machineOf(c.nodes[0]))
 		}
 	})
+}
+
+func TestDeniedErrorKeepsTheCloudsOwnWords(t *testing.T) {
+	inEachCloud(t, func(c *cloud) {
+		c.server.Answer(c.listing, c.refuse(http.StatusForbidden, "AuthorizationFailed", "UnauthorizedOperation"))
+		if group, _ := c.survey(); !strings.Contains(group.Err.Error(), ": refused") {
+			c.t.Error(group.Err)
+		}
+	})
+}
+
+func TestAzureIsAskedInOneAPIVersion(t *testing.T) {
+	inEachCloud(t, func(c *cloud) {
+		want := map[bool]int{true: 0, false: 1}[c.isAWS()]
+		if c.survey(); c.server.Count("api-version=2024-03-01") != want*c.server.Count("") {
+			c.t.Errorf("%d of %d requests", c.server.Count("api-version=2024-03-01"), c.server.Count(""))
+		}
+	})
+}
+
+func TestFlexibleSetIsListedAgainForWhatTheViewsLeaveOut(t *testing.T) {
+	for _, field := range []string{"name", "timeCreated"} {
+		c := newCloud(t, sim.Flexible)
+		vm := c.nodes[0].Machine
+		body := fmt.Sprintf(`{"value": [{"name": %q, "properties": {"vmId": %q, "timeCreated": "2001-01-01T00:00:00Z", "provisioningState": "Succeeded",
+			"osProfile": {"computerName": %q}, "instanceView": {"isVMInStandbyPool": true, "statuses": [{"code": "PowerState/running"}]}}}]}`, vm.Name, vm.ID, vm.Hostname)
+		c.server.Answer("expand=instanceView", func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, strings.Replace(body, field, "absent", 1))
+		})
+		_, machineOf := c.survey()
+		if got := machineOf(c.nodes[0]); got.Name != vm.Name || got.Created.IsZero() || got.State != fleet.Running || !got.Reserve {
+			t.Errorf("with no %s: %+v", field, got)
+		}
+	}
+}
+
+func TestOtherZonesAreReadByIDInAnOutage(t *testing.T) {
+	c := newCloud(t, sim.AutoScaling)
+	node := c.nodes[0]
+	node.Spec = node.WithLabels(fleet.Adoption{Owner: "default", Group: "aws:" + sim.Account + ":" + sim.Region + ":agents", Instance: node.Machine.ID}.Labels())
+	c.ZoneDown, c.nodes[1].Machine.Zone, node.Machine.Weight = "b", "b", 4
+	if group, machineOf := c.survey(); group.Err == nil || machineOf(node).State != fleet.Running || machineOf(node).Weight != 4 {
+		t.Errorf("%v: %+v", group.Err, machineOf(node))
+	}
 }

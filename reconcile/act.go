@@ -24,9 +24,10 @@ var (
 	errNoLease   = errors.New("this copy no longer holds the lease")
 )
 
-// act takes each verdict's step: managers first and one at a time, then all others in parallel, then writes to machines.
+// act takes each verdict's step: managers first and one at a time, then the other nodes in parallel,
+// and last the steps that write to a cloud, which may be slow.
 func (p *pass) act(ctx context.Context, plan policy.Plan) {
-	var managers, others, machines []*policy.Verdict
+	var managers, others, hooks, machines []*policy.Verdict
 	for i := range plan.Verdicts {
 		switch v := &plan.Verdicts[i]; {
 		case !p.wants(v):
@@ -34,33 +35,42 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 			machines = append(machines, v)
 		case steps.Of(v.Step).NeedsLock:
 			managers = append(managers, v)
+		case v.Step == policy.StepReleaseHook || v.Step == policy.StepExtendHook:
+			hooks = append(hooks, v)
 		default:
 			others = append(others, v)
 		}
 	}
 	held, judged := tasksByNode(p.snapshot.Workload), p.snapshot.Nodes
-	// A slow group can leave another's reading too old. The slow group is backing off, so reading again skips it.
-	p.again = p.again || slices.ContainsFunc(plan.Verdicts, func(v policy.Verdict) bool { return v.Guard == policy.GuardStale })
+	p.wantHeartbeats(plan.Verdicts)
+	// A slow group can leave another's reading too old. Reading again asks only for the groups that a step needs.
+	if p.staleRounds < 2 && slices.ContainsFunc(plan.Verdicts, func(v policy.Verdict) bool { return v.Guard == policy.GuardStale }) {
+		p.again, p.staleRounds = true, p.staleRounds+1
+	}
+
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
 	for _, v := range managers {
 		p.underLock(ctx, v, held)
 	}
 	p.inParallel(ctx, others, held)
-	if p.only == nil {
-		p.releaseUnattended(ctx, plan.Unattended, judged)
-	}
+	p.answerHooks(ctx, hooks, plan.Unattended, judged)
 	for _, v := range machines {
 		p.underLock(ctx, v, held)
 	}
 }
 
-// wants reports whether the verdict has a step that is this pass's to take.
+// wants reports whether the verdict has a step that this pass is to take now.
 func (p *pass) wants(v *policy.Verdict) bool {
+	return p.isDue(v) && (p.DryRun || len(p.awaitedGroups(v)) == 0)
+}
+
+// isDue reports whether the verdict has a step that is this pass's to take, once the cloud has been read for it.
+func (p *pass) isDue(v *policy.Verdict) bool {
 	switch {
 	case v.Step == policy.NoStep, !p.concerns(v.Node.ID), p.tried[attempt{v.Node.ID, v.Step}]:
 		return false
-	case v.Step == policy.StepExtendHook:
-		return p.hooks.heartbeatDue(v.Finding.Machine.ID)
+	case v.Step == policy.StepExtendHook: // the service sends them beside its passes
+		return !p.service && p.hooks.untilHeartbeat(v.Finding.Machine.ID, heartbeatGap(v.Group)) <= 0
 	case v.Step == policy.StepReleaseHook:
 		return v.Spec != nil || !p.hooks.released(v.Finding.Machine.ID)
 	default:
@@ -106,7 +116,7 @@ func retryKey(v *policy.Verdict) string { return v.Node.ID + "/" + string(v.Step
 
 // isNormal reports whether a step ended as steps do in a swarm that others change too.
 func isNormal(err error) bool {
-	return err == nil || errors.Is(err, errOvertaken) || errors.Is(err, errHalted) ||
+	return err == nil || errors.Is(err, errOvertaken) || errors.Is(err, errHalted) || errors.Is(err, context.Canceled) ||
 		errors.Is(err, fleet.ErrConflict) || errors.Is(err, fleet.ErrNotDown) || errors.Is(err, fleet.ErrNotFound)
 }
 
@@ -128,7 +138,7 @@ func (p *pass) take(ctx context.Context, v *policy.Verdict) error {
 	case policy.StepDemote:
 		return p.seeOutOfRaft(ctx, v)
 	case policy.StepExtendHook, policy.StepReleaseHook:
-		return p.write(ctx, v, func(ctx context.Context) error {
+		return p.write(ctx, v, func(context.Context) error {
 			return p.answerHook(ctx, v.Finding.Machine, v.Step == policy.StepReleaseHook)
 		})
 	case policy.StepDeleteMachine, policy.StepRepairMachine:
@@ -232,11 +242,11 @@ func (p *pass) underLock(ctx context.Context, planned *policy.Verdict, held hold
 	defer cancel()
 
 	if planned.Step == policy.StepDeleteMachine || planned.Step == policy.StepRepairMachine {
-		p.clouds.outdate() // check the machine's identity and state once more
+		p.clouds.changed[planned.Group.ID] = true // check the machine's identity and state once more
 	}
-	surveyedAt := p.clouds.readAt
+
 	plan, err := p.decide(ctx)
-	if err == nil && !p.clouds.readAt.Equal(surveyedAt) {
+	if err == nil && p.cloudsReread {
 		plan, err = p.decide(ctx) // raft can change during a survey, and that moves no node's version
 	}
 	if err != nil {
@@ -244,7 +254,7 @@ func (p *pass) underLock(ctx context.Context, planned *policy.Verdict, held hold
 		return
 	}
 	at := slices.IndexFunc(plan.Verdicts, func(v policy.Verdict) bool { return v.Node.ID == planned.Node.ID && v.Step == planned.Step })
-	if at < 0 {
+	if at < 0 || !p.wants(&plan.Verdicts[at]) {
 		p.again = true
 	} else if p.perform(ctx, &plan.Verdicts[at], held) != nil {
 		p.leaveManagers(planned)

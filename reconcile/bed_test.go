@@ -21,10 +21,11 @@ const hook = "nodekeeper"
 // bed is a world with one group of ten adopted nodes, a day old, on synctest's clock.
 type bed struct {
 	*sim.World
-	t        *testing.T
-	group    *sim.Group
-	nodes    []*sim.Node
-	settings policy.Settings
+	t          *testing.T
+	group      *sim.Group
+	nodes      []*sim.Node
+	settings   policy.Settings
+	wholeCloud bool // the provider has only the methods that every provider must
 }
 
 func onBed(t *testing.T, kind sim.Kind, test func(b *bed)) {
@@ -66,6 +67,12 @@ func (b *bed) keeper(on *sim.Node) *keeper {
 	var provider reconcile.Provider = azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()})
 	if b.group.Kind == sim.AutoScaling {
 		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: []string{b.group.Name}, Hook: strings.Join(b.group.Hooks, "")})
+	}
+	if b.wholeCloud {
+		provider = struct {
+			reconcile.Provider
+			reconcile.HookProvider
+		}{provider, provider.(reconcile.HookProvider)}
 	}
 	k.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: []reconcile.Provider{provider}, Settings: b.settings, Identity: on.Hostname})
 	return k

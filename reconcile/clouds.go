@@ -1,76 +1,66 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/policy"
 )
 
-// listingGap is the least time between two listings, so that a burst of events shares them.
-const listingGap = time.Second
-
-// cloudView is the last survey of every cloud, and the nodes that it was made for. Its times are local.
+// cloudView is the last survey of every cloud.
 type cloudView struct {
 	providers []Provider
+	surveyors []GroupProvider
 	surveys   []fleet.Survey
-	surveyed  map[string]identity // nil: the survey is out of date
-	readAt    time.Time
-	listedAt  time.Time            // by a survey or a poll
-	polledAt  map[string]time.Time // by group id
+	byID      map[string]surveyedGroup
+	// changed holds the ids of the groups that have been written to since.
+	changed map[string]bool
 }
 
-// identity is all of a node that a finding depends on. State is part of it,
-// because the cloud must be read after the swarm has said that a node is Down.
-type identity struct {
-	state                        fleet.NodeState
-	hostname, engineLabel        string
-	addr, raftAddr               netip.Addr
-	owner, group, instance, name string
+type surveyedGroup struct {
+	*fleet.Group
+	provider Provider
 }
 
-func identityOf(n *fleet.Node) identity {
-	return identity{
-		n.State, n.Hostname, n.EngineLabels[fleet.LabelInstance], n.Addr, n.RaftAddr,
-		n.Labels[fleet.LabelOwner], n.Labels[fleet.LabelGroup], n.Labels[fleet.LabelInstance], n.Labels[fleet.LabelVM],
-	}
-}
-
-// covers reports whether the last survey was made for each of these nodes as it is now.
-func (c *cloudView) covers(nodes []fleet.Node) bool {
-	for i := range nodes {
-		if c.surveyed[nodes[i].ID] != identityOf(&nodes[i]) {
-			return false
+func newCloudView(providers []Provider) cloudView {
+	view := cloudView{providers: providers, changed: map[string]bool{}}
+	for _, provider := range providers {
+		surveyor, byGroup := provider.(GroupProvider)
+		if !byGroup {
+			surveyor = &wholeCloud{Provider: provider}
 		}
+		view.surveyors = append(view.surveyors, surveyor)
 	}
-	return c.surveyed != nil
+	return view
 }
 
-func (c *cloudView) outdate() { c.surveyed = nil }
-
-func (c *cloudView) untilNextListing() time.Duration {
-	if len(c.providers) == 0 {
-		return 0
-	}
-	return listingGap - time.Since(c.listedAt)
-}
-
-func (c *cloudView) survey(ctx context.Context, nodes []fleet.Node, clock func() time.Time) {
-	c.surveys = make([]fleet.Survey, len(c.providers))
+// survey asks every cloud, and gives the ids of the groups that have a new reading.
+func (c *cloudView) survey(ctx context.Context, request fleet.SurveyRequest) (reread []string) {
+	maps.Copy(c.changed, request.Needed)
+	request.Needed, c.changed, c.surveys = c.changed, map[string]bool{}, make([]fleet.Survey, len(c.providers))
 	var clouds sync.WaitGroup
-	for i, provider := range c.providers {
-		clouds.Go(func() { c.surveys[i] = provider.Survey(ctx, nodes, clock) })
+	for i, surveyor := range c.surveyors {
+		clouds.Go(func() { c.surveys[i] = surveyor.SurveyGroups(ctx, request) })
 	}
 	clouds.Wait()
-	c.surveyed = make(map[string]identity, len(nodes))
-	for i := range nodes {
-		c.surveyed[nodes[i].ID] = identityOf(&nodes[i])
+	before := c.byID
+	c.byID = make(map[string]surveyedGroup, len(before))
+	for i, survey := range c.surveys {
+		for j := range survey.Groups {
+			group := &survey.Groups[j]
+			c.byID[group.ID] = surveyedGroup{group, c.providers[i]}
+			if last, known := before[group.ID]; !known || !last.ReadAt.Equal(group.ReadAt) {
+				reread = append(reread, group.ID)
+			}
+		}
 	}
-	c.readAt, c.listedAt, c.polledAt = time.Now(), time.Now(), map[string]time.Time{}
+	return reread
 }
 
 func (c *cloudView) groups() []*fleet.Group {
@@ -83,57 +73,67 @@ func (c *cloudView) groups() []*fleet.Group {
 	return groups
 }
 
-// providerOf gives the provider that surveyed a group, or nil.
-func (c *cloudView) providerOf(groupID string) Provider {
-	for i, survey := range c.surveys {
-		if slices.ContainsFunc(survey.Groups, func(g fleet.Group) bool { return g.ID == groupID }) {
-			return c.providers[i]
-		}
-	}
-	return nil
-}
-
-func (c *cloudView) pollDue(group *fleet.Group, every time.Duration) time.Time {
-	if !group.GivesNotice || group.Err != nil {
-		return time.Time{}
-	}
-	last := c.readAt
-	if polled, ok := c.polledAt[group.ID]; ok {
-		last = polled
-	}
-	return last.Add(max(every, group.MinPoll, listingGap))
-}
-
-// nextPoll is when the next group that gives notice is due to be polled, or zero.
-func (c *cloudView) nextPoll(every time.Duration) time.Time {
-	var next time.Time
-	for _, group := range c.groups() {
-		next = earliest(next, c.pollDue(group, every))
+func (c *cloudView) nextRead() (next time.Time) {
+	for _, survey := range c.surveys {
+		next = earliest(next, survey.NextRead)
 	}
 	return next
 }
 
-// poll asks the groups that are due who is leaving, and outdates the survey if it says otherwise.
-func (c *cloudView) poll(ctx context.Context, every time.Duration) {
-	for _, group := range c.groups() {
-		if due := c.pollDue(group, every); c.surveyed == nil || due.IsZero() || time.Now().Before(due) {
-			continue
-		}
-		departing, err := c.providerOf(group.ID).Departing(ctx, group.ID)
-		c.polledAt[group.ID], c.listedAt = time.Now(), time.Now()
-		if err != nil || !maps.Equal(notices(departing), notices(group.Instances)) {
-			c.outdate() // the survey meets the same error, and reports it
-		}
+// readClouds surveys the clouds, and reports whether any group has a new reading.
+func (p *pass) readClouds(ctx context.Context, needed map[string]bool) (changed bool, err error) {
+	request := p.reads
+	request.Nodes, request.Clock, request.Needed = p.snapshot.Nodes, p.clock.now, needed
+	request.All = !p.surveyed && request.Audit == 0
+	request.Audit = cmp.Or(request.Audit, defaultAudit)
+	if p.lifetime != nil { // the service's reads outlast the pass
+		ctx = p.lifetime
 	}
+	p.config.Progress("reading the cloud")
+	reread := p.clouds.survey(ctx, request)
+	for _, id := range reread {
+		p.fresh[id] = true
+	}
+	for id := range p.clouds.byID {
+		// Unless the service is asking, the survey has waited for all that was asked of it.
+		p.fresh[id] = p.fresh[id] || request.Wake == nil && (request.All || needed[id])
+	}
+	p.snapshot.Surveys, p.surveyed = p.clouds.surveys, true
+	if err := ctx.Err(); err != nil {
+		return false, fmt.Errorf("read the cloud: %w", err)
+	}
+	return len(reread) > 0, nil
 }
 
-// notices says of each departing instance whether it waits for the hook.
-func notices(instances []fleet.Instance) map[string]bool {
-	waiting := map[string]bool{}
-	for i := range instances {
-		if instances[i].State.Departed() {
-			waiting[instances[i].ID] = instances[i].AwaitsHook
+// awaitedGroups lists the groups whose next reading a verdict's step waits for. A step rests only on readings that are new in this pass.
+func (p *pass) awaitedGroups(v *policy.Verdict) []string {
+	stale := v.Guard == policy.GuardStale
+	if v.Expires.IsZero() || v.Step == policy.NoStep && !stale {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(v.Finding.Groups), func(id string) bool {
+		_, surveyed := p.clouds.byID[id]
+		return !surveyed || p.fresh[id] && !stale
+	})
+}
+
+// groupsToRead gives the groups that must be read before the plan is acted on.
+func (p *pass) groupsToRead(plan policy.Plan) map[string]bool {
+	needed := map[string]bool{}
+	if p.DryRun {
+		return needed
+	}
+	for i := range plan.Verdicts {
+		if v := &plan.Verdicts[i]; p.isDue(v) || v.Guard == policy.GuardStale && p.concerns(v.Node.ID) {
+			for _, id := range p.awaitedGroups(v) {
+				needed[id] = true
+			}
 		}
 	}
-	return waiting
+	for _, instance := range plan.Unattended {
+		if p.only == nil && !p.hooks.released(instance.ID) && !p.fresh[instance.Group] {
+			needed[instance.Group] = true
+		}
+	}
+	return needed
 }

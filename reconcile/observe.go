@@ -24,7 +24,7 @@ func (r *Reconciler) Observe(ctx context.Context) (policy.Snapshot, policy.Plan,
 	if err := p.readNodes(ctx); err != nil {
 		return policy.Snapshot{}, policy.Plan{}, time.Time{}, err
 	}
-	if err := p.readClouds(ctx); err != nil {
+	if _, err := p.readClouds(ctx, nil); err != nil {
 		return policy.Snapshot{}, policy.Plan{}, time.Time{}, err
 	}
 	return p.snapshot, p.judge(), p.clock.now(), nil
@@ -35,15 +35,20 @@ func (p *pass) decide(ctx context.Context) (policy.Plan, error) {
 	if err := p.readSwarm(ctx); err != nil {
 		return policy.Plan{}, err
 	}
-	if p.clouds.covers(p.snapshot.Nodes) && (p.surveyed || time.Since(p.clouds.readAt) < p.readingAge) {
-		p.snapshot.Surveys = p.clouds.surveys
-		if plan := p.judgeWithWorkload(ctx); !p.needsFreshReading(plan) {
-			return plan, nil
-		}
-	}
-	if err := p.readClouds(ctx); err != nil {
+	var err error
+	if p.cloudsReread, err = p.readClouds(ctx, nil); err != nil {
 		return policy.Plan{}, err
 	}
+	plan := p.judgeWithWorkload(ctx)
+	needed := p.groupsToRead(plan)
+	if len(needed) == 0 {
+		return plan, nil
+	}
+	changed, err := p.readClouds(ctx, needed)
+	if !changed {
+		return plan, err
+	}
+	p.cloudsReread = true
 	return p.judgeWithWorkload(ctx), nil
 }
 
@@ -68,37 +73,6 @@ func (p *pass) readNodes(ctx context.Context) error {
 	slices.SortFunc(nodes, func(a, b fleet.Node) int { return cmp.Compare(a.ID, b.ID) })
 	p.snapshot.Nodes = nodes
 	return nil
-}
-
-func (p *pass) readClouds(ctx context.Context) error {
-	if wait := p.clouds.untilNextListing(); wait > 0 {
-		sleep(ctx, wait)
-		if err := p.readSwarm(ctx); err != nil {
-			return err
-		}
-	}
-	p.config.Progress("reading the cloud")
-	p.clouds.survey(ctx, p.snapshot.Nodes, p.clock.now)
-	p.snapshot.Surveys, p.surveyed = p.clouds.surveys, true
-	if err := ctx.Err(); err != nil {
-		p.clouds.outdate()
-		return fmt.Errorf("read the cloud: %w", err)
-	}
-	return nil
-}
-
-// needsFreshReading reports whether the plan would act on a reading from an earlier pass, or on one that is too old.
-func (p *pass) needsFreshReading(plan policy.Plan) bool {
-	if p.DryRun {
-		return false
-	}
-	for i := range plan.Verdicts {
-		v := &plan.Verdicts[i]
-		if p.concerns(v.Node.ID) && (v.Guard == policy.GuardStale || !p.surveyed && !v.Expires.IsZero() && p.wants(v)) {
-			return true
-		}
-	}
-	return !p.surveyed && p.only == nil && slices.ContainsFunc(plan.Unattended, func(i fleet.Instance) bool { return !p.hooks.released(i.ID) })
 }
 
 func (p *pass) judge() policy.Plan {
@@ -137,6 +111,7 @@ func (p *pass) judgeWithWorkload(ctx context.Context) policy.Plan {
 	switch {
 	case err == nil:
 		p.snapshot.Workload = workload
+		p.report.tasksRead = max(p.report.tasksRead, len(workload.Tasks))
 		return p.judge()
 	case needed && hurried:
 		p.again = true // once the removals are out of the way, there is time
@@ -167,6 +142,7 @@ func (p *pass) readWorkload(ctx context.Context, nodeIDs []string) (*fleet.Workl
 	return &fleet.Workload{Services: services, Tasks: tasks}, nil
 }
 
+// servicesOnDrainedNodes gives the services whose replacement tasks a drain may be waiting for.
 func (p *pass) servicesOnDrainedNodes(tasks []fleet.Task) []string {
 	draining := map[string]bool{}
 	for i := range p.snapshot.Nodes {
@@ -176,7 +152,8 @@ func (p *pass) servicesOnDrainedNodes(tasks []fleet.Task) []string {
 	}
 	var services []string
 	for i := range tasks {
-		if draining[tasks[i].NodeID] && !tasks[i].Attachment() {
+		justStopped := tasks[i].State.Finished() && p.clock.now().Sub(tasks[i].Changed) < policy.ReplacementTime
+		if draining[tasks[i].NodeID] && justStopped && !tasks[i].Attachment() {
 			services = append(services, tasks[i].ServiceID)
 		}
 	}

@@ -26,7 +26,7 @@ func (r *Reconciler) Retire(ctx context.Context, order Retirement) (*Report, err
 		if err := p.readSwarm(ctx); err != nil {
 			return nil, err
 		}
-		if err := p.readClouds(ctx); err != nil {
+		if _, err := p.readClouds(ctx, nil); err != nil {
 			return nil, err
 		}
 		if workload, err := p.readWorkload(ctx, nil); err == nil { // it only serves a warning
@@ -37,7 +37,6 @@ func (r *Reconciler) Retire(ctx context.Context, order Retirement) (*Report, err
 	if err != nil || order.DryRun || !slices.ContainsFunc(started.Nodes, func(row NodeReport) bool { return row.Error == "" }) {
 		return started, err
 	}
-	options.readingAge = waitReadingAge
 	report, err := r.repeat(ctx, options, order.Wait, awaitedRetirement)
 	if err != nil {
 		started.fail(err)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
@@ -105,7 +106,11 @@ func (p *pass) reportNodes(verdicts []policy.Verdict) {
 			p.report.Deeds = append(p.report.Deeds, deedOf(&row))
 		}
 		if outcome := p.outcomes[v.Node.ID]; !outcome.Removed() {
-			p.report.lookAgain = earliest(p.report.lookAgain, v.LookAgain)
+			at := v.LookAgain
+			if paced := p.clock.now().Add(p.report.taskPoll()); v.Action == policy.Drain && !at.IsZero() && paced.After(at) {
+				at = paced
+			}
+			p.report.lookAgain = earliest(p.report.lookAgain, at)
 		}
 		rows = append(rows, row)
 	}
@@ -148,7 +153,7 @@ func (p *pass) reportGroups() {
 	for _, group := range p.clouds.groups() {
 		row := GroupReport{
 			Name: group.Name, Provider: group.Provider, Desired: max(group.Desired, 0), Instances: group.Size(),
-			Warning: group.Warning, ID: group.ID, retryIn: group.RetryIn,
+			Warning: group.Warning, ID: group.ID, surplus: group.Surplus(), ReadingSeconds: int(group.ReadingFor.Seconds()),
 		}
 		if group.Desired == fleet.SizeUnstated {
 			row.Desired = row.Instances
@@ -157,6 +162,7 @@ func (p *pass) reportGroups() {
 		case group.Missing && p.deleted[group.ID]:
 			stillDeleted[group.ID] = true
 			row.Warning, row.ReadAt = group.Name+" has been deleted, so the nodes adopted from it are cleaned up; if the settings name it, take it out", &readAt
+		case errors.Is(group.Err, cloud.ErrStillReading):
 		case group.Err != nil:
 			row.Error = group.Err.Error()
 		default:

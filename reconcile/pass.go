@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -20,11 +21,13 @@ type Options struct {
 	// MaxRemovals, if set, stops the pass from writing anything when more removals than that are due.
 	MaxRemovals *int
 
-	only         []string      // if set, the ids of the only nodes to act on
-	readingAge   time.Duration // how old a survey may be and still serve for deciding that nothing is to be done
-	removed      int           // by the earlier passes of a wait
-	until        time.Time     // the end of a wait, on the local clock
-	service      bool          // also roll back stalled updates, and keep the local manager for last
+	only         []string            // if set, the ids of the only nodes to act on
+	reads        fleet.SurveyRequest // how old a reading may be and still serve for deciding that nothing is to be done; zero: none will
+	lifetime     context.Context     // in the service: how long reads and heartbeats may go on
+	pulse        func()
+	removed      int       // by the earlier passes of a wait
+	until        time.Time // the end of a wait, on the local clock
+	service      bool      // also roll back stalled updates, and keep the local manager for last
 	lastResort   bool
 	contradicted map[string]time.Time
 	authorized   func() bool // whether this copy still holds the lease
@@ -36,10 +39,13 @@ type pass struct {
 	Options
 	report *Report
 
-	snapshot    policy.Snapshot
-	surveyed    bool // the clouds were read in this pass
-	lockTrouble string
-	pauseReader chan struct{} // holds a token while the pause is being read
+	snapshot     policy.Snapshot
+	surveyed     bool            // the clouds were asked in this pass
+	fresh        map[string]bool // by group id: it has a reading that no earlier pass saw
+	cloudsReread bool            // the last decision waited for a cloud
+	staleRounds  int
+	lockTrouble  string
+	pauseReader  chan struct{} // holds a token while the pause is being read
 
 	mu          sync.Mutex // guards what parallel steps touch
 	pauseReadAt time.Time
@@ -68,6 +74,7 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 	}
 	for round := 1; p.withinLimit(plan) && !p.DryRun; round++ {
 		p.act(ctx, plan)
+		p.pulse()
 		if !p.again || p.stopped() || round == mostRounds {
 			break
 		}
@@ -88,8 +95,11 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 
 func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) {
 	p := &pass{
-		Reconciler: r, Options: options, tried: map[attempt]bool{}, outcomes: map[string]NodeReport{},
+		Reconciler: r, Options: options, fresh: map[string]bool{}, tried: map[attempt]bool{}, outcomes: map[string]NodeReport{},
 		pauseReader: make(chan struct{}, 1), report: &Report{DryRun: options.DryRun, began: time.Now()},
+	}
+	if p.pulse == nil {
+		p.pulse = func() {}
 	}
 	engine, err := r.readEngine(ctx)
 	if err != nil {
@@ -130,6 +140,7 @@ func (p *pass) conclude(ctx context.Context, verdicts []policy.Verdict) {
 		}
 		p.checkReleased(ctx)
 	}
+	p.wantHeartbeats(verdicts)
 	p.reportNodes(verdicts)
 	p.reportGroups()
 	p.report.Time, p.report.Took, p.report.Pause = p.clock.now(), time.Since(p.report.began), p.snapshot.Pause

@@ -43,6 +43,15 @@ type Provider interface {
 	Repair(ctx context.Context, instance fleet.Instance) error
 }
 
+// GroupProvider is a Provider that reads each group on its own, and remembers its readings.
+// Any other is read as a whole, so that one of its groups can delay the others.
+type GroupProvider interface {
+	Provider
+	// SurveyGroups is Survey, but reads only what the request makes due. Of a node that has changed
+	// since its group's reading began, it says fleet.CannotTell.
+	SurveyGroups(ctx context.Context, request fleet.SurveyRequest) fleet.Survey
+}
+
 // HookProvider is a Provider whose instances can wait for an answer before they terminate.
 type HookProvider interface {
 	ExtendHook(ctx context.Context, instance fleet.Instance) error
@@ -66,7 +75,7 @@ type Reconciler struct {
 	config Config
 	clock  engineClock
 	clouds cloudView
-	hooks  hookMemory
+	hooks  hookKeeper
 	// retries backs off from a step that failed, so that a denied write is not tried on every pass.
 	retries cloud.Backoff
 	deleted map[string]bool // groups that were seen to be deleted, and are still missing
@@ -82,7 +91,10 @@ func New(config Config) *Reconciler {
 	if config.Progress == nil {
 		config.Progress = func(string) {}
 	}
-	return &Reconciler{config: config, clouds: cloudView{providers: config.Providers}, deleted: map[string]bool{}}
+	return &Reconciler{
+		config: config, clouds: newCloudView(config.Providers), deleted: map[string]bool{},
+		hooks: hookKeeper{answers: map[string]hookAnswer{}, changed: make(chan struct{}, 1)},
+	}
 }
 
 // engineClock carries the engine's time forward on the local monotonic clock.
@@ -124,18 +136,6 @@ func (r *Reconciler) readEngine(ctx context.Context) (fleet.Engine, error) {
 		r.clock.set(engine.Time)
 	}
 	return engine, err
-}
-
-// sleep waits, and reports false if the context ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-		return true
-	}
 }
 
 // earliest ignores zero times.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -88,7 +89,7 @@ func (p *pass) awaitRaftExit(ctx context.Context, node *fleet.Node) (fleet.Node,
 		case time.Now().After(deadline) || ctx.Err() != nil:
 			return current, fmt.Errorf("%s was demoted, but has not left raft; a later pass goes on once it has", node.DisplayName())
 		}
-		sleep(ctx, raftExitPoll)
+		cloud.Sleep(ctx, raftExitPoll)
 	}
 }
 

@@ -31,6 +31,7 @@ type Report struct {
 	mu           sync.Mutex
 	began        time.Time
 	lookAgain    time.Time
+	tasksRead    int
 	localDemoted bool
 	localLeaving bool
 }
@@ -71,8 +72,10 @@ type GroupReport struct {
 	Warning   string     `json:"warning,omitempty"`
 	ID        string     `json:"id"`
 	ReadAt    *time.Time `json:"read_at"` // its last good read, or null
+	// ReadingSeconds is set while a read of it is slow, or waits for the cloud's limits.
+	ReadingSeconds int `json:"reading_seconds,omitempty"`
 
-	retryIn time.Duration
+	surplus bool
 }
 
 // StepRollBack is the step of a Deed that rolled a service back.
@@ -111,6 +114,12 @@ func (r *Report) Failures() []string {
 		}
 	}
 	return failures
+}
+
+// taskPoll is how soon the tasks that this pass read are worth reading again. Decoding them is most of a drain's cost.
+func (r *Report) taskPoll() time.Duration {
+	const perTask, longest = 600 * time.Microsecond, 12 * time.Second
+	return min(time.Duration(r.tasksRead)*perTask, longest)
 }
 
 func (r *Report) warn(text string) { r.add(&r.Warnings, text) }

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -23,6 +24,7 @@ const (
 	firstRetry   = 500 * time.Millisecond
 	longestRetry = 8 * time.Second
 	partingTime  = 5 * time.Second
+	defaultAudit = 5 * time.Minute
 )
 
 // Service is the settings of the loop. A length of time that is not above zero takes its default.
@@ -39,7 +41,7 @@ type Service struct {
 }
 
 func (s Service) withDefaults() Service {
-	for field, fallback := range map[*time.Duration]time.Duration{&s.Resync: 30 * time.Second, &s.Audit: 5 * time.Minute, &s.Poll: 15 * time.Second, &s.Lease: 30 * time.Second} {
+	for field, fallback := range map[*time.Duration]time.Duration{&s.Resync: 30 * time.Second, &s.Audit: defaultAudit, &s.Poll: 15 * time.Second, &s.Lease: 30 * time.Second} {
 		if *field <= 0 {
 			*field = fallback
 		}
@@ -72,8 +74,9 @@ type loop struct {
 	wake     chan struct{}
 	retry    *backoff.ExponentialBackOff
 
-	readingAge   time.Duration
-	contradicted map[string]time.Time
+	// maxAge is how old each group's reading may grow, as of the last pass; askedAge is the same as of the one before.
+	maxAge, askedAge map[string]time.Duration
+	contradicted     map[string]time.Time
 }
 
 // Run repeats the pass whenever there is a reason, for as long as this copy holds the lease.
@@ -88,6 +91,7 @@ func (r *Reconciler) Run(ctx context.Context, service Service) {
 	helpers.Go(func() { l.followEvents(ctx) })
 	if !l.DryRun {
 		helpers.Go(func() { l.tendLease(ctx) })
+		helpers.Go(func() { l.hooks.run(ctx, l.lease.Held) })
 	}
 	for ctx.Err() == nil {
 		l.OnPulse()
@@ -109,7 +113,7 @@ func (l *loop) nudge() {
 }
 
 func (l *loop) idleUntil(ctx context.Context, next time.Time) {
-	if !sleep(ctx, turnGap) {
+	if !cloud.Sleep(ctx, turnGap) {
 		return
 	}
 	timer := time.NewTimer(0)
@@ -137,7 +141,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 		}
 	} else {
 		l.contradicted = nil
-		l.clouds.outdate()
+		l.hooks.want(map[string]heartbeat{}, nil)
 		turn.Pause, turn.SwarmErr = l.standBy(ctx)
 	}
 	if ctx.Err() != nil && turn.Report == nil {
@@ -160,10 +164,13 @@ func (l *loop) turn(ctx context.Context) time.Time {
 }
 
 func (l *loop) lead(ctx context.Context) (*Report, error) {
-	if l.config.Settings.Drain && time.Since(l.clouds.readAt) < l.readingAge {
-		l.clouds.poll(ctx, l.Poll)
+	options := Options{
+		DryRun: l.DryRun, service: true, lifetime: ctx, pulse: l.OnPulse, contradicted: l.contradicted, lastResort: l.lease.LastResort(),
+		reads: fleet.SurveyRequest{Audit: l.Audit, MaxAge: l.maxAge, Wake: l.nudge},
 	}
-	options := Options{DryRun: l.DryRun, service: true, readingAge: l.readingAge, contradicted: l.contradicted, lastResort: l.lease.LastResort()}
+	if l.config.Settings.Drain {
+		options.reads.Poll = l.Poll
+	}
 	if !l.DryRun {
 		options.authorized = l.lease.Held
 	}
@@ -172,7 +179,7 @@ func (l *loop) lead(ctx context.Context) (*Report, error) {
 		return nil, err
 	}
 	l.lease.Yield(report.localLeaving)
-	l.readingAge = l.nextReadingAge(report)
+	l.askedAge, l.maxAge = l.maxAge, l.readingAges(report)
 	since := map[string]time.Time{}
 	for i := range report.Nodes {
 		if row := &report.Nodes[i]; row.Verdict.Contradicted {
@@ -197,33 +204,38 @@ func (l *loop) standBy(ctx context.Context) (*fleet.Pause, error) {
 	return store.ReadPause(ctx, l.config.Swarm, l.clock.now())
 }
 
-// nextReadingAge is how long this survey will do. While every node is Ready and settled, that is until the audit.
-func (l *loop) nextReadingAge(report *Report) time.Duration {
-	age := l.Audit
+// readingAges says how long each group's reading will do. While all of its nodes are Ready and settled, that is until the audit.
+func (l *loop) readingAges(report *Report) map[string]time.Duration {
+	ages := map[string]time.Duration{}
+	atMost := func(age time.Duration, groupIDs ...string) {
+		for _, id := range groupIDs {
+			ages[id] = min(age, cmp.Or(ages[id], l.Audit))
+		}
+	}
 	for i := range report.Nodes {
 		switch row := &report.Nodes[i]; {
 		case row.Removed():
 		case row.Verdict.Unsettled:
-			age = min(age, l.Poll, l.Resync)
+			atMost(min(l.Poll, l.Resync), row.Verdict.Finding.Groups...)
 		case row.State != fleet.NodeReady && row.Class != policy.Unmanaged:
-			age = min(age, l.Resync)
+			atMost(l.Resync, row.Verdict.Finding.Groups...)
 		}
 	}
 	for _, group := range report.Groups {
-		if group.retryIn > 0 {
-			age = min(age, group.retryIn)
-		} else if group.Error != "" {
-			age = min(age, l.Resync)
+		if group.Error != "" {
+			atMost(l.Resync, group.ID)
 		}
 	}
-	return max(age, listingGap)
+	return ages
 }
 
-// nextReason is the first of the next due time, the next reading of the cloud and the next poll.
+// nextReason is the first of the next due time and the next reading of a cloud.
 func (l *loop) nextReason(report *Report) time.Time {
-	next := l.clouds.readAt.Add(l.readingAge)
-	if l.config.Settings.Drain {
-		next = earliest(next, l.clouds.nextPoll(l.Poll))
+	next := l.clouds.nextRead()
+	for id, age := range l.maxAge {
+		if age < cmp.Or(l.askedAge[id], l.Audit) { // the providers have yet to hear of it
+			next = earliest(next, time.Now().Add(min(age, time.Second)))
+		}
 	}
 	if !report.lookAgain.IsZero() {
 		next = earliest(next, time.Now().Add(report.lookAgain.Sub(l.clock.now())))
@@ -245,7 +257,7 @@ func (l *loop) followEvents(ctx context.Context) {
 		if time.Since(began) > longestRetry {
 			retry.Reset()
 		}
-		if !sleep(ctx, retry.NextBackOff()) {
+		if !cloud.Sleep(ctx, retry.NextBackOff()) {
 			return
 		}
 	}
@@ -271,7 +283,7 @@ func (l *loop) tendLease(ctx context.Context) {
 		if now != before {
 			l.nudge()
 		}
-		if before = now; !sleep(ctx, l.lease.Interval()) {
+		if before = now; !cloud.Sleep(ctx, l.lease.Interval()) {
 			return
 		}
 	}

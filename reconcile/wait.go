@@ -6,12 +6,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
 const (
 	waitPoll = 500 * time.Millisecond
-	// waitReadingAge keeps a long wait within the 12 reads a minute that Azure allows a scale set.
+	// waitReadingAge is how often a wait reads the groups, where their budgets allow.
 	waitReadingAge = 5 * time.Second
 )
 
@@ -29,14 +31,17 @@ func (r *Reconciler) repeat(ctx context.Context, options Options, limit time.Dur
 	if err != nil {
 		return nil, err
 	}
-	options.readingAge = waitReadingAge
+	options.reads = fleet.SurveyRequest{Audit: defaultAudit, MaxAge: map[string]time.Duration{}}
 	for !options.DryRun && report.Refused == "" && !report.localDemoted {
 		what := awaited(report, r.clock.now().Add(time.Until(deadline)))
 		if what == "" && err == nil {
 			break
 		}
+		for _, group := range report.Groups {
+			options.reads.MaxAge[group.ID] = waitReadingAge
+		}
 		r.config.Progress("waiting: " + what)
-		if left := time.Until(deadline); left <= 0 || !sleep(ctx, min(waitPoll, left)) {
+		if left := time.Until(deadline); left <= 0 || !cloud.Sleep(ctx, min(max(waitPoll, report.taskPoll()), left)) {
 			report.Awaited = what
 			break
 		}
@@ -55,7 +60,7 @@ func (r *Reconciler) repeat(ctx context.Context, options Options, limit time.Dur
 
 func awaitedScaleEvent(report *Report, limit time.Time) string {
 	for _, group := range report.Groups {
-		if group.Instances > group.Desired {
+		if group.surplus {
 			return fmt.Sprintf("%s has %d instances, and wants %d", group.Name, group.Instances, group.Desired)
 		}
 	}

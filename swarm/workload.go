@@ -17,7 +17,7 @@ import (
 
 const (
 	// mostFilterValues bounds a filter, since the engine looks up each value in turn.
-	mostFilterValues = 32
+	mostFilterValues = 256
 
 	containers  = string(types.RuntimeContainer)
 	attachments = string(types.RuntimeNetworkAttachment)

@@ -1,4 +1,5 @@
-// Package cloud holds what every provider needs around a request: its outcome, back-off, and the server's clock.
+// Package cloud holds what every provider needs around a request: its outcome, back-off and budget,
+// the server's clock, and reads that go on in the background.
 package cloud
 
 import (
@@ -6,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -52,9 +54,11 @@ type Error struct {
 func (e *Error) Error() string {
 	switch {
 	case e.Result == Denied:
-		return fmt.Sprintf("access denied (%s); grant %s", e.Code, e.Permission)
+		// The cloud's own words say whose policy refused. EC2 adds a kilobyte that only STS can decode.
+		message, _, _ := strings.Cut(e.Message, " Encoded authorization failure message")
+		return fmt.Sprintf("access denied (%s: %s); grant %s", e.Code, strings.TrimSuffix(message, "."), e.Permission)
 	case e.Result == Throttled && e.RetryAfter > 0:
-		return fmt.Sprintf("throttled (%s); the cloud asks for a rest of %s", e.Code, e.RetryAfter)
+		return fmt.Sprintf("throttled (%s); the cloud asks for a wait of %s", e.Code, e.RetryAfter)
 	case e.Result == Throttled:
 		return fmt.Sprintf("throttled (%s)", e.Code)
 	default:

@@ -16,7 +16,7 @@ type groupKey struct{ name, provider, id string }
 // groupMetrics says how well each group can be read. The gauges by name take the worst of the groups of that name,
 // so that a readable one hides no other. They have no more labels, which would break queries that join on `group`.
 type groupMetrics struct {
-	readable, lastSuccess             *prometheus.GaugeVec
+	readable, lastSuccess, reading    *prometheus.GaugeVec
 	readableByName, lastSuccessByName *prometheus.GaugeVec
 
 	readAt map[groupKey]time.Time // zero for a group that has not been read
@@ -31,7 +31,7 @@ func (g *groupMetrics) standBy() {
 }
 
 func (g *groupMetrics) reset() {
-	for _, gauges := range []*prometheus.GaugeVec{g.readable, g.lastSuccess, g.readableByName, g.lastSuccessByName} {
+	for _, gauges := range []*prometheus.GaugeVec{g.readable, g.lastSuccess, g.reading, g.readableByName, g.lastSuccessByName} {
 		gauges.Reset()
 	}
 }
@@ -50,6 +50,7 @@ func (g *groupMetrics) observe(groups []reconcile.GroupReport) (goneNames []stri
 			failedNames[key.name], failedProviders[key.provider] = true, true
 		}
 		g.readable.WithLabelValues(key.name, key.provider, key.id).Set(oneIf(group.Error == ""))
+		g.reading.WithLabelValues(key.name, key.provider, key.id).Set(float64(group.ReadingSeconds))
 		g.readableByName.WithLabelValues(key.name).Set(oneIf(!failedNames[key.name]))
 	}
 	names := namesOf(g.readAt)

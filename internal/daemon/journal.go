@@ -1,12 +1,14 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -114,9 +116,15 @@ func reportConditions(report *reconcile.Report) map[string]condition {
 	}
 	for _, group := range report.Groups {
 		if warn(group.Warning); group.Error != "" {
-			conditions["group "+group.Provider+group.Name] = lasting("cloud-error",
+			conditions["group "+group.ID] = lasting("cloud-error",
 				Event{Message: "cannot read " + group.Name + "; its nodes are left alone", Group: group.Name, Reason: group.Error, Level: slog.LevelError, Notify: true},
 				group.Name+" can be read again")
+		}
+	}
+	for _, group := range report.Groups {
+		if group.ReadingSeconds > 0 {
+			message := group.Name + " is slow to read, or is at its request limit; only the nodes that may be its own wait"
+			conditions["slow "+group.ID] = lasting("cloud-slow", Event{Message: message, Group: group.Name, Level: slog.LevelWarn}, "the slow read of "+group.Name+" has ended")
 		}
 	}
 	for _, text := range report.Warnings {
@@ -146,7 +154,7 @@ func addNodeConditions(conditions map[string]condition, n *reconcile.NodeReport)
 		event.Level, event.Notify = slog.LevelInfo, false // these lift within seconds
 	}
 	// One event stands for all the nodes of a group that one rule holds. A stalled operation gets its own.
-	key := fmt.Sprint("hold ", n.Rule, " ", n.Group)
+	key := fmt.Sprint("hold ", n.Rule, " ", cmp.Or(n.Verdict.Group, &fleet.Group{}).ID)
 	if n.Operation != nil {
 		key += n.ID + n.Warning
 	}

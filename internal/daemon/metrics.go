@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -50,6 +51,7 @@ func NewMetrics(version string) *Metrics {
 		nodes:    gauges("nodekeeper_nodes", "Nodes in the swarm at the last pass.", "group", "class"),
 		held:     gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
 		groups: &groupMetrics{
+			reading:           gauges("nodekeeper_cloud_group_reading_seconds", "For how long a slow read of the group has been under way, or 0.", "group", "provider", "id"),
 			readable:          gauges("nodekeeper_cloud_group_readable", "1 if the last read of the group succeeded.", "group", "provider", "id"),
 			lastSuccess:       gauges("nodekeeper_cloud_group_last_success_timestamp_seconds", "When the group was last read in full.", "group", "provider", "id"),
 			readableByName:    gauges("nodekeeper_group_readable", "1 if the last read of every group of this name succeeded.", "group"),
@@ -113,12 +115,12 @@ func (m *Metrics) observeNodes(report *reconcile.Report) {
 		}
 	}
 	for _, deed := range report.Deeds {
-		switch {
+		switch counter := steps.Of(deed.Step).Counter; {
 		case report.DryRun:
-		case deed.Removal:
+		case counter == steps.Removals:
 			m.removals.WithLabelValues(deed.Group, string(deed.Class)).Inc()
 			m.removalDelay.Observe(deed.Late.Seconds())
-		case deed.Step == reconcile.StepRollBack:
+		case counter == steps.Rollbacks:
 			m.rollbacks.Inc()
 		}
 	}

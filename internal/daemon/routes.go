@@ -61,7 +61,7 @@ func withLastGoodReads(groups, before []reconcile.GroupReport) []reconcile.Group
 	groups = append([]reconcile.GroupReport{}, groups...)
 	for i := range groups {
 		for _, earlier := range before {
-			if groups[i].ReadAt == nil && earlier.Name == groups[i].Name && earlier.Provider == groups[i].Provider {
+			if groups[i].ReadAt == nil && earlier.ID == groups[i].ID {
 				groups[i].ReadAt = earlier.ReadAt
 			}
 		}

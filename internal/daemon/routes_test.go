@@ -41,7 +41,7 @@ func TestRoutesFollowTheLoop(t *testing.T) {
 		d.observe(t.Context(), &reconcile.Turn{Leader: true, Report: &reconcile.Report{
 			Groups: []reconcile.GroupReport{{Name: "agents", ReadAt: new(time.Now().UTC())}},
 			Nodes:  []reconcile.NodeReport{{Group: "agents", Class: policy.Healthy}},
-			Deeds:  []reconcile.Deed{{Removal: true, Group: "agents", Class: policy.ScaledIn}, {Step: reconcile.StepRollBack}},
+			Deeds:  []reconcile.Deed{{Step: policy.StepRemove, Removal: true, Group: "agents", Class: policy.ScaledIn}, {Step: reconcile.StepRollBack}},
 		}})
 		expect(http.MethodGet, "/metrics", "nodekeeper_leader 1", `nodekeeper_nodes{class="healthy",group="agents"} 1`,
 			`nodekeeper_removals_total{class="scaled-in",group="agents"} 1`, "nodekeeper_rollbacks_total 1")

@@ -27,12 +27,12 @@ type awsAPI struct{ link *Link }
 
 func (a awsAPI) Now() time.Time { return a.link.world.Now() }
 
-func (a awsAPI) read(name, about string, work func(w *World) error) error {
-	return a.link.call(Call{Name: name, Cloud: true, About: about}, work)
+func (a awsAPI) read(ctx context.Context, name, about string, work func(w *World) error) error {
+	return a.link.call(Call{Name: name, Cloud: true, Context: ctx, About: about}, work)
 }
 
-func (a awsAPI) Account(context.Context) (string, error) {
-	return Account, a.read("Account", "", func(*World) error { return nil })
+func (a awsAPI) Account(ctx context.Context) (string, error) {
+	return Account, a.read(ctx, "Account", "", func(*World) error { return nil })
 }
 
 func subnetID(number byte) string { return fmt.Sprintf("subnet-%08x", number) }
@@ -52,14 +52,14 @@ func (w *World) members(g *Group, warm bool) []aws.Member {
 	var members []aws.Member
 	for _, m := range w.Machines {
 		if m.member(g) && !m.Unenrolled && strings.HasPrefix(m.Lifecycle, "Warmed") == warm {
-			members = append(members, aws.Member{ID: m.ID, Lifecycle: lifecycleOf(m)})
+			members = append(members, aws.Member{ID: m.ID, Lifecycle: lifecycleOf(m), Zone: Region + cmp.Or(m.Zone, "a"), Weight: m.Weight})
 		}
 	}
 	return members
 }
 
-func (a awsAPI) groups(wanted func(*Group) bool) (groups []aws.Group, err error) {
-	err = a.read("Groups", "", func(w *World) error {
+func (a awsAPI) groups(ctx context.Context, wanted func(*Group) bool) (groups []aws.Group, err error) {
+	err = a.read(ctx, "Groups", "", func(w *World) error {
 		for _, g := range w.Groups {
 			if g.Kind != AutoScaling || g.Deleted || !wanted(g) {
 				continue
@@ -77,12 +77,12 @@ func (a awsAPI) groups(wanted func(*Group) bool) (groups []aws.Group, err error)
 	return groups, err
 }
 
-func (a awsAPI) GroupsNamed(_ context.Context, names []string) ([]aws.Group, error) {
-	return a.groups(func(g *Group) bool { return slices.Contains(names, g.Name) })
+func (a awsAPI) GroupsNamed(ctx context.Context, names []string) ([]aws.Group, error) {
+	return a.groups(ctx, func(g *Group) bool { return slices.Contains(names, g.Name) })
 }
 
-func (a awsAPI) GroupsTagged(_ context.Context, tags map[string]string) ([]aws.Group, error) {
-	return a.groups(func(g *Group) bool {
+func (a awsAPI) GroupsTagged(ctx context.Context, tags map[string]string) ([]aws.Group, error) {
+	return a.groups(ctx, func(g *Group) bool {
 		for key, value := range tags {
 			if g.Tags[key] != value {
 				return false
@@ -98,8 +98,8 @@ func invalid(message string) error {
 	return refusal
 }
 
-func (a awsAPI) onGroup(call, name string, work func(w *World, g *Group) error) error {
-	return a.read(call, name, func(w *World) error {
+func (a awsAPI) onGroup(ctx context.Context, call, name string, work func(w *World, g *Group) error) error {
+	return a.read(ctx, call, name, func(w *World) error {
 		at := slices.IndexFunc(w.Groups, func(g *Group) bool { return g.Kind == AutoScaling && !g.Deleted && g.Name == name })
 		if at < 0 {
 			return invalid("Group " + name + " not found")
@@ -108,18 +108,24 @@ func (a awsAPI) onGroup(call, name string, work func(w *World, g *Group) error) 
 	})
 }
 
-func (a awsAPI) WarmPool(_ context.Context, group string) (members []aws.Member, err error) {
-	err = a.onGroup("WarmPool", group, func(w *World, g *Group) error { members = w.members(g, true); return nil })
+func (a awsAPI) WarmPool(ctx context.Context, group string) (members []aws.Member, err error) {
+	err = a.onGroup(ctx, "WarmPool", group, func(w *World, g *Group) error { members = w.members(g, true); return nil })
 	return members, err
 }
 
-func (a awsAPI) TerminationHooks(_ context.Context, group string) (hooks []string, err error) {
-	err = a.onGroup("Hooks", group, func(_ *World, g *Group) error { hooks = g.Hooks; return nil })
+func (a awsAPI) TerminationHooks(ctx context.Context, group string) (hooks map[string]time.Duration, err error) {
+	err = a.onGroup(ctx, "Hooks", group, func(_ *World, g *Group) error {
+		hooks = map[string]time.Duration{}
+		for _, name := range g.Hooks {
+			hooks[name] = cmp.Or(g.HookTimeout, 30*time.Second)
+		}
+		return nil
+	})
 	return hooks, err
 }
 
-func (a awsAPI) Activities(_ context.Context, group string, visit func(aws.Activity) bool) error {
-	return a.onGroup("Activities", group, func(_ *World, g *Group) error {
+func (a awsAPI) Activities(ctx context.Context, group string, visit func(aws.Activity) bool) error {
+	return a.onGroup(ctx, "Activities", group, func(_ *World, g *Group) error {
 		if g.CausesFail {
 			return Refusal(http.StatusForbidden, "AccessDenied")
 		}
@@ -132,9 +138,9 @@ func (a awsAPI) Activities(_ context.Context, group string, visit func(aws.Activ
 	})
 }
 
-func (a awsAPI) Subnets(_ context.Context, ids []string) (subnets []aws.Subnet, err error) {
+func (a awsAPI) Subnets(ctx context.Context, ids []string) (subnets []aws.Subnet, err error) {
 	const bits = 16
-	err = a.read("Subnets", "", func(w *World) error {
+	err = a.read(ctx, "Subnets", "", func(w *World) error {
 		for _, g := range w.Groups {
 			if id := subnetID(g.Subnet); slices.Contains(ids, id) {
 				subnets = append(subnets, aws.Subnet{ID: id, VPC: vpc, Owner: cmp.Or(g.SubnetOwner, Account), Ranges: []netip.Prefix{netip.PrefixFrom(address(g.Subnet, 0), bits).Masked()}})
@@ -145,21 +151,29 @@ func (a awsAPI) Subnets(_ context.Context, ids []string) (subnets []aws.Subnet, 
 	return subnets, err
 }
 
-func (a awsAPI) InstancesInVPC(_ context.Context, id string) ([]aws.Instance, error) {
-	return a.instances(func(m *Machine) bool { return id == vpc && !m.Gone })
+func (a awsAPI) InstancesInVPC(ctx context.Context, id string) ([]aws.Instance, error) {
+	return a.instances(ctx, true, func(m *Machine) bool { return id == vpc && !m.Gone })
 }
 
-func (a awsAPI) InstancesByID(_ context.Context, ids []string) ([]aws.Instance, error) {
+func (a awsAPI) InstancesByID(ctx context.Context, ids []string) ([]aws.Instance, error) {
 	sorted := slices.Sorted(slices.Values(ids))
-	return a.instances(func(m *Machine) bool {
+	return a.instances(ctx, true, func(m *Machine) bool {
 		_, found := slices.BinarySearch(sorted, m.ID)
 		return found
 	})
 }
 
-func (a awsAPI) instances(wanted func(*Machine) bool) (instances []aws.Instance, err error) {
-	err = a.read("Instances", "", func(w *World) error {
+func (a awsAPI) InstancesOfZone(ctx context.Context, ids []string) ([]aws.Instance, error) {
+	return a.instances(ctx, false, func(m *Machine) bool { return slices.Contains(ids, m.ID) })
+}
+
+func (a awsAPI) instances(ctx context.Context, wholeRegion bool, wanted func(*Machine) bool) (instances []aws.Instance, err error) {
+	err = a.read(ctx, "Instances", "", func(w *World) error {
 		for _, m := range w.Machines {
+			if w.ZoneDown != "" && (wholeRegion || m.Zone == w.ZoneDown && wanted(m)) {
+				instances = nil
+				return Refusal(http.StatusServiceUnavailable, "Unavailable")
+			}
 			if m.Group.Kind == AutoScaling && !m.Unlisted && wanted(m) {
 				instances = append(instances, describeInstance(m))
 			}
@@ -187,8 +201,8 @@ func describeInstance(m *Machine) aws.Instance {
 	return instance
 }
 
-func (a awsAPI) write(name, id string, refuse func(*World, *Machine) error, change func(*Machine)) error {
-	return a.link.call(Call{Name: name, Cloud: true, Write: true, About: id}, func(w *World) error {
+func (a awsAPI) write(ctx context.Context, name, id string, refuse func(*World, *Machine) error, change func(*Machine)) error {
+	return a.link.call(Call{Name: name, Cloud: true, Context: ctx, Write: true, About: id}, func(w *World) error {
 		at := slices.IndexFunc(w.Machines, func(m *Machine) bool { return m.ID == id && m.member(m.Group) })
 		if at < 0 {
 			return invalid("No active Lifecycle Action found, nor any managed instance " + id)
@@ -211,26 +225,26 @@ func unlessWaitingFor(group, hook string) func(*World, *Machine) error {
 	}
 }
 
-func (a awsAPI) CompleteHook(_ context.Context, group, hook, id string) error {
-	return a.write("CompleteHook", id, unlessWaitingFor(group, hook), func(m *Machine) {
+func (a awsAPI) CompleteHook(ctx context.Context, group, hook, id string) error {
+	return a.write(ctx, "CompleteHook", id, unlessWaitingFor(group, hook), func(m *Machine) {
 		m.Lifecycle = "Terminating:Proceed"
 		m.HooksCompleted++
 	})
 }
 
-func (a awsAPI) ExtendHook(_ context.Context, group, hook, id string) error {
-	return a.write("ExtendHook", id, unlessWaitingFor(group, hook), func(m *Machine) { m.Heartbeats++ })
+func (a awsAPI) ExtendHook(ctx context.Context, group, hook, id string) error {
+	return a.write(ctx, "ExtendHook", id, unlessWaitingFor(group, hook), func(m *Machine) { m.Heartbeats++ })
 }
 
-func (a awsAPI) MarkUnhealthy(_ context.Context, id string) error {
-	return a.write("Repair", id, func(*World, *Machine) error { return nil }, func(m *Machine) {
+func (a awsAPI) MarkUnhealthy(ctx context.Context, id string) error {
+	return a.write(ctx, "Repair", id, func(*World, *Machine) error { return nil }, func(m *Machine) {
 		m.Repairs++
 		beginTermination(m)
 	})
 }
 
-func (a awsAPI) TerminateAndShrink(_ context.Context, id string) error {
-	return a.write("Delete", id, func(w *World, m *Machine) error {
+func (a awsAPI) TerminateAndShrink(ctx context.Context, id string) error {
+	return a.write(ctx, "Delete", id, func(w *World, m *Machine) error {
 		if m.Doomed() || w.wanted(m.Group) <= m.Group.Minimum {
 			return invalid("the instance is terminating, or the group is at its minimum size")
 		}

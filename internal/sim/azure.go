@@ -35,8 +35,8 @@ type azureAPI struct{ link *Link }
 
 func (a azureAPI) Now() time.Time { return a.link.world.Now() }
 
-func (a azureAPI) call(name, id string, write bool, work func(w *World) error) error {
-	return a.link.call(Call{Name: name, Cloud: true, Write: write, About: id}, func(w *World) error {
+func (a azureAPI) call(ctx context.Context, name, id string, write bool, work func(w *World) error) error {
+	return a.link.call(Call{Name: name, Cloud: true, Context: ctx, Write: write, About: id}, func(w *World) error {
 		if !strings.HasPrefix(strings.ToLower(id)+"/", strings.ToLower(ResourceGroupID())+"/") {
 			return Refusal(http.StatusNotFound, "ResourceGroupNotFound")
 		}
@@ -60,8 +60,8 @@ func (w *World) describeSet(g *Group) azure.Set {
 	}
 }
 
-func (a azureAPI) Sets(_ context.Context, resourceGroupID string) (sets []azure.Set, err error) {
-	err = a.call("Sets", resourceGroupID, false, func(w *World) error {
+func (a azureAPI) Sets(ctx context.Context, resourceGroupID string) (sets []azure.Set, err error) {
+	err = a.call(ctx, "Sets", resourceGroupID, false, func(w *World) error {
 		for _, g := range w.Groups {
 			if g.Kind != AutoScaling && !g.Deleted {
 				sets = append(sets, w.describeSet(g))
@@ -72,8 +72,8 @@ func (a azureAPI) Sets(_ context.Context, resourceGroupID string) (sets []azure.
 	return sets, err
 }
 
-func (a azureAPI) Set(_ context.Context, id string) (set azure.Set, err error) {
-	err = a.call("Set", id, false, func(w *World) error {
+func (a azureAPI) Set(ctx context.Context, id string) (set azure.Set, err error) {
+	err = a.call(ctx, "Set", id, false, func(w *World) error {
 		g, err := w.scaleSet(id, "ResourceNotFound")
 		if err == nil {
 			set = w.describeSet(g)
@@ -83,8 +83,8 @@ func (a azureAPI) Set(_ context.Context, id string) (set azure.Set, err error) {
 	return set, err
 }
 
-func (a azureAPI) SetVMs(_ context.Context, set azure.Set) (vms []azure.VM, err error) {
-	err = a.call("SetVMs", set.ID, false, func(w *World) error {
+func (a azureAPI) SetVMs(ctx context.Context, set azure.Set) (vms []azure.VM, err error) {
+	err = a.call(ctx, "SetVMs", set.ID, false, func(w *World) error {
 		g, err := w.scaleSet(set.ID, "ParentResourceNotFound")
 		if err == nil {
 			vms = w.listVMs(func(m *Machine) bool { return m.member(g) })
@@ -94,8 +94,8 @@ func (a azureAPI) SetVMs(_ context.Context, set azure.Set) (vms []azure.VM, err 
 	return vms, err
 }
 
-func (a azureAPI) ResourceGroupVMs(_ context.Context, resourceGroupID string) (vms []azure.VM, err error) {
-	err = a.call("ResourceGroupVMs", resourceGroupID, false, func(w *World) error {
+func (a azureAPI) ResourceGroupVMs(ctx context.Context, resourceGroupID string) (vms []azure.VM, err error) {
+	err = a.call(ctx, "ResourceGroupVMs", resourceGroupID, false, func(w *World) error {
 		vms = w.listVMs(func(m *Machine) bool { return m.Group.Kind == Flexible })
 		for i := range vms {
 			vms[i].Power, vms[i].GuestName, vms[i].LastOperation = "", "", time.Time{} // this listing has no instance views
@@ -117,12 +117,14 @@ func (w *World) listVMs(wanted func(*Machine) bool) []azure.VM {
 
 func describeVM(m *Machine) azure.VM {
 	vm := azure.VM{
-		Name: m.Name, VMID: m.ID, ComputerName: m.Hostname, Provisioning: "Succeeded", Created: m.Created, LastOperation: m.Started,
+		Name: m.Name, VMID: m.ID, ComputerName: m.Hostname, Provisioning: "Succeeded", Created: m.Created, LastOperation: m.Started, Standby: m.Standby,
 		Power: [...]string{Running: "running", Starting: "starting", Stopped: "deallocated"}[m.Power],
 	}
 	switch {
 	case m.Deleting:
 		vm.Provisioning = "Deleting"
+	case m.Failed:
+		vm.Provisioning = "Failed"
 	case m.Creating:
 		vm.Provisioning = "Creating"
 	case m.Power == Starting:
@@ -142,8 +144,8 @@ func describeVM(m *Machine) azure.VM {
 	return vm
 }
 
-func (a azureAPI) onVM(name, id string, write bool, work func(w *World, m *Machine)) error {
-	return a.call(name, id, write, func(w *World) error {
+func (a azureAPI) onVM(ctx context.Context, name, id string, write bool, work func(w *World, m *Machine)) error {
+	return a.call(ctx, name, id, write, func(w *World) error {
 		cut := strings.LastIndex(strings.ToLower(id), "/virtualmachines/")
 		parent, leaf := id[:max(cut, 0)], id[strings.LastIndex(id, "/")+1:]
 		is, code := func(m *Machine) bool { return m.Group.Kind == Flexible && strings.EqualFold(m.Name, leaf) }, "ResourceNotFound"
@@ -152,7 +154,9 @@ func (a azureAPI) onVM(name, id string, write bool, work func(w *World, m *Machi
 			if err != nil {
 				return err
 			}
-			is, code = func(m *Machine) bool { return m.Group == g && strconv.Itoa(m.Number) == leaf }, "NotFound"
+			is, code = func(m *Machine) bool {
+				return m.Group == g && (strconv.Itoa(m.Number) == leaf || g.Kind == Flexible && m.Name == leaf)
+			}, "NotFound"
 		}
 		for _, m := range w.Machines {
 			if is(m) {
@@ -166,21 +170,24 @@ func (a azureAPI) onVM(name, id string, write bool, work func(w *World, m *Machi
 	})
 }
 
-func (a azureAPI) VM(_ context.Context, id string) (vm azure.VM, err error) {
-	err = a.onVM("VM", id, false, func(_ *World, m *Machine) { vm = describeVM(m) })
+func (a azureAPI) VM(ctx context.Context, id string) (vm azure.VM, err error) {
+	err = a.onVM(ctx, "VM", id, false, func(_ *World, m *Machine) { vm = describeVM(m) })
 	return vm, err
 }
 
-func (a azureAPI) Reimage(_ context.Context, id string) error {
-	return a.onVM("Repair", id, true, func(w *World, m *Machine) {
+func (a azureAPI) Reimage(ctx context.Context, id string) error {
+	if !strings.Contains(strings.ToLower(id), "/virtualmachinescalesets/") {
+		return Refusal(http.StatusConflict, "OperationNotAllowed") // that call is for ephemeral disks
+	}
+	return a.onVM(ctx, "Repair", id, true, func(w *World, m *Machine) {
 		a.link.announce(Write{Call: "Repair", Machine: m})
 		m.Repairs++
 		m.Started = w.now()
 	})
 }
 
-func (a azureAPI) Delete(_ context.Context, id string) error {
-	return a.onVM("Delete", id, true, func(_ *World, m *Machine) {
+func (a azureAPI) Delete(ctx context.Context, id string) error {
+	return a.onVM(ctx, "Delete", id, true, func(_ *World, m *Machine) {
 		a.link.announce(Write{Call: "Delete", Machine: m})
 		m.Deleting = true
 	})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
@@ -29,6 +30,7 @@ type Group struct {
 	Overprovision bool
 	Notice        bool // Azure's terminate notification
 	Hooks         []string
+	HookTimeout   time.Duration // zero: 30 s
 	Tags          map[string]string
 	Minimum       int
 	SubnetOwner   string // another account, which shares the subnet with this one
@@ -62,6 +64,10 @@ type Machine struct {
 	Stopped            time.Time
 
 	Power      Power
+	Zone       string // a letter on AWS, a digit on Azure
+	Weight     int
+	Standby    bool // it is in an Azure standby pool
+	Failed     bool // its last operation failed
 	Creating   bool
 	Surplus    bool   // it is over its set's capacity
 	Detached   bool   // it has left its group, and lives
@@ -80,7 +86,7 @@ const Waiting = "Terminating:Wait"
 
 // Doomed reports whether the machine is gone, or the cloud has said that it will go.
 func (m *Machine) Doomed() bool {
-	return m.Gone || m.Deleting || m.Lifecycle == Waiting || m.Lifecycle == "Terminating:Proceed"
+	return m.Gone || m.Deleting || strings.HasPrefix(m.Lifecycle, "Terminating")
 }
 
 func (m *Machine) member(g *Group) bool { return m.Group == g && !m.Gone && !m.Detached }
@@ -167,8 +173,9 @@ func (w *World) Stop(m *Machine) { w.Do(func() { m.Power, m.Stopped = Stopped, w
 func (w *World) wanted(g *Group) int {
 	count := 0
 	for _, m := range w.Machines {
-		if m.member(g) && !m.Doomed() && !m.Surplus && (m.Lifecycle == "" || m.Lifecycle == "Pending") {
-			count++
+		inService := !m.Standby && (m.Lifecycle == "" || m.Lifecycle == "Pending")
+		if staying := !m.Doomed() && !m.Surplus; m.member(g) && staying && inService {
+			count += max(m.Weight, 1)
 		}
 	}
 	return count

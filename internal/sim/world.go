@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,6 +28,8 @@ type World struct {
 	Services []fleet.Service
 	Tasks    []*fleet.Task
 	Networks []fleet.Network
+	// ZoneDown is the zone of EC2, if any, that has an outage.
+	ZoneDown string
 	// Evictions counts the tasks that a node update has killed.
 	Evictions int
 	// Control is the first manager. It runs on no group's machine.
@@ -126,10 +129,11 @@ type Link struct {
 
 // Call describes one request.
 type Call struct {
-	Name  string
-	Cloud bool
-	Write bool
-	About string // the id or name of a node, machine, group or config object
+	Name    string
+	Cloud   bool
+	Write   bool
+	Context context.Context // of a cloud call; an Intercept that waits must heed it
+	About   string          // the id or name of a node, machine, group or config object
 }
 
 // Connect gives a link through the engine of that node.

@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	"golang.org/x/time/rate"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
@@ -26,6 +27,11 @@ import (
 const (
 	tryTimeout     = 20 * time.Second // the SDK has none of its own
 	listingTimeout = 2 * time.Minute
+
+	// EC2 allows 100 reads at once, and 20 a second after that; half is left for other clients.
+	ec2Burst, ec2PerSecond = 50, 10
+	// Auto Scaling publishes no limit. This stays under 20 in any second.
+	scalingBurst, scalingPerSecond = 5, 14
 )
 
 // Options say which groups to read: those named, and those that have all of the tags.
@@ -54,8 +60,13 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 		return nil, errors.New("no AWS region is set; give aws.region, --aws-region or AWS_REGION")
 	}
 	c := &client{onRequest: options.OnRequest}
-	settings.HTTPClient = clockWatcher{settings.HTTPClient, &c.clock}
-	c.scaling, c.ec2, c.sts = autoscaling.NewFromConfig(settings), ec2.NewFromConfig(settings), sts.NewFromConfig(settings)
+	within := func(perSecond rate.Limit, burst int) sdk.Config {
+		limited := settings.Copy()
+		limited.HTTPClient = transport{settings.HTTPClient, rate.NewLimiter(perSecond, burst), &c.clock}
+		return limited
+	}
+	c.scaling, c.ec2 = autoscaling.NewFromConfig(within(scalingPerSecond, scalingBurst)), ec2.NewFromConfig(within(ec2PerSecond, ec2Burst))
+	c.sts = sts.NewFromConfig(within(rate.Inf, 0))
 	scope := rules.Scope{Region: settings.Region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
 	return &Provider{rules.New(c, scope)}, nil
 }
@@ -71,12 +82,17 @@ type client struct {
 
 func (c *client) Now() time.Time { return c.clock.Now() }
 
-type clockWatcher struct {
-	next  sdk.HTTPClient
-	clock *cloud.Clock
+// transport keeps every request, pages and retries too, inside a service's limit, and follows AWS's clock.
+type transport struct {
+	next    sdk.HTTPClient
+	limiter *rate.Limiter
+	clock   *cloud.Clock
 }
 
-func (w clockWatcher) Do(request *http.Request) (*http.Response, error) {
+func (w transport) Do(request *http.Request) (*http.Response, error) {
+	if err := w.limiter.Wait(request.Context()); err != nil {
+		return nil, fmt.Errorf("wait for a turn within AWS's request limit: %w", err)
+	}
 	response, err := w.next.Do(request)
 	if err == nil {
 		w.clock.Observe(response.Header)
@@ -111,7 +127,7 @@ func resultOf(code string) cloud.Result {
 	if strings.HasPrefix(code, "AccessDenied") || code == "UnauthorizedOperation" {
 		return cloud.Denied
 	}
-	return cloud.Failed // bad credentials come as 401 or 403 too, and no permission would mend them
+	return cloud.Failed // bad credentials come as 401 or 403 too, and no permission would fix them
 }
 
 // pager is any of the SDK's paginators.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
@@ -68,7 +70,9 @@ func toGroup(from *types.AutoScalingGroup) rules.Group {
 func toMembers(instances []types.Instance) []rules.Member {
 	members := make([]rules.Member, len(instances))
 	for i := range instances {
-		members[i] = rules.Member{ID: sdk.ToString(instances[i].InstanceId), Lifecycle: string(instances[i].LifecycleState)}
+		from := &instances[i]
+		weight, _ := strconv.Atoi(sdk.ToString(from.WeightedCapacity)) // none counts as one
+		members[i] = rules.Member{ID: sdk.ToString(from.InstanceId), Lifecycle: string(from.LifecycleState), Zone: sdk.ToString(from.AvailabilityZone), Weight: weight}
 	}
 	return members
 }
@@ -82,7 +86,7 @@ func (c *client) WarmPool(ctx context.Context, group string) (members []rules.Me
 	return members, err
 }
 
-func (c *client) TerminationHooks(ctx context.Context, group string) ([]string, error) {
+func (c *client) TerminationHooks(ctx context.Context, group string) (map[string]time.Duration, error) {
 	output, err := c.scaling.DescribeLifecycleHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &group})
 	if err := c.answered(err, "autoscaling:DescribeLifecycleHooks"); err != nil {
 		return nil, err
@@ -90,13 +94,13 @@ func (c *client) TerminationHooks(ctx context.Context, group string) ([]string, 
 	if output.LifecycleHooks == nil {
 		return nil, cloud.ErrEmptyAnswer
 	}
-	var names []string
+	timeouts := map[string]time.Duration{}
 	for _, hook := range output.LifecycleHooks {
 		if sdk.ToString(hook.LifecycleTransition) == "autoscaling:EC2_INSTANCE_TERMINATING" {
-			names = append(names, sdk.ToString(hook.LifecycleHookName))
+			timeouts[sdk.ToString(hook.LifecycleHookName)] = time.Duration(sdk.ToInt32(hook.HeartbeatTimeout)) * time.Second
 		}
 	}
-	return names, nil
+	return timeouts, nil
 }
 
 func (c *client) Activities(ctx context.Context, group string, visit func(rules.Activity) bool) error {

@@ -11,10 +11,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
-// Ids go in filters, and never in the calls' own lists, where one unknown id fails them all.
+// Ids go in filters rather than in the calls' own lists, where one unknown id fails them all.
 const (
 	valuesPerFilter  = 200
 	instancesPerPage = 1000
@@ -63,11 +64,28 @@ func (c *client) InstancesByID(ctx context.Context, ids []string) ([]rules.Insta
 	return c.instances(ctx, "instance-id", ids)
 }
 
+// InstancesOfZone uses the call's own list of ids. A filter is applied to the whole region, and so fails with any zone.
+func (c *client) InstancesOfZone(ctx context.Context, ids []string) ([]rules.Instance, error) {
+	instances, err := c.describeInstances(ctx, ids, func(some []string) *ec2.DescribeInstancesInput { return &ec2.DescribeInstancesInput{InstanceIds: some} })
+	// The error names the ids that EC2 does not know yet, or no longer.
+	if cloud.Code(err) == "InvalidInstanceID.NotFound" {
+		if known := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return strings.Contains(err.Error(), id) }); len(known) < len(ids) {
+			return c.InstancesOfZone(ctx, known)
+		}
+	}
+	return instances, err
+}
+
 func (c *client) instances(ctx context.Context, key string, values []string) ([]rules.Instance, error) {
+	return c.describeInstances(ctx, values, func(some []string) *ec2.DescribeInstancesInput {
+		return &ec2.DescribeInstancesInput{Filters: filter(key, some...), MaxResults: sdk.Int32(instancesPerPage)}
+	})
+}
+
+func (c *client) describeInstances(ctx context.Context, values []string, input func(some []string) *ec2.DescribeInstancesInput) ([]rules.Instance, error) {
 	var instances []rules.Instance
 	for some := range slices.Chunk(values, valuesPerFilter) {
-		input := &ec2.DescribeInstancesInput{Filters: filter(key, some...), MaxResults: sdk.Int32(instancesPerPage)}
-		err := eachPage(ctx, c, ec2.NewDescribeInstancesPaginator(c.ec2, input), "ec2:DescribeInstances", func(page *ec2.DescribeInstancesOutput) listed {
+		err := eachPage(ctx, c, ec2.NewDescribeInstancesPaginator(c.ec2, input(some)), "ec2:DescribeInstances", func(page *ec2.DescribeInstancesOutput) listed {
 			for _, reservation := range page.Reservations {
 				for i := range reservation.Instances {
 					instances = append(instances, toInstance(&reservation.Instances[i]))

@@ -8,7 +8,7 @@ import (
 	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
-// Provider is a reconcile.Provider and a reconcile.HookProvider. One survey runs at a time.
+// Provider is a reconcile.GroupProvider and a reconcile.HookProvider. One survey runs at a time.
 type Provider struct {
 	// Provider holds the cloud's rules.
 	//
@@ -23,6 +23,11 @@ func (p *Provider) Name() string { return p.Provider.Name() }
 // What cannot be read is an error of that group alone.
 func (p *Provider) Survey(ctx context.Context, nodes []fleet.Node, clock func() time.Time) fleet.Survey {
 	return p.Provider.Survey(ctx, nodes, clock)
+}
+
+// SurveyGroups is Survey for a caller that asks again and again: it reads only what is due, and stays inside the cloud's limits.
+func (p *Provider) SurveyGroups(ctx context.Context, request fleet.SurveyRequest) fleet.Survey {
+	return p.Provider.SurveyGroups(ctx, request)
 }
 
 // Departing lists the instances of one surveyed group that are on their way out.

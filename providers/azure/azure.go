@@ -17,6 +17,9 @@ import (
 	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
+// apiVersion is pinned because the government and China clouds lag behind the SDK's own.
+const apiVersion = "2024-03-01"
+
 // Options say which scale sets to read, and where.
 type Options struct {
 	Subscription  string
@@ -55,8 +58,8 @@ func New(options Options) (*Provider, error) {
 	}
 	c := &client{credential: credential, onRequest: options.OnRequest}
 	c.options = &arm.ClientOptions{DisableRPRegistration: true, ClientOptions: policy.ClientOptions{
-		Cloud: endpoints, PerRetryPolicies: []policy.Policy{observer{c}},
-		// A longer Retry-After comes back at once, and then rests that one set and not the whole pass.
+		Cloud: endpoints, APIVersion: apiVersion, PerRetryPolicies: []policy.Policy{observer{c}},
+		// A longer Retry-After comes back at once, and then only that one set waits.
 		Retry: policy.RetryOptions{MaxRetries: 2, TryTimeout: tryTimeout, RetryDelay: 300 * time.Millisecond, MaxRetryDelay: 2 * time.Second},
 	}}
 	return &Provider{rules.New(c, scope)}, nil

@@ -17,6 +17,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
@@ -128,7 +129,9 @@ func (c *client) SetVMs(ctx context.Context, set rules.Set) ([]rules.VM, error) 
 func flexibleVMs(ctx context.Context, r resource, setID string) ([]rules.VM, error) {
 	filter := new("'virtualMachineScaleSet/id' eq '" + setID + "'")
 	viewed, err := listVMs(ctx, r, &armcompute.VirtualMachinesClientListOptions{Filter: filter, Expand: new(armcompute.ExpandTypeForListVMsInstanceView)})
-	if err == nil && slices.ContainsFunc(viewed, func(vm rules.VM) bool { return vm.VMID == "" || vm.Provisioning == "" }) {
+	if err == nil && slices.ContainsFunc(viewed, func(vm rules.VM) bool {
+		return slices.Contains([]string{vm.VMID, vm.Provisioning, vm.Name, vm.ComputerName}, "") || vm.Created.IsZero()
+	}) {
 		var models []rules.VM
 		models, err = listVMs(ctx, r, &armcompute.VirtualMachinesClientListOptions{Filter: filter})
 		viewed = withViews(models, viewed)
@@ -179,11 +182,10 @@ func whole(vm rules.VM, err error) (rules.VM, error) {
 // Reimage and Delete use the calls for a single VM: the batch ones, given no ids, hit the whole set.
 func (c *client) Reimage(ctx context.Context, id string) error {
 	return c.write(ctx, id, "/reimage/action", func(ctx context.Context, r resource) (err error) {
-		if r.set != "" {
-			_, err = r.members.BeginReimage(ctx, r.group, r.set, r.name, nil)
-		} else {
-			_, err = r.vms.BeginReimage(ctx, r.group, r.name, nil)
+		if r.set == "" {
+			return fmt.Errorf("%q is in no scale set: %w", r.name, fleet.ErrRefused)
 		}
+		_, err = r.members.BeginReimage(ctx, r.group, r.set, r.name, nil)
 		return err
 	})
 }
@@ -222,6 +224,7 @@ func allPages[Page, Item any](ctx context.Context, pager *runtime.Pager[Page], p
 	var items []Item
 	var paging cloud.Paging
 	for pager.More() {
+		cloud.CountPage(ctx)
 		page, err := pager.NextPage(ctx)
 		if err != nil {
 			return nil, translate(err, permission)

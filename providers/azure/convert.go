@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
@@ -61,7 +62,7 @@ func fromVM(from *armcompute.VirtualMachine) rules.VM {
 	properties := deref(from.Properties)
 	view := deref(properties.InstanceView)
 	return withStatuses(view.Statuses, rules.VM{
-		Name: deref(from.Name), VMID: deref(properties.VMID), SetID: deref(deref(properties.VirtualMachineScaleSet).ID),
+		Name: deref(from.Name), VMID: deref(properties.VMID), SetID: deref(deref(properties.VirtualMachineScaleSet).ID), Standby: deref(view.IsVMInStandbyPool),
 		ComputerName: deref(deref(properties.OSProfile).ComputerName), GuestName: deref(view.ComputerName),
 		Provisioning: deref(properties.ProvisioningState), Created: deref(properties.TimeCreated),
 	})
@@ -79,14 +80,17 @@ func withStatuses(statuses []*armcompute.InstanceViewStatus, vm rules.VM) rules.
 	return vm
 }
 
+// withViews joins two listings by name, or by vmId where the one with the views has no names.
 func withViews(models, viewed []rules.VM) []rules.VM {
 	views := make(map[string]*rules.VM, len(viewed))
 	for i := range viewed {
-		views[strings.ToLower(viewed[i].Name)] = &viewed[i]
+		views[strings.ToLower(cmp.Or(viewed[i].Name, viewed[i].VMID))] = &viewed[i]
 	}
+	delete(views, "")
 	for i := range models {
-		if view := views[strings.ToLower(models[i].Name)]; view != nil {
-			models[i].GuestName, models[i].Power, models[i].LastOperation = view.GuestName, view.Power, view.LastOperation
+		model := &models[i]
+		if view := cmp.Or(views[strings.ToLower(model.Name)], views[strings.ToLower(model.VMID)]); view != nil {
+			model.GuestName, model.Power, model.LastOperation, model.Standby = view.GuestName, view.Power, view.LastOperation, view.Standby
 		}
 	}
 	return models

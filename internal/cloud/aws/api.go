@@ -14,12 +14,15 @@ type API interface {
 	GroupsNamed(ctx context.Context, names []string) ([]Group, error)
 	GroupsTagged(ctx context.Context, tags map[string]string) ([]Group, error)
 	WarmPool(ctx context.Context, group string) ([]Member, error)
-	TerminationHooks(ctx context.Context, group string) ([]string, error)
+	// TerminationHooks gives the heartbeat time-out of each, by name.
+	TerminationHooks(ctx context.Context, group string) (map[string]time.Duration, error)
 	// Activities hands over the newest first, until visit returns false or they grow too old to matter.
 	Activities(ctx context.Context, group string, visit func(Activity) bool) error
 	Subnets(ctx context.Context, ids []string) ([]Subnet, error)
 	InstancesInVPC(ctx context.Context, vpc string) ([]Instance, error)
 	InstancesByID(ctx context.Context, ids []string) ([]Instance, error)
+	// InstancesOfZone names its ids in the one way that works while another zone is down.
+	InstancesOfZone(ctx context.Context, ids []string) ([]Instance, error)
 	Account(ctx context.Context) (string, error)
 
 	CompleteHook(ctx context.Context, group, hook, instance string) error
@@ -46,6 +49,8 @@ type Group struct {
 type Member struct {
 	ID        string
 	Lifecycle string
+	Zone      string
+	Weight    int
 }
 
 // Subnet is one subnet of a VPC.

@@ -1,10 +1,14 @@
 package aws
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 )
 
 const spotReclaim = "a spot reclaim"
@@ -33,59 +37,75 @@ func replacementIn(text string) string {
 	return ""
 }
 
+// causeRetry is how soon a group's activities are searched again for a cause that they did not have.
+const causeRetry = time.Minute
+
+// causes holds, by instance id, why it was replaced, or "" for a scale-in. An id that was sought in vain has nil.
+type causes map[string]*string
+
 // nameCauses says why each departed instance of a Down node left. It only names the class
-// of a machine that is proven gone, so a failure here changes no more than that name.
-func (s *survey) nameCauses(ctx context.Context, findings map[string]fleet.Finding) {
-	p := s.provider
-	remembered := p.causes
-	p.causes = map[string]string{}
-	unexplained := map[string]map[string]bool{} // instance ids, by group id
+// of a machine that is proven gone, so a failure here changes no more than which policy applies.
+func (p *Provider) nameCauses(ctx context.Context, round *cloud.Round, s *survey, findings map[string]fleet.Finding) {
+	departed := map[string][]string{} // instance ids, by group name
 	for i := range s.nodes {
 		finding := findings[s.nodes[i].ID]
-		id := finding.Machine.ID
-		if s.nodes[i].State != fleet.NodeDown || id == "" || !finding.Machine.State.Departed() {
+		wanted := s.nodes[i].State == fleet.NodeDown && finding.Machine.ID != "" && finding.Machine.State.Departed()
+		for _, group := range finding.Groups {
+			if wanted && !s.wasReclaimed(finding.Machine.ID) {
+				departed[nameOf(group)] = append(departed[nameOf(group)], finding.Machine.ID)
+			}
+		}
+	}
+	for name, ids := range departed {
+		if s.byName[name].known {
+			p.refreshCauses(ctx, round, name, ids)
+		}
+	}
+	round.Wait(ctx)
+	for nodeID, finding := range findings {
+		if !finding.Machine.State.Departed() {
 			continue
 		}
-		if cause, known := remembered[id]; known {
-			p.causes[id] = cause
-			continue
-		}
-		if s.instances[id].StateReason == "Server.SpotInstanceTermination" {
-			p.causes[id] = spotReclaim
-			continue
+		var cause *string
+		if s.wasReclaimed(finding.Machine.ID) {
+			cause = new(spotReclaim)
 		}
 		for _, group := range finding.Groups {
-			if unexplained[group] == nil {
-				unexplained[group] = map[string]bool{}
-			}
-			unexplained[group][id] = true
+			known, _ := p.groups[nameOf(group)].causes.Last()
+			cause = cmp.Or(cause, known[finding.Machine.ID])
 		}
-	}
-	for _, l := range s.listings {
-		if ids := unexplained[s.id(l)]; l.known && len(ids) > 0 {
-			s.readCauses(ctx, l, ids)
-		}
-	}
-	for nodeID, finding := range findings {
-		cause, known := p.causes[finding.Machine.ID]
-		if finding.CauseUnread = finding.Machine.State.Departed() && !known; cause != "" {
-			finding.Replaced = true
-			finding.Evidence += ", after " + cause
+		if finding.CauseUnread = cause == nil; cause != nil && *cause != "" {
+			finding.Replaced, finding.Evidence = true, finding.Evidence+", after "+*cause
 		}
 		findings[nodeID] = finding
 	}
 }
 
-func (s *survey) readCauses(ctx context.Context, l *listing, ids map[string]bool) {
-	p := s.provider
-	_ = p.backoff.Do(s.id(l)+":activities", func() error { // without a cause, the more cautious policy applies
-		return p.api.Activities(ctx, l.Name, func(activity Activity) bool {
-			id := activity.Description[strings.LastIndex(activity.Description, " ")+1:]
-			if ids[id] && strings.HasPrefix(activity.Description, "Terminating") {
-				p.causes[id] = replacementIn(activity.Cause)
-				delete(ids, id)
+func (s *survey) wasReclaimed(id string) bool {
+	return s.instances[id].StateReason == "Server.SpotInstanceTermination"
+}
+
+func (p *Provider) refreshCauses(ctx context.Context, round *cloud.Round, group string, ids []string) {
+	source := &p.groups[group].causes
+	known, _ := source.Last()
+	if !slices.ContainsFunc(ids, func(id string) bool { return known[id] == nil }) {
+		return
+	}
+	neverSought := slices.ContainsFunc(ids, func(id string) bool { _, sought := known[id]; return !sought })
+	source.Refresh(ctx, round, neverSought || round.All, causeRetry, func(ctx context.Context, last causes) (causes, error) {
+		found, sought := causes{}, map[string]bool{}
+		for _, id := range ids {
+			if found[id] = last[id]; last[id] == nil {
+				sought[id] = true
 			}
-			return len(ids) > 0
+		}
+		return found, p.api.Activities(ctx, group, func(activity Activity) bool {
+			id := activity.Description[strings.LastIndex(activity.Description, " ")+1:]
+			if sought[id] && strings.HasPrefix(activity.Description, "Terminating") {
+				found[id] = new(replacementIn(activity.Cause))
+				delete(sought, id)
+			}
+			return len(sought) > 0
 		})
 	})
 }

@@ -15,16 +15,6 @@ import (
 // visibilityLag is how long EC2 may deny that a new instance exists.
 const visibilityLag = 5 * time.Minute
 
-// adoptedFrom gives the configured group that the node was adopted from, or nil.
-func (s *survey) adoptedFrom(node *fleet.Node) (fleet.Adoption, *listing) {
-	adoption, _ := node.Adoption()
-	name, here := s.adoptedHere(node)
-	if !here {
-		return adoption, nil
-	}
-	return adoption, cmp.Or(s.listing(name), s.untagged)
-}
-
 func (s *survey) match() map[string]fleet.Finding {
 	findings := make(map[string]fleet.Finding, len(s.nodes))
 	for i := range s.nodes {
@@ -36,6 +26,11 @@ func (s *survey) match() map[string]fleet.Finding {
 		} else if finding = s.index.Match(node, address); finding.Match == fleet.NoMatch {
 			finding = s.presume(node, address)
 		}
+		// Without the whole VPC, no other machine can be ruled out.
+		knownByID := finding.Match == fleet.ByAdoption && finding.Machine.State != fleet.Gone
+		if stands := knownByID && node.MayBeAlive(); s.partial != nil && !stands && finding.Match != fleet.NoMatch {
+			finding.Machine.State, finding.Evidence = fleet.CannotTell, s.partial.Error()
+		}
 		finding.Lookalikes = s.index.Lookalikes(node, address, finding.Machine.ID)
 		findings[node.ID] = finding
 	}
@@ -44,8 +39,8 @@ func (s *survey) match() map[string]fleet.Finding {
 
 func (s *survey) adopted(node *fleet.Node, id string, l *listing) fleet.Finding {
 	finding := fleet.Finding{Match: fleet.ByAdoption, Groups: []string{s.id(l)}, Machine: fleet.Instance{ID: id, Name: id}}
-	if l.err != nil {
-		finding.Evidence = l.err.Error()
+	if err := l.failure(); err != nil {
+		finding.Evidence = err.Error()
 		return finding
 	}
 	if instance := s.index.ByID(id); instance != nil {
@@ -68,7 +63,7 @@ func (s *survey) adopted(node *fleet.Node, id string, l *listing) fleet.Finding 
 const tooNew = "it joined in the last five minutes, and EC2 may not show its instance yet"
 
 func (s *survey) tooNewToBeAbsent(node *fleet.Node) bool {
-	return s.now.Sub(node.Joined) <= visibilityLag
+	return s.began.Sub(node.Joined) <= visibilityLag
 }
 
 // presume judges a node that was never adopted and matches no live instance.
@@ -76,7 +71,7 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 	name := node.ShortName()
 	places := []netip.Addr{address}
 	named, hasAddress := addressInHostname(name)
-	claimed := s.provider.scope.Claims.Cover(node)
+	claimed := s.scope.Claims.Cover(node)
 	if hasAddress && !claimed {
 		places = append(places, named) // through NAT, a host of another network shows an address of ours
 	}
@@ -131,7 +126,7 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 // couldHold reports whether every address is in one of the group's subnets. A group that was not read may have any.
 func (l *listing) couldHold(addresses []netip.Addr) bool {
 	if l.subnets == nil {
-		return l.err != nil || l.missing && l.named
+		return l.err != nil || l.missing && l.named || l.subnetsUnread
 	}
 	for _, address := range addresses {
 		if !slices.ContainsFunc(l.subnets, func(subnet Subnet) bool { return subnet.contains(address) }) {
@@ -159,13 +154,13 @@ func (s *survey) otherOwner(holders []*listing, address netip.Addr) string {
 
 // whyNoProof says why absence from EC2's listing proves nothing for this group, or gives "".
 func (s *survey) whyNoProof(l *listing) string {
-	if l.err != nil || l.missing {
-		return s.group(l).Err.Error()
+	if err := s.errOf(l); err != nil {
+		return err.Error()
 	}
 	if len(s.unseen) == 0 {
 		return ""
 	}
-	for _, member := range l.Members {
+	for _, member := range slices.Concat(l.Members, l.warm) {
 		if _, unseen := s.unseen[member.ID]; unseen {
 			return fmt.Sprintf("%s is a member of %s that EC2 does not show yet, and could be this node's", member.ID, l.Name)
 		}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/identity"
@@ -25,56 +27,59 @@ type Scope struct {
 	Claims identity.Claims
 }
 
-// Provider answers for the groups of one Scope. One survey runs at a time.
+// Provider answers for the groups of one Scope. One survey runs at a time, though its reads may outlast it.
 type Provider struct {
-	api     API
-	scope   Scope
-	backoff cloud.Backoff
+	api   API
+	scope Scope
 
-	hooked map[string]bool   // by group name, as last read: it has the hook
-	causes map[string]string // by instance id: why it was replaced, or "" for a scale-in
+	rounds cloud.Rounds
+	// One call reads many groups, and EC2 is read for all of them, so that much is one source.
+	account cloud.Source[*reading]
+	poll    cloud.Source[map[string]string] // the notices, by instance id
+	groups  map[string]*groupSources        // by name
+	// hookChecks spreads the routine reads of many groups' hooks over time.
+	hookChecks *rate.Limiter
+	// vpcListing backs off apart from the rest, which goes on without it during a zone's outage.
+	vpcListing cloud.Backoff
+}
+
+// groupSources is what takes a call for each group.
+type groupSources struct {
+	hooks    cloud.Source[map[string]time.Duration]
+	warmPool cloud.Source[[]Member]
+	causes   cloud.Source[causes]
 }
 
 // New makes a provider.
-func New(api API, scope Scope) *Provider { return &Provider{api: api, scope: scope} }
+func New(api API, scope Scope) *Provider {
+	const hookChecksAtOnce = 10
+	return &Provider{api: api, scope: scope, hookChecks: rate.NewLimiter(1, hookChecksAtOnce)}
+}
 
 // Name is the provider's name in reports.
 func (*Provider) Name() string { return providerName }
 
-// Survey reads the groups, and gives a finding for each node. The clock is the engine's.
+// Survey reads every group, and gives a finding for each node. The clock is the engine's.
 func (p *Provider) Survey(ctx context.Context, nodes []fleet.Node, clock func() time.Time) fleet.Survey {
-	s := &survey{provider: p, nodes: nodes, addresses: fleet.Addresses(nodes), now: clock()}
-	s.readGroups(ctx)
-	s.readInstances(ctx)
-	s.skew, s.readAt = clock().Sub(p.api.Now()), clock()
-	s.buildIndex()
-
-	result := fleet.Survey{Findings: s.match()}
-	s.nameCauses(ctx, result.Findings)
-	p.hooked = map[string]bool{}
-	for _, l := range s.listings {
-		result.Groups = append(result.Groups, s.group(l))
-		p.hooked[l.Name] = l.hooked
-	}
-	return result
+	return p.SurveyGroups(ctx, fleet.SurveyRequest{Nodes: nodes, Clock: clock, All: true})
 }
 
 // Departing lists the instances of one surveyed group that are on their way out. It is cheaper than a survey.
 func (p *Provider) Departing(ctx context.Context, group string) ([]fleet.Instance, error) {
 	name := nameOf(group)
-	var groups []Group
-	err := p.backoff.Do(gateGroups, func() (err error) {
-		groups, err = p.api.GroupsNamed(ctx, []string{name})
-		return err
-	})
+	groups, err := p.api.GroupsNamed(ctx, []string{name})
 	if err != nil {
 		return nil, fmt.Errorf("poll Auto Scaling group %q: %w", name, err)
 	}
 	var departing []fleet.Instance
+	l := &listing{}
+	if sources := p.groups[name]; sources != nil {
+		l.takeHooks(sources, p.scope.Hook)
+	}
 	for _, g := range groups {
 		for _, member := range g.Members {
 			if terminating(member.Lifecycle) {
-				departing = append(departing, fleet.Instance{ID: member.ID, State: fleet.Terminating, AwaitsHook: p.hooked[name] && waiting(member.Lifecycle)})
+				departing = append(departing, fleet.Instance{ID: member.ID, State: fleet.Terminating, AwaitsHook: l.hooked && waiting(member.Lifecycle)})
 			}
 		}
 	}
@@ -120,12 +125,11 @@ func describe(err error, format string, args ...any) error {
 
 // Probe tries each kind of read that a survey may need.
 func (p *Provider) Probe(ctx context.Context) []fleet.Probe {
-	s := &survey{provider: p}
-	s.readGroups(ctx)
+	s := p.read(ctx, p.rounds.Begin(fleet.SurveyRequest{Clock: time.Now, All: true}))
 	var probes []fleet.Probe
 	var subnets []string
 	for _, l := range s.listings {
-		probes = append(probes, fleet.Probe{Read: "read Auto Scaling group " + l.Name, Err: s.group(l).Err})
+		probes = append(probes, fleet.Probe{Read: "read Auto Scaling group " + l.Name, Err: s.errOf(l)})
 		if !l.known {
 			continue
 		}

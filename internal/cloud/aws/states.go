@@ -62,15 +62,16 @@ func stateOf(ec2State, lifecycle string) fleet.MachineState {
 
 // buildIndex joins what the groups say of each instance with what EC2 says.
 func (s *survey) buildIndex() {
-	s.index = identity.NewIndex(s.now)
+	s.index = identity.NewIndex(s.began)
 	s.members, s.departed, s.unseen = map[string][]fleet.Instance{}, map[string]fleet.Instance{}, map[string]Member{}
 	for _, l := range s.listings {
 		group := s.id(l)
-		for _, member := range l.Members {
+		for _, member := range slices.Concat(l.Members, l.warm) {
 			instance := s.instance(member.ID, member.Lifecycle)
-			instance.Group = group
+			instance.Group, instance.Weight = group, member.Weight
 			instance.AwaitsHook = l.hooked && waiting(member.Lifecycle)
-			if l.err == nil {
+			instance.HookToCome = l.hooked && member.Lifecycle == "Terminating" && s.instances[member.ID].State == "running"
+			if l.failure() == nil {
 				s.members[l.Name] = append(s.members[l.Name], instance)
 			} else {
 				instance.State = fleet.CannotTell

@@ -15,6 +15,7 @@ type API interface {
 	SetVMs(ctx context.Context, set Set) ([]VM, error)
 	ResourceGroupVMs(ctx context.Context, resourceGroupID string) ([]VM, error)
 	VM(ctx context.Context, id string) (VM, error)
+	// Reimage takes the id of a VM as a member of its set, a Flexible one too.
 	Reimage(ctx context.Context, id string) error
 	Delete(ctx context.Context, id string) error
 	// Now is the time on Azure's clock.
@@ -42,6 +43,7 @@ type VM struct {
 	GuestName     string // the name that the running guest reports
 	Provisioning  string
 	Power         string
+	Standby       bool // it is in a standby pool
 	Created       time.Time
 	LastOperation time.Time
 }

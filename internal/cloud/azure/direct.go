@@ -1,8 +1,10 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,74 +20,99 @@ const (
 	listingLag     = 15 * time.Minute
 	answerLife     = 30 * time.Second
 	parentNotFound = "ParentResourceNotFound"
+	parallelReads  = 8
+	// slowListing is a listing whose first page is worth checking again by the end, for up to mostRereads VMs.
+	slowListing = 10 * time.Second
+	mostRereads = 64
 )
 
 // question is a VM that must be read directly to judge a node.
 type question struct{ node, vm string }
 
-// A set's direct reads back off apart from its listing, or each good listing would reset their rest.
-func directKey(l *listing) string { return l.key + "/direct" }
-
-// readDirectly asks for each VM whose absence from a listing proves too little.
-func (s *survey) readDirectly(ctx context.Context) {
-	p := s.provider
-	// A VM that turns up shows that its listing was short, which raises more questions.
-	for asked := true; asked; {
-		asked = false
-		s.reindex()
-		for _, l := range s.listings {
-			if ids := s.unasked(l); len(ids) > 0 {
-				asked = true
-				l.err = p.backoff.Do(directKey(l), func() error { return l.ask(ctx, p.api, ids) })
+// readDirectly completes the survey's one listing: it asks for each VM whose absence from that proves too little.
+func (s *survey) readDirectly(ctx context.Context, api API, last *listing) error {
+	l := s.listings[0]
+	l.recallAbsent(cmp.Or(last, &listing{}), s.nodes)
+	// A VM that turns up shows that the listing was short, which raises more questions.
+	for questions := s.unanswered(l); len(questions) > 0; questions = s.unanswered(l) {
+		if err := l.ask(ctx, api, slices.Sorted(maps.Keys(questions))); err != nil {
+			return err
+		}
+	}
+	if ids := s.vmsOfDownNodes(l); l.listedAt.Sub(l.began) > slowListing && len(ids) <= mostRereads {
+		if l.downVMsReread = true; len(ids) > 0 {
+			if err := l.ask(ctx, api, ids); err != nil {
+				return err
 			}
 		}
 	}
 	// Beside a Uniform set too: a claim may fit a plain VM, or one that was detached from a set since deleted.
-	for _, l := range s.listings {
-		if l.known && l.err == nil && slices.ContainsFunc(s.nodes, s.needsNeighbours) {
-			l.err = p.backoff.Do(directKey(l), func() (err error) {
-				if l.neighbours, err = p.api.ResourceGroupVMs(ctx, resourceGroupOf(l.ID)); err != nil {
-					return fmt.Errorf("list the VMs beside scale set %q: %w", l.name(), err)
-				}
-				return nil
-			})
-			s.reindex()
+	if l.known && slices.ContainsFunc(s.nodes, s.needsNeighbours) {
+		var err error
+		if l.neighbours, err = api.ResourceGroupVMs(ctx, resourceGroupOf(l.ID)); err != nil {
+			return fmt.Errorf("list the VMs beside scale set %q: %w", l.name(), err)
+		}
+	}
+	return nil
+}
+
+// recallAbsent carries over what was not found for a Down or adopted node, so that each VM is asked for once.
+// A Ready node that was never adopted is evidence against that answer, so its VM is asked for again.
+func (l *listing) recallAbsent(last *listing, nodes []fleet.Node) {
+	believed := map[string]bool{}
+	for i := range nodes {
+		believed[nodes[i].ID] = nodes[i].Adopted() || nodes[i].State == fleet.NodeDown
+	}
+	for q, askedAt := range last.absent {
+		// The node's own VM stays gone, but a restored disk may have taken its name, and only a complete listing would show that.
+		stillTrue := l.settled || l.missing || l.listedAt.Sub(askedAt) < answerLife
+		if believed[q.node] && stillTrue {
+			l.absent[q] = askedAt
 		}
 	}
 }
 
-// absent reports whether a direct read, in this survey or an earlier one, found no such VM for this node.
-func (s *survey) absent(l *listing, node *fleet.Node, id string) bool {
-	q := question{node.ID, strings.ToLower(id)}
-	askedAt, absent := s.provider.absent[q]
-	// The node's own VM stays gone, but a restored disk may have taken its name, and only a complete listing would show that.
-	absent = absent && (l.settled || l.missing || s.now.Sub(askedAt) < answerLife)
-	if code, asked := l.answers[q.vm]; asked {
-		// A set that vanished in mid-survey says nothing of a node that was only presumed to be its own.
-		askedAt, absent = s.now, isNotFound(code) || code == parentNotFound && node.Adopted()
-	}
-	// A Ready node that was never adopted is evidence against the answer, so ask again for it next time.
-	if absent && (node.Adopted() || node.State == fleet.NodeDown) {
-		s.stillAbsent[q] = askedAt
-	}
+// isAbsent reports whether a direct read found no such VM for this node.
+func (l *listing) isAbsent(node *fleet.Node, id string) bool {
+	_, absent := l.absent[question{node.ID, strings.ToLower(id)}]
 	return absent
 }
 
 func (s *survey) needsNeighbours(node fleet.Node) bool {
-	return !node.Adopted() && s.provider.scope.Claims.Cover(&node) && s.byLabelOrName(&node).Match == fleet.NoMatch
+	return !node.Adopted() && s.scope.Claims.Cover(&node) && s.byLabelOrName(&node).Match == fleet.NoMatch
 }
 
-func (s *survey) unasked(l *listing) []string {
-	if l.err != nil {
-		return nil
-	}
-	var ids []string
+// unanswered files the answers so far under the nodes that they concern, and gives the VMs that are still to be asked for.
+func (s *survey) unanswered(l *listing) map[string]bool {
+	s.reindex()
+	ids := map[string]bool{}
 	for i := range s.nodes {
-		for _, id := range s.vmsToRead(l, &s.nodes[i]) {
-			if _, asked := l.answers[strings.ToLower(id)]; !asked && !s.absent(l, &s.nodes[i], id) {
-				l.answers[strings.ToLower(id)] = ""
-				ids = append(ids, id)
+		node := &s.nodes[i]
+		for _, id := range s.vmsToRead(l, node) {
+			q := question{node.ID, strings.ToLower(id)}
+			switch code, asked := l.answers[q.vm]; {
+			case !asked && !l.isAbsent(node, id):
+				ids[id] = true
+			case !asked:
+			// A set that vanished in mid-read says nothing of a node that was only presumed to be its own.
+			case isNotFound(code) || code == parentNotFound && node.Adopted():
+				l.absent[q] = l.listedAt
+			default:
+				delete(l.absent, q)
 			}
+		}
+	}
+	return ids
+}
+
+func (s *survey) vmsOfDownNodes(l *listing) (ids []string) {
+	for i := range s.nodes {
+		adoption, _ := s.nodes[i].Adoption()
+		if s.nodes[i].State != fleet.NodeDown {
+			continue
+		}
+		if vm := cmp.Or(s.index.ByID(adoption.Instance), new(s.byLabelOrName(&s.nodes[i]).Machine)); vm.State.Exists() {
+			ids = append(ids, vm.Ref)
 		}
 	}
 	return ids
@@ -97,21 +124,21 @@ func (s *survey) vmsToRead(l *listing, node *fleet.Node) []string {
 			return nil
 		}
 		ids, member := l.adoptedVM(node, adoption)
-		if member && s.listingSuffices(l, node) {
+		if member && l.suffices(node) {
 			return nil
 		}
 		return ids
 	}
 	id, named := l.namedVM(node)
-	if !named || l.vm(id) != nil || s.listingSuffices(l, node) || node.Adopted() && node.State == fleet.NodeDown {
+	if !named || l.vm(id) != nil || l.suffices(node) || node.Adopted() && node.State == fleet.NodeDown {
 		return nil
 	}
 	return []string{id}
 }
 
-// listingSuffices reports whether absence from the listing is proof for this node.
-func (s *survey) listingSuffices(l *listing, node *fleet.Node) bool {
-	return l.settled && s.now.Sub(node.Joined) > listingLag
+// suffices reports whether absence from the listing is proof for this node.
+func (l *listing) suffices(node *fleet.Node) bool {
+	return l.settled && l.began.Sub(node.Joined) > listingLag
 }
 
 // namedVM gives the VM of a Uniform set that the node's hostname stands for.
@@ -183,7 +210,7 @@ func (l *listing) found(id string, vm VM) {
 	} else if vm.Name == "" {
 		vm.Name = nameOf(id)
 	}
-	if l.vm(id) == nil && l.instance(&vm, 0).Group == l.key {
+	if l.vm(id) == nil && l.instance(&vm).Group == l.key {
 		l.settled = false
 	}
 	l.put(id, vm)

@@ -14,46 +14,43 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 )
 
-// listing is everything that one survey has read about one set.
+// listing is one reading of one set. It does not change once the read has ended.
 type listing struct {
 	Set
 	key     string // the id in lower case
-	known   bool   // the set itself was read, so its prefix and mode are known
+	known   bool   // the set itself has been read, so its prefix and mode are known
 	missing bool
 	named   bool // the settings name it
 	err     error
-	readAt  time.Time
+	status  cloud.Status
+
+	began, listedAt time.Time     // on the engine's clock
+	skew            time.Duration // from Azure's clock to the engine's
+	downVMsReread   bool          // after a slow listing, the VMs of the Down nodes were read once more
 
 	vms     []VM
-	listed  map[string]int    // by the VM's resource id in lower case: its place in vms
-	answers map[string]string // likewise, for each direct read: its "not found" code, or ""
-	settled bool              // the listing is provably complete
+	listed  map[string]int         // by the VM's resource id in lower case: its place in vms
+	answers map[string]string      // likewise, for each direct read: its "not found" code, or ""
+	absent  map[question]time.Time // when a direct read, for this reading or an earlier one, found no such VM
+	settled bool                   // the listing is provably complete
 
 	neighbours []VM // the resource group's VMs, read only for a claimed node
 }
 
-func newListing(id string) *listing {
-	return &listing{
+func (p *Provider) newListing(id string) *listing {
+	l := &listing{
 		Set: Set{ID: id, Capacity: fleet.SizeUnstated}, key: strings.ToLower(id),
-		listed: map[string]int{}, answers: map[string]string{},
+		listed: map[string]int{}, answers: map[string]string{}, absent: map[question]time.Time{},
 	}
+	if model, known := p.models.Load(l.key); known {
+		l.Set, l.known = model.(Set)
+	}
+	return l
 }
 
 func (l *listing) name() string { return nameOf(l.ID) }
 
-// read fetches the set, unless discovery has, and then its VMs.
-func (l *listing) read(ctx context.Context, api API) error {
-	if !l.known {
-		set, err := api.Set(ctx, l.ID)
-		if isNotFound(cloud.Code(err)) {
-			l.missing = true
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("read scale set %q: %w", l.name(), err)
-		}
-		l.Set, l.known = set, true
-	}
+func (l *listing) listVMs(ctx context.Context, api API) error {
 	vms, err := api.SetVMs(ctx, l.Set)
 	if err != nil {
 		return fmt.Errorf("list VMs of scale set %q: %w", l.name(), err)
@@ -91,10 +88,11 @@ func (l *listing) countsUp() bool {
 	return l.Succeeded && !nameless && l.staying() == l.Capacity
 }
 
+// staying counts the VMs that make up the capacity. Those of a standby pool are listed too, and do not.
 func (l *listing) staying() int {
 	count := 0
 	for i := range l.vms {
-		if !deleting(&l.vms[i]) {
+		if !deleting(&l.vms[i]) && !l.vms[i].Standby {
 			count++
 		}
 	}
@@ -121,8 +119,8 @@ func (l *listing) resourceID(vm *VM) string {
 }
 
 // instance puts a VM in the shared words, on the engine's clock.
-func (l *listing) instance(vm *VM, skew time.Duration) fleet.Instance {
-	ref := l.resourceID(vm)
+func (l *listing) instance(vm *VM) fleet.Instance {
+	ref, skew := l.resourceID(vm), l.skew
 	provisioning := strings.ToLower(vm.Provisioning)
 	instance := fleet.Instance{
 		ID:          strings.ToLower(cmp.Or(vm.VMID, ref)),
@@ -131,10 +129,12 @@ func (l *listing) instance(vm *VM, skew time.Duration) fleet.Instance {
 		State:       stateOf(vm),
 		Created:     cloud.Shift(vm.Created, skew),
 		Started:     cloud.Shift(cmp.Or(vm.LastOperation, vm.Created), skew),
+		Reserve:     vm.Standby,
+		Failed:      provisioning == "failed",
 		Provisioned: vm.VMID != "" && (provisioning == "succeeded" || provisioning == "failed"),
 	}
 	if provisioning == "creating" || provisioning == "updating" || instance.State == fleet.Starting {
-		instance.Started = l.readAt
+		instance.Started = l.listedAt
 	}
 	if instance.State == fleet.Stopped && provisioning == "succeeded" {
 		instance.Stopped = cloud.Shift(vm.LastOperation, skew)
@@ -176,11 +176,16 @@ func (l *listing) hostnames(vm *VM) []string {
 // perVMPoll keeps a poll to half of the 5,000 VMs in three minutes that Azure has been seen to allow a subscription.
 const perVMPoll = 3 * time.Minute / 2500
 
-func (l *listing) group(skew time.Duration) fleet.Group {
+func (l *listing) minPoll() time.Duration { return time.Duration(len(l.vms)) * perVMPoll }
+
+func (l *listing) group() fleet.Group {
 	group := fleet.Group{
-		ID: l.key, Name: l.name(), Provider: providerName, Desired: l.Capacity, ReadAt: l.readAt,
-		Overprovisions: l.Overprovision && !l.Flexible, GivesNotice: l.TerminateNotice, MinPoll: time.Duration(len(l.vms)) * perVMPoll,
+		ID: l.key, Name: l.name(), Provider: providerName, Desired: l.Capacity,
+		Overprovisions: l.Overprovision && !l.Flexible, GivesNotice: l.TerminateNotice, MinPoll: l.minPoll(),
 		Err: l.err,
+	}
+	if l.status.Describe(&group); l.downVMsReread {
+		group.ReadBegan = l.listedAt
 	}
 	if l.err != nil {
 		return group
@@ -193,7 +198,7 @@ func (l *listing) group(skew time.Duration) fleet.Group {
 	}
 	group.Instances = make([]fleet.Instance, 0, len(l.vms))
 	for i := range l.vms {
-		if instance := l.instance(&l.vms[i], skew); instance.Group == l.key {
+		if instance := l.instance(&l.vms[i]); instance.Group == l.key {
 			group.Instances = append(group.Instances, instance)
 		}
 	}

@@ -8,28 +8,25 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
-// survey is one reading of the sets, for one list of nodes.
+// survey matches nodes against the last reading of each set.
 type survey struct {
-	provider     *Provider
+	scope        *Scope
 	nodes        []fleet.Node
 	now          time.Time
-	skew         time.Duration // from Azure's clock to the engine's
 	listings     []*listing
 	undiscovered *listing
 	index        *identity.Index
 	outsiders    *identity.Index // the VMs beside Uniform sets
-	stillAbsent  map[question]time.Time
 }
 
 func (s *survey) reindex() {
 	s.index, s.outsiders = identity.NewIndex(s.now), identity.NewIndex(s.now)
 	add := func(index *identity.Index, l *listing, vms []VM) {
 		for i := range vms {
-			index.Add(l.instance(&vms[i], s.skew), l.hostnames(&vms[i]), nil)
+			index.Add(l.instance(&vms[i]), l.hostnames(&vms[i]), nil)
 		}
 	}
 	for _, l := range s.listings {
@@ -41,7 +38,7 @@ func (s *survey) reindex() {
 		if l.Flexible {
 			add(s.index, l, l.neighbours)
 		} else { // none of them is a member, whatever its name
-			add(s.outsiders, &listing{Set: Set{ID: l.ID, Flexible: true}, readAt: l.readAt}, l.neighbours)
+			add(s.outsiders, &listing{Set: Set{ID: l.ID, Flexible: true}, listedAt: l.listedAt, skew: l.skew}, l.neighbours)
 		}
 	}
 }
@@ -57,7 +54,7 @@ func (s *survey) adoptedFrom(node *fleet.Node) (fleet.Adoption, *listing) {
 			return adoption, l
 		}
 	}
-	if s.provider.discovers(adoption.Group) {
+	if s.scope.discovers(adoption.Group) {
 		return adoption, s.undiscovered
 	}
 	return adoption, nil
@@ -69,6 +66,7 @@ func (s *survey) byLabelOrName(node *fleet.Node) fleet.Finding {
 }
 
 func (s *survey) match() map[string]fleet.Finding {
+	s.reindex()
 	findings := make(map[string]fleet.Finding, len(s.nodes))
 
 	var unmatched []*fleet.Node
@@ -119,7 +117,7 @@ func (s *survey) adopted(node *fleet.Node, adoption fleet.Adoption, l *listing) 
 func (s *survey) adoptedIsGone(node *fleet.Node, adoption fleet.Adoption, l *listing) (gone bool, evidence string) {
 	name := cmp.Or(adoption.VM, "VM "+adoption.Instance)
 	ids, member := l.adoptedVM(node, adoption)
-	if member && s.listingSuffices(l, node) {
+	if member && l.suffices(node) {
 		if len(ids) == 1 && l.vm(ids[0]) != nil {
 			return true, name + " is now another VM, with a new vmId"
 		}
@@ -134,7 +132,7 @@ func (s *survey) adoptedIsGone(node *fleet.Node, adoption fleet.Adoption, l *lis
 		switch vm := l.vm(id); {
 		case asked && code == "" && vm != nil && vm.VMID != "":
 			evidence = name + " is now another VM, with a new vmId"
-		case !s.absent(l, node, id):
+		case !l.isAbsent(node, id):
 			return false, "Azure did not say which VM " + name + " is"
 		}
 	}
@@ -151,7 +149,7 @@ func (s *survey) againstNamesakes(node *fleet.Node, finding fleet.Finding) fleet
 		return finding
 	}
 	for _, l := range s.listings {
-		if l.key == finding.Machine.Group || !l.couldName(node) || !l.known && s.bornTogether(node, &finding.Machine) {
+		if l.key == finding.Machine.Group || !l.couldName(node) || !l.known && s.joinedAsVMCameUp(node, &finding.Machine) {
 			continue
 		}
 		if gone, evidence := s.isGoneFrom(l, node); !gone {
@@ -167,9 +165,9 @@ func (s *survey) againstNamesakes(node *fleet.Node, finding fleet.Finding) fleet
 	return finding
 }
 
-// bornTogether reports whether a Ready node joined just now, as the live VM came up. That lets new nodes be adopted
+// joinedAsVMCameUp reports whether a Ready node joined just now, as the live VM came up. That lets new nodes be adopted
 // while some other set cannot be read at all, as when a deleted one is still in the settings.
-func (s *survey) bornTogether(node *fleet.Node, vm *fleet.Instance) bool {
+func (s *survey) joinedAsVMCameUp(node *fleet.Node, vm *fleet.Instance) bool {
 	return node.State == fleet.NodeReady && vm.State.Exists() && s.now.Sub(vm.Created) < listingLag
 }
 
@@ -180,18 +178,18 @@ func (l *listing) couldName(node *fleet.Node) bool {
 		return named
 	}
 	_, named := instanceOfVMName(l.name(), node.ShortName())
-	return l.blind() && (named || looksUniform(node.ShortName()))
+	return l.mayHoldAnything() && (named || looksUniform(node.ShortName()))
 }
 
-// blind reports whether the set may hold anything. One that only a node's label recalls, and that Azure does not find, holds nothing.
-func (l *listing) blind() bool { return !l.known && (l.named || !l.missing) }
+// mayHoldAnything is true of a set that was never read. One that only a node's label recalls, and that Azure does not find, holds nothing.
+func (l *listing) mayHoldAnything() bool { return !l.known && (l.named || !l.missing) }
 
 // presume judges a node that was never adopted and matches no VM. It is gone only if it is gone from every set that it could be from.
 func (s *survey) presume(node *fleet.Node) fleet.Finding {
-	claimed := s.provider.scope.Claims.Cover(node) && !cloud.NamedByAnother(providerName, node.ShortName(), identity.EngineLabel(node))
+	claimed := s.scope.Claims.Cover(node) && !namedByAnotherCloud(node)
 	finding := fleet.Finding{Match: fleet.Presumed, Machine: fleet.Instance{State: fleet.Gone}}
 	for _, l := range s.listings {
-		if !l.couldName(node) && (!claimed || !l.known && !l.blind()) {
+		if !l.couldName(node) && (!claimed || !l.known && !l.mayHoldAnything()) {
 			continue
 		}
 		finding.Groups = append(finding.Groups, l.key)
@@ -216,7 +214,7 @@ func (s *survey) presume(node *fleet.Node) fleet.Finding {
 // isGoneFrom reports whether the set certainly holds no VM that the node joined from.
 func (s *survey) isGoneFrom(l *listing, node *fleet.Node) (gone bool, evidence string) {
 	if l.err != nil || l.missing {
-		return false, l.group(0).Err.Error()
+		return false, l.group().Err.Error()
 	}
 	id, named := l.namedVM(node)
 	if !named {
@@ -225,10 +223,10 @@ func (s *survey) isGoneFrom(l *listing, node *fleet.Node) (gone bool, evidence s
 	name := l.name() + "_" + nameOf(id)
 	switch vm := l.vm(id); {
 	case vm != nil:
-		return !identity.CouldHost(l.instance(vm, s.skew).Created, node), name + " was created after the node joined, so it is another VM"
-	case s.listingSuffices(l, node):
+		return !identity.CouldHost(l.instance(vm).Created, node), name + " was created after the node joined, so it is another VM"
+	case l.suffices(node):
 		return true, l.notAmong(name)
-	case s.absent(l, node, id):
+	case l.isAbsent(node, id):
 		return true, "Azure finds no " + name
 	default:
 		return false, name + " is not listed, and no direct read says that it is gone"
@@ -240,7 +238,7 @@ func (s *survey) namelessIsGoneFrom(l *listing, node *fleet.Node) (gone bool, ev
 	if !l.settled {
 		return false, fmt.Sprintf("%s is not settled (%d VMs listed, capacity %d), so its listing is no proof", l.name(), l.staying(), l.Capacity)
 	}
-	if !s.listingSuffices(l, node) {
+	if !l.suffices(node) {
 		return false, "it joined in the last 15 minutes, and its VM may not be listed yet"
 	}
 	return true, l.notAmong(node.ShortName())
@@ -249,8 +247,7 @@ func (s *survey) namelessIsGoneFrom(l *listing, node *fleet.Node) (gone bool, ev
 // suggestClaim gives the glob for a node that is named as a Flexible set names its guests.
 func (s *survey) suggestClaim(node *fleet.Node) string {
 	for _, l := range s.listings {
-		suffix, found := strings.CutPrefix(node.ShortName(), strings.ToLower(l.Prefix))
-		if l.Flexible && l.Prefix != "" && found && len(suffix) == suffixSize {
+		if l.givesFlexibleName(node) {
 			return identity.Literal(l.Prefix) + strings.Repeat("?", suffixSize)
 		}
 	}

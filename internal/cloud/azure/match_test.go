@@ -219,12 +219,13 @@ func TestAdoptedNodes(t *testing.T) {
 func TestFlexible(t *testing.T) {
 	claimed := func(s *scene, node *sim.Node) *sim.Node { s.scope.Claims = []string{"*"}; return node }
 	check(t, sim.Flexible, map[string]row{
-		"a member":             {"hostname: running", func(s *scene) *sim.Node { return s.nodes[0] }},
-		"its name is no proof": {noMatch, func(s *scene) *sim.Node { return s.dead(s.nodes[0]) }},
-		"a claim is":           {presumedGone, func(s *scene) *sim.Node { return claimed(s, s.dead(s.nodes[0])) }},
-		"not in a busy set":    {presumedUnclear, func(s *scene) *sim.Node { s.set.Busy = true; return claimed(s, s.dead(s.nodes[0])) }},
-		"not for a new node":   {presumedUnclear, func(s *scene) *sim.Node { return claimed(s, s.padded()) }},
-		"not for an EC2 name":  {noMatch, func(s *scene) *sim.Node { return claimed(s, s.named("ip-10-0-0-7")) }},
+		"a member":              {"hostname: running", func(s *scene) *sim.Node { return s.nodes[0] }},
+		"its name is no proof":  {noMatch, func(s *scene) *sim.Node { return s.dead(s.nodes[0]) }},
+		"a claim is":            {presumedGone, func(s *scene) *sim.Node { return claimed(s, s.dead(s.nodes[0])) }},
+		"not in a busy set":     {presumedUnclear, func(s *scene) *sim.Node { s.set.Busy = true; return claimed(s, s.dead(s.nodes[0])) }},
+		"beside a standby pool": {presumedGone, func(s *scene) *sim.Node { s.nodes[1].Machine.Standby = true; return claimed(s, s.dead(s.nodes[0])) }},
+		"not for a new node":    {presumedUnclear, func(s *scene) *sim.Node { return claimed(s, s.padded()) }},
+		"not for an EC2 name":   {noMatch, func(s *scene) *sim.Node { return claimed(s, s.named("ip-10-0-0-7")) }},
 		"a class that is negated as in a shell": {noMatch, func(s *scene) *sim.Node {
 			s.scope.Claims = []string{"[!d]*"}
 			return s.named("db1")

@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// patience is how long the lab waits for anything, on a machine that may be busy.
-const patience = 90 * time.Second
+// Patience is how long the lab waits for anything, on a machine that may be busy.
+const Patience = 90 * time.Second
 
 // envDockerVersion names the release that every engine must be. Without it, any dockerd on the PATH will do.
 const envDockerVersion = "NK_DOCKER_VERSION"
@@ -72,7 +72,7 @@ func (l *Lab) ip(args ...string) {
 
 // run has a context of its own, since it also serves to clean up after the test's has ended.
 func run(input []byte, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // the tests choose the commands
 	command.Env = []string{"PATH=" + os.Getenv("PATH"), "DOCKER_CONFIG=" + os.DevNull + ".absent"}
@@ -134,9 +134,15 @@ func isRelease(version, release string) bool {
 // Eventually waits for a condition, or fails the test.
 func (l *Lab) Eventually(what string, holds func() bool) {
 	l.tb.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(100 * time.Millisecond) {
+	Within(l.tb, Patience, what, holds)
+}
+
+// Within waits that long for a condition, or fails the test.
+func Within(tb testing.TB, limit time.Duration, what string, holds func() bool) {
+	tb.Helper()
+	for deadline := time.Now().Add(limit); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			l.tb.Fatalf("waited %s in vain until %s", patience, what)
+			tb.Fatalf("waited %s in vain until %s", limit, what)
 		}
 	}
 }

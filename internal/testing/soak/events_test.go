@@ -49,7 +49,7 @@ var meddles = []string{"recover", "recover", "recover", "elect", "stop", "ignore
 var everyday = append([]string{
 	"nothing", "scale out", "scale out", "scale in", "notice", "notice", "reimage", "break", "break", "stop", "start", "start", "partition", "heal", "heal",
 	"fault", "mend", "mend", "detach", "mute", "impostor", "delete group", "stall update", "resume", "resume", "retire", "service", "service", "activate",
-	"finish jobs", "reimage a manager",
+	"finish jobs", "hinder", "reimage a manager",
 }, meddles...)
 
 // A theme is half of a history's events, so that mishaps which only matter together do meet.
@@ -60,6 +60,7 @@ var themes = [][]string{
 	{"unlist", "fault", "hide group", "scale out", "scale out", "stop", "break"},
 	{"break", "break", "detach", "rename", "reimage", "replace", "retire", "retire", "copy labels"},
 	{"partition", "heal", "heal", "elect", "nothing"},
+	{"hinder", "hinder", "serve", "serve", "others go on", "others go on", "others go on", "break", "stop", "notice"},
 	{"balancer", "balancer", "bake", "stop", "stop", "break", "leave out a standby", "fail a health check", "scale out"},
 	{"reimage a manager", "reimage a manager", "notice to a manager", "retire", "service", "step clock", "step clock", "break"},
 }
@@ -86,12 +87,20 @@ func events(theme []string) *rapid.Generator[event] {
 
 func (s *stage) apply(e event) {
 	switch e.Kind {
+	case "serve":
+		if s.service == nil {
+			s.startService()
+			s.pass(time.Minute)
+		}
+		s.checkOthersGoOn(e)
 	case "service":
 		if s.service == nil {
 			s.startService()
 		} else {
 			s.stopService(e.How%2 == 0)
 		}
+	case "others go on":
+		s.checkOthersGoOn(e)
 	case "retire":
 		s.retire(e)
 	default:
@@ -122,6 +131,8 @@ func (s *stage) happen(e event) {
 		}
 	case "step clock":
 		s.stepClock()
+	case "hinder":
+		s.hinder(g, e.How)
 	case "elect":
 		s.world.Elect()
 	case "fault":
@@ -129,6 +140,7 @@ func (s *stage) happen(e event) {
 			g.Fault = sim.Refusal([]int{http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusNotFound}[e.How/4%4], "SomeFault")
 		}
 	case "mend":
+		clear(s.delays)
 		for _, g := range s.groups {
 			g.Fault, g.Busy, g.CausesFail = nil, false, false
 		}

@@ -25,11 +25,12 @@ var (
 // process is one running nodekeeper.
 type process struct {
 	*reconcile.Reconciler
-	owner  string
-	began  time.Time
-	dead   atomic.Bool
-	ctx    context.Context
-	signal func()
+	owner          string
+	began          time.Time
+	dead           atomic.Bool
+	duringSlowRead []event
+	ctx            context.Context
+	signal         func()
 	// order is the node that an operator told this process to retire, if any.
 	order   *sim.Node
 	cascade bool
@@ -93,7 +94,7 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 			return err
 		}
 		if call.Cloud && !call.Write { // these run in parallel, and change nothing
-			return serial()
+			return s.readSlowly(p, call, serial)
 		}
 		time.Sleep(latency + jitter(call))
 		s.locked(func() { sent = p.send(call) })
@@ -143,6 +144,9 @@ func (s *stage) providers(link *sim.Link) []reconcile.Provider {
 func (s *stage) cleanup(owner string, v *visit) *reconcile.Report {
 	s.locked(func() { s.tell("%s runs cleanup", owner) })
 	p := s.spawn(owner, time.Duration(1009+s.nestings*6)*time.Microsecond, s.befall(v))
+	if v != nil {
+		p.duringSlowRead = v.Meddles
+	}
 	report, _ := p.Pass(p.ctx, reconcile.Options{})
 	return report
 }

@@ -75,7 +75,7 @@ func TestHistoriesReachEveryKindOfWrite(t *testing.T) {
 			writes[kind] += count
 		}
 	}
-	for _, kind := range []string{"adopts", "drains", "demotes", "RemoveNode", "CompleteHook", "ExtendHook", "Repair", "Delete", "labels as foreign"} {
+	for _, kind := range []string{"adopts", "drains", "demotes", "RemoveNode", "CompleteHook", "ExtendHook", "Repair", "Delete", "labels as foreign", "removes beside a hindered group"} {
 		if writes[kind] < 3 {
 			t.Errorf("150 histories have %d writes of the kind %q", writes[kind], kind)
 		}

@@ -97,8 +97,9 @@ type stage struct {
 	groups   []*sim.Group
 	hosts    []*host
 	hostOf   map[*sim.Machine]*host
-	numbers  map[*sim.Group]int // the first that was never used
-	focus    *host              // the last that something befell
+	numbers  map[*sim.Group]int           // the first that was never used
+	delays   map[*sim.Group]time.Duration // of its listing
+	focus    *host                        // the last that something befell
 	truth    truth
 	service  *runningService
 	began    time.Time
@@ -110,6 +111,7 @@ type stage struct {
 
 func newStage(ctx context.Context, set setting) *stage {
 	s := &stage{setting: set, ctx: ctx, world: sim.New(), hostOf: map[*sim.Machine]*host{}, numbers: map[*sim.Group]int{}, truth: newTruth(), began: time.Now()}
+	s.delays = map[*sim.Group]time.Duration{}
 	s.world.EngineSkew, s.world.RaftExit, s.world.TaskStop, s.world.OnWrite = set.Skew, set.RaftExit, 3*time.Second, s.judge
 	for i, kind := range set.Kinds {
 		g := s.world.AddGroup(kind, []string{"agents", "batch", "cache"}[i])

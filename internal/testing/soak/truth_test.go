@@ -21,7 +21,8 @@ type truth struct {
 	writer         request
 	writes         map[string]int // by kind
 	paused         time.Time
-	stepped        time.Time // the engine's clock last jumped
+	hindered       map[*sim.Group]time.Time // it was last slow or failing
+	stepped        time.Time                // the engine's clock last jumped
 	removedBy      map[*sim.Node]*process
 	faulted        time.Time // a cloud last failed to answer
 	lastRetirement string    // its label
@@ -49,7 +50,7 @@ type conditions struct {
 
 func newTruth() truth {
 	return truth{
-		retired: map[*sim.Node]bool{}, writes: map[string]int{}, removedBy: map[*sim.Node]*process{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
+		retired: map[*sim.Node]bool{}, writes: map[string]int{}, hindered: map[*sim.Group]time.Time{}, removedBy: map[*sim.Node]*process{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
 		drainedByHand: map[*sim.Node]bool{}, drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
 	}
 }
@@ -68,7 +69,11 @@ func (s *stage) noteTruth() {
 		}
 	}
 	partitioned := s.partitionedGroups()
-	set(&s.truth.faulted, slices.ContainsFunc(s.groups, func(g *sim.Group) bool { return g.Fault != nil }))
+	for _, g := range s.groups {
+		if g.Fault != nil || s.delays[g] > 0 {
+			s.truth.faulted, s.truth.hindered[g] = now, now
+		}
+	}
 	for node, c := range s.truth.last {
 		m := node.Machine
 		set(&c.doomed, m.Doomed())

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -103,7 +105,9 @@ func (q queryAPI) answer(r *http.Request, action string) (object, error) {
 		})
 	case "DescribeLifecycleHooks":
 		hooks, err := q.api.TerminationHooks(ctx, group)
-		return object{"LifecycleHooks": each(hooks, describeHook)}, err
+		return object{"LifecycleHooks": each(slices.Sorted(maps.Keys(hooks)), func(name string) object {
+			return object{"LifecycleHookName": name, "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING", "HeartbeatTimeout": int(hooks[name].Seconds())}
+		})}, err
 	case "DescribeSubnets":
 		subnets, err := q.api.Subnets(ctx, numbered(form, "Filter.1.Value"))
 		return object{"subnetSet": each(subnets, describeSubnet)}, err
@@ -132,6 +136,8 @@ func expect(form url.Values, key, value string) error {
 func (q queryAPI) instances(r *http.Request) ([]aws.Instance, error) {
 	const mostValues = 200
 	switch values := numbered(r.Form, "Filter.1.Value"); {
+	case r.Form.Has("InstanceId.1"):
+		return q.api.InstancesOfZone(r.Context(), numbered(r.Form, "InstanceId"))
 	case len(values) > mostValues:
 		return nil, sim.Refusal(http.StatusBadRequest, "FilterLimitExceeded")
 	case r.Form.Get("Filter.1.Name") == "vpc-id":
@@ -179,15 +185,11 @@ func describeGroup(g aws.Group) object {
 }
 
 func describeMember(m aws.Member) object {
-	return object{"InstanceId": m.ID, "LifecycleState": m.Lifecycle}
+	return object{"InstanceId": m.ID, "LifecycleState": m.Lifecycle, "AvailabilityZone": m.Zone, "WeightedCapacity": max(m.Weight, 1)}
 }
 
 func describeActivity(a aws.Activity) object {
 	return object{"Description": a.Description, "Cause": a.Cause}
-}
-
-func describeHook(name string) object {
-	return object{"LifecycleHookName": name, "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING"}
 }
 
 func describeSubnet(s aws.Subnet) object {

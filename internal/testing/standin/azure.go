@@ -159,7 +159,7 @@ func describeVM(vm azure.VM, viewed bool) object {
 		properties["virtualMachineScaleSet"] = object{"id": strings.ToUpper(vm.SetID)} // Azure's letter case varies from call to call
 	}
 	if viewed {
-		properties["instanceView"] = object{"computerName": vm.GuestName, "statuses": []object{
+		properties["instanceView"] = object{"computerName": vm.GuestName, "isVMInStandbyPool": vm.Standby, "statuses": []object{
 			{"code": "ProvisioningState/" + strings.ToLower(vm.Provisioning), "time": vm.LastOperation.UTC()}, {"code": "PowerState/" + vm.Power},
 		}}
 	}
