@@ -134,6 +134,11 @@ func TestLookalikes(t *testing.T) {
 		}},
 		{"a stranger waits for the machine's own node", untouchedUnknown, func(s *scene) *subject { return s.node().presumed().like(booting) }},
 		{"and is adopted if none comes", adopts, func(s *scene) *subject { return s.node().presumed().like(restored) }},
+		{"it may be on a machine outside the groups", untouchedUnknown, func(s *scene) *subject {
+			outside := restored
+			outside.Group = ""
+			return s.node().presumed().failed().like(outside)
+		}},
 		{"a name that fits two machines", untouchedUnknown, func(s *scene) *subject { return s.node().failed().like(booting) }},
 	})
 }

@@ -143,6 +143,9 @@ func (b *Binding) moveTo(machine *fleet.Instance) bool {
 	if group := b.swarm.ByID[machine.Group]; group != nil {
 		others := slices.DeleteFunc(slices.Clone(b.Groups), func(id string) bool { return id == group.ID })
 		b.Group, b.Groups = group, append([]string{group.ID}, others...)
+	} else if b.Kind == Presumed { // nothing ever tied it to a group, and a machine outside the groups is not nodekeeper's
+		b.Kind, b.Evidence = Ambiguous, fmt.Sprintf("it could be on %s, which has its name or address and is in no configured group", machine.Name)
+		return true
 	}
 	b.Kind, b.Machine = Moved, *machine
 	b.Evidence = fmt.Sprintf("its own machine seems gone, but %s has its name or address and is %s", machine.Name, machine.State)
