@@ -25,6 +25,7 @@ type bed struct {
 	group      *sim.Group
 	nodes      []*sim.Node
 	settings   policy.Settings
+	claims     []string
 	wholeCloud bool // the provider has only the methods that every provider must
 }
 
@@ -64,9 +65,13 @@ func (b *bed) keeper(on *sim.Node) *keeper {
 		}
 		return around(call, proceed)
 	}
-	var provider reconcile.Provider = azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()})
+	var provider reconcile.Provider = azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID(), Claims: b.claims})
 	if b.group.Kind == sim.AutoScaling {
-		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: []string{b.group.Name}, Hook: strings.Join(b.group.Hooks, "")})
+		var names []string
+		for _, group := range b.Groups {
+			names = append(names, group.Name)
+		}
+		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: names, Hook: strings.Join(b.group.Hooks, "")})
 	}
 	if b.wholeCloud {
 		provider = struct {

@@ -105,16 +105,34 @@ func (p *pass) readClouds(ctx context.Context, needed map[string]bool) (changed 
 	return len(reread) > 0, nil
 }
 
-// awaitedGroups lists the groups whose next reading a verdict's step waits for. A step rests only on readings that are new in this pass.
+// awaitedGroups lists the groups whose next reading a verdict's step waits for. A step rests only on readings that are
+// new in this pass, or that came after it fell due: two slow groups may never both be new in one pass.
 func (p *pass) awaitedGroups(v *policy.Verdict) []string {
 	stale := v.Guard == policy.GuardStale
 	if v.Expires.IsZero() || v.Step == policy.NoStep && !stale {
 		return nil
 	}
+	since, waited := p.dueSince[attempt{v.Node.ID, v.Step}]
 	return slices.DeleteFunc(slices.Clone(v.Finding.Groups), func(id string) bool {
-		_, surveyed := p.clouds.byID[id]
-		return !surveyed || p.fresh[id] && !stale
+		group, surveyed := p.clouds.byID[id]
+		if !surveyed {
+			return true
+		}
+		readSinceDue := waited && group.ReadAt.After(since)
+		return !stale && (p.fresh[id] || readSinceDue)
 	})
+}
+
+// noteWaitingSteps remembers the steps that are left to a later pass for want of a reading.
+func (p *pass) noteWaitingSteps(verdicts []policy.Verdict) {
+	waiting := map[attempt]time.Time{}
+	for i := range verdicts {
+		if v := &verdicts[i]; p.isDue(v) && len(p.awaitedGroups(v)) > 0 {
+			step := attempt{v.Node.ID, v.Step}
+			waiting[step] = cmp.Or(p.dueSince[step], p.began)
+		}
+	}
+	p.dueSince = waiting
 }
 
 // groupsToRead gives the groups that must be read before the plan is acted on.

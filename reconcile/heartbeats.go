@@ -17,6 +17,8 @@ const (
 	releaseMemory = 5 * time.Minute
 	// longestHookTimeout is for how long a heartbeat is worth remembering.
 	longestHookTimeout = 2 * time.Hour
+	// A group whose calls hang takes up only its own share of the heartbeats that may be on their way.
+	parallelHeartbeats, parallelHeartbeatsOfGroup = 16, 4
 )
 
 // heartbeatGap is a third of the hook's time-out, so that one heartbeat may be lost.
@@ -30,6 +32,7 @@ type hookKeeper struct {
 	mu      sync.Mutex
 	answers map[string]hookAnswer // by instance id
 	wanted  map[string]heartbeat  // likewise
+	sending map[string]int        // by group id: the heartbeats that are on their way
 	changed chan struct{}
 }
 
@@ -91,11 +94,15 @@ func (k *hookKeeper) want(wanted map[string]heartbeat, undecided map[string]bool
 		}
 	}
 	k.wanted = wanted
+	k.wake()
+	return failures
+}
+
+func (k *hookKeeper) wake() {
 	select {
 	case k.changed <- struct{}{}:
 	default:
 	}
-	return failures
 }
 
 // next gives the heartbeat that is most overdue, and marks it as tried; or else how long it is until one is due.
@@ -104,6 +111,9 @@ func (k *hookKeeper) next() (due *heartbeat, wait time.Duration) {
 	defer k.mu.Unlock()
 	var first time.Time
 	for id, beat := range k.wanted {
+		if k.sending[beat.instance.Group] == parallelHeartbeatsOfGroup {
+			continue
+		}
 		at := k.answers[id].at.Add(beat.gap)
 		if retry := beat.triedAt.Add(hookTimeout); retry.After(at) {
 			at = retry
@@ -120,21 +130,22 @@ func (k *hookKeeper) next() (due *heartbeat, wait time.Duration) {
 	}
 	due.triedAt = time.Now()
 	k.wanted[due.instance.ID] = *due
+	k.sending[due.instance.Group]++
 	return due, 0
 }
 
 // run sends each heartbeat when it is due, while this copy holds the lease.
 func (k *hookKeeper) run(ctx context.Context, holdsLease func() bool) {
-	slots := make(chan struct{}, parallelHooks/2)
+	slots := make(chan struct{}, parallelHeartbeats)
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	for ctx.Err() == nil {
 		slots <- struct{}{}
 		beat, wait := k.next()
-		if beat != nil && holdsLease() {
+		if beat != nil {
 			sending.Go(func() {
 				defer func() { <-slots }()
-				k.send(ctx, beat)
+				k.send(ctx, beat, holdsLease())
 			})
 			continue
 		}
@@ -147,12 +158,14 @@ func (k *hookKeeper) run(ctx context.Context, holdsLease func() bool) {
 	}
 }
 
-func (k *hookKeeper) send(ctx context.Context, beat *heartbeat) {
+func (k *hookKeeper) send(ctx context.Context, beat *heartbeat, holdsLease bool) {
 	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
-	err := beat.provider.ExtendHook(ctx, beat.instance)
-	if err == nil {
-		k.note(beat.instance.ID, false)
+	var err error
+	if holdsLease {
+		if err = beat.provider.ExtendHook(ctx, beat.instance); err == nil {
+			k.note(beat.instance.ID, false)
+		}
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -160,4 +173,6 @@ func (k *hookKeeper) send(ctx context.Context, beat *heartbeat) {
 		current.err = err
 		k.wanted[beat.instance.ID] = current
 	}
+	k.sending[beat.instance.Group]--
+	k.wake()
 }

@@ -129,7 +129,9 @@ func (p *pass) wantHeartbeats(verdicts []policy.Verdict) {
 		}
 		// A cloud that cannot be read just now, or another step of the same drain, is no reason to let a hook run out.
 		between := machine.State == fleet.CannotTell || v.Step == policy.StepDemote || v.Step == policy.StepReleaseHook
-		undecided[machine.ID] = v.Operation != nil && between && p.snapshot.Pause == nil
+		if v.Operation != nil && between && p.snapshot.Pause == nil {
+			undecided[machine.ID] = true
+		}
 	}
 	for _, err := range p.hooks.want(wanted, undecided) {
 		p.report.fail(err)

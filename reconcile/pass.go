@@ -39,6 +39,7 @@ type pass struct {
 	Options
 	report *Report
 
+	began        time.Time // on the engine's clock
 	snapshot     policy.Snapshot
 	surveyed     bool            // the clouds were asked in this pass
 	fresh        map[string]bool // by group id: it has a reading that no earlier pass saw
@@ -105,7 +106,7 @@ func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) 
 	if err != nil {
 		return nil, err
 	}
-	p.snapshot = policy.Snapshot{
+	p.began, p.snapshot = engine.Time, policy.Snapshot{
 		LocalID: engine.NodeID, Preview: options.DryRun, ContradictedSince: options.contradicted,
 		ClockStepped: r.clock.mark.Load().stepped, MayDemoteLocal: !options.service || options.lastResort,
 	}
@@ -141,6 +142,7 @@ func (p *pass) conclude(ctx context.Context, verdicts []policy.Verdict) {
 		p.checkReleased(ctx)
 	}
 	p.wantHeartbeats(verdicts)
+	p.noteWaitingSteps(verdicts)
 	p.reportNodes(verdicts)
 	p.reportGroups()
 	p.report.Time, p.report.Took, p.report.Pause = p.clock.now(), time.Since(p.report.began), p.snapshot.Pause

@@ -242,3 +242,97 @@ func TestProviderThatIsOnlySurveyedAsAWholeStillWorks(t *testing.T) {
 		}
 	})
 }
+
+func TestAStepThatNeedsTwoSlowGroupsIsTaken(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		other := b.AddGroup(sim.Uniform, "blue")
+		other.Prefix = b.group.Prefix
+		b.keeper(b.Control).intercept(func(call sim.Call, proceed func() error) error {
+			err := proceed()
+			if call.Name == "SetVMs" {
+				cloud.Sleep(call.Context, map[bool]time.Duration{true: 6 * time.Second, false: 1500 * time.Millisecond}[call.About == other.SetID()])
+			}
+			return err
+		}).serve(false)
+		wait(time.Minute)
+		dead := b.Join(b.Launch(b.group, 21))
+		b.Kill(dead)
+		wait(2 * time.Minute)
+		b.expectRemoved(true, dead)
+	})
+}
+
+func TestADiskThatWasRestoredInANewSetKeepsItsNode(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.keeper(b.Control).serve(false)
+		wait(20 * time.Second)
+		node, newSet := b.nodes[0], b.AddGroup(sim.Uniform, "green")
+		b.Do(func() { newSet.Prefix = b.group.Prefix })
+		b.Launch(newSet, 0)
+		b.Kill(node)
+		wait(2 * time.Minute)
+		b.expectRemoved(false, node)
+	})
+}
+
+func TestARenamedGuestOfASlowSetIsNotPresumedGone(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		other := b.AddGroup(sim.Flexible, "batch")
+		b.keeper(b.Control).serve(false).slow(time.Hour, listingOf(other))
+		machine := b.Launch(other, 9)
+		b.Do(func() { machine.Hostname = "agents00000Z" })
+		node := b.Join(machine)
+		wait(5 * time.Second)
+		b.SetState(node, fleet.NodeDown)
+		wait(100 * time.Second)
+		b.expectRemoved(false, node)
+	})
+}
+
+func TestAnOldListingOfNeighboursDelaysNoRemoval(t *testing.T) {
+	onBed(t, sim.Flexible, func(b *bed) {
+		b.claims = []string{"agents*"}
+		b.Populate(b.AddGroup(sim.Flexible, "batch"), 2)
+		b.keeper(b.Control).serve(false)
+		b.Join(b.Launch(b.group, 20))
+		wait(10 * time.Second)
+		b.Kill(b.nodes[0])
+		wait(15 * time.Second)
+		b.expectRemoved(true, b.nodes[0])
+	})
+}
+
+func TestHangingHeartbeatsDelayNoOtherGroup(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		other := b.AddGroup(sim.AutoScaling, "batch")
+		leaving := append(b.Populate(other, 40), b.nodes[0])
+		other.Hooks, b.group.Hooks, b.TaskStop, b.settings.DrainTimeout = []string{hook}, []string{hook}, 24*time.Hour, time.Hour
+		k := b.keeper(b.Control)
+		k.pass()
+		b.AddService("web", nil, append(leaving, b.nodes[1])...)
+		for _, node := range leaving {
+			node.Machine.Lifecycle = sim.Waiting
+		}
+		k.serve(false).slow(time.Hour, func(call sim.Call) bool { return call.Name == "ExtendHook" && call.About != b.nodes[0].Machine.ID })
+		wait(5 * time.Minute)
+		if sent := b.machine(b.nodes[0]).Heartbeats; sent < 29 {
+			t.Errorf("%d heartbeats in five minutes, and one is due every ten seconds", sent)
+		}
+	})
+}
+
+func TestHeartbeatsOutlastAnUnreadCloudBesideTheMachinesOldNode(t *testing.T) {
+	for i := range 4 { // the two ids sort either way
+		onBed(t, sim.AutoScaling, func(b *bed) {
+			b.settings.Rules[policy.Superseded] = policy.Rule{Action: policy.None}
+			b.SetState(b.nodes[i], fleet.NodeDown)
+			b.nodes[0] = b.Join(b.nodes[i].Machine)
+			b.keeper(b.Control).pass()
+			b.drainSlowly(30*time.Second).failing("Instances", sim.Refusal(403, "Denied"))
+			wait(5 * time.Minute)
+			if sent := b.machine(b.nodes[0]).Heartbeats; sent < 29 {
+				t.Errorf("node %d: %d heartbeats in five minutes", i, sent)
+			}
+		})
+	}
+}

@@ -79,6 +79,8 @@ type Reconciler struct {
 	// retries backs off from a step that failed, so that a denied write is not tried on every pass.
 	retries cloud.Backoff
 	deleted map[string]bool // groups that were seen to be deleted, and are still missing
+	// dueSince holds, for each step that waits for a reading, when it first did.
+	dueSince map[attempt]time.Time
 }
 
 // New makes a Reconciler.
@@ -93,7 +95,7 @@ func New(config Config) *Reconciler {
 	}
 	return &Reconciler{
 		config: config, clouds: newCloudView(config.Providers), deleted: map[string]bool{},
-		hooks: hookKeeper{answers: map[string]hookAnswer{}, changed: make(chan struct{}, 1)},
+		hooks: hookKeeper{answers: map[string]hookAnswer{}, sending: map[string]int{}, changed: make(chan struct{}, 1)},
 	}
 }
 

@@ -161,12 +161,14 @@ func (r *Round) Withhold(findings map[string]fleet.Finding, status Status, name 
 	if status.Err != nil { // the findings say that already
 		return
 	}
-	least := Unlikely
-	if status.ReadingFor > 0 {
-		least = Likely
-	}
+
 	for i := range r.Nodes {
 		node := &r.Nodes[i]
+		least := Unlikely
+		// A Down node that was never adopted waits all the same: its name is all that there is to remove it on.
+		if onlyNamed := node.State == fleet.NodeDown && !node.Adopted(); status.ReadingFor > 0 && !onlyNamed {
+			least = Likely
+		}
 		if !r.unseen(i, status) || concern(node) < least {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,11 +37,21 @@ func (s *survey) reindex() {
 	}
 	for _, l := range s.listings {
 		if l.Flexible {
-			add(s.index, l, l.neighbours)
+			add(s.index, l, slices.DeleteFunc(slices.Clone(l.neighbours), s.listedAfter(l)))
 		} else { // none of them is a member, whatever its name
 			add(s.outsiders, &listing{Set: Set{ID: l.ID, Flexible: true}, listedAt: l.listedAt, skew: l.skew}, l.neighbours)
 		}
 	}
+}
+
+// listedAfter tells the VMs whose own set has a complete listing that is newer than this one, and so has the last word on them.
+func (s *survey) listedAfter(l *listing) func(VM) bool {
+	newer := map[string]bool{}
+	for _, other := range s.listings {
+		complete := other.err == nil && other.settled
+		newer[other.key] = complete && other.began.After(l.listedAt)
+	}
+	return func(vm VM) bool { return newer[strings.ToLower(vm.SetID)] }
 }
 
 // adoptedFrom gives the configured set that the node was adopted from, or nil.

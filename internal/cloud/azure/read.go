@@ -162,10 +162,16 @@ func (p *Provider) readSet(ctx context.Context, round *cloud.Round, id string, j
 }
 
 func (p *Provider) concernOfDiscovery(node *fleet.Node) cloud.Concern {
-	if node.Adopted() || namedByAnotherCloud(node) {
+	switch {
+	case namedByAnotherCloud(node):
+		return cloud.Unconcerned
+	case !node.Adopted():
+		return cloud.Likely // a new set may give the same names as a known one
+	case node.State == fleet.NodeDown:
+		return cloud.Unlikely // its disk may have been restored in such a set
+	default:
 		return cloud.Unconcerned
 	}
-	return cloud.Likely // a new set may give the same names as a known one
 }
 
 // concernOf says, for each node, how it bears on a set.
