@@ -31,7 +31,7 @@ func readARMTemplate(t *testing.T) armTemplate {
 func TestARMSwitchesAreOffAndReachTheirOwnOption(t *testing.T) {
 	template := readARMTemplate(t)
 	options := template.Variables["options"].(map[string]any)
-	for _, name := range []string{"dryRun", "drain", "repair", "cascade", "flexible"} {
+	for _, name := range []string{"dryRun", "drain", "promote", "repair", "cascade", "flexible"} {
 		if got := template.Parameters[name].Default; got != false {
 			t.Errorf("%s defaults to %v", name, got)
 		}
@@ -69,5 +69,12 @@ func TestARMHidesWhatCanHoldASecret(t *testing.T) {
 	protected := inner.Resources["runCommands"].Properties.Protected
 	if len(protected) != 2 || protected[0].Name != "PACKAGE_URL" || protected[1].Name != "SETTINGS_BASE64" {
 		t.Errorf("the run command protects %v", protected)
+	}
+}
+
+func TestARMDemandsAScaleSetToPromoteFrom(t *testing.T) {
+	check := readARMTemplate(t).Resources["promotionCheck"].Properties.Template
+	if sets := check.Parameters["promoteFrom"]; sets.MinLength != 1 {
+		t.Errorf("promoteFrom is %+v", sets)
 	}
 }

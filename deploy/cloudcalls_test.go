@@ -2,6 +2,7 @@ package deploy_test
 
 import (
 	"go/ast"
+	"go/constant"
 	"go/importer"
 	"go/parser"
 	"go/token"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +27,9 @@ var (
 	}
 	azureVerbs = map[string]string{"Get": "read", "NewListPager": "read", "BeginReimage": "reimage/action", "BeginDelete": "delete"}
 )
+
+// No typed client reads network interfaces, so those reads are known by the permission that their errors name.
+var interfaceRead = regexp.MustCompile(`^Microsoft\.[\w/]+/networkInterfaces/read$`)
 
 var actionsByCloud = map[string][]string{}
 
@@ -74,6 +79,12 @@ func azureActions(t *testing.T, info *types.Info) []string {
 		client, _, isOptions := strings.Cut(azureTypeName(typed.Type), "Client")
 		if literal, ok := expression.(*ast.CompositeLit); ok && isOptions && slices.ContainsFunc(literal.Elts, setsExpand) {
 			actions[azureResources[client+"Client"]+"/instanceView/read"] = true
+		}
+	}
+	for _, typed := range info.Types {
+		isText := typed.Value != nil && typed.Value.Kind() == constant.String
+		if isText && interfaceRead.MatchString(constant.StringVal(typed.Value)) {
+			actions[constant.StringVal(typed.Value)] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(actions))

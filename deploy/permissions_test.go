@@ -8,18 +8,20 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// switchesOf says which switches must all be on before an action is granted. A read needs none.
+// switchesOf says which switches must all be on before an action is granted. Most reads need none.
 func switchesOf(t *testing.T, action string) []string {
 	t.Helper()
 	var scope []string
-	if strings.HasPrefix(action, "Microsoft.Compute/virtualMachines/") {
+	if strings.HasPrefix(action, "Microsoft.Compute/virtualMachines/") || strings.HasPrefix(action, "Microsoft.Network/") {
 		scope = []string{"flexible"}
 	}
 	switch {
+	case strings.HasSuffix(action, "/networkInterfaces/read"):
+		return append([]string{"promote"}, scope...)
+	case strings.Contains(action, "LifecycleAction"), action == "ec2:DescribeSpotInstanceRequests":
+		return []string{"drain"}
 	case strings.HasSuffix(action, "/read"), strings.Contains(action, ":Describe"):
 		return nil
-	case strings.Contains(action, "LifecycleAction"):
-		return []string{"drain"}
 	case strings.HasSuffix(action, "/reimage/action"), strings.HasSuffix(action, ":SetInstanceHealth"):
 		return append([]string{"repair"}, scope...)
 	case strings.HasSuffix(action, "/virtualMachines/delete"), strings.Contains(action, ":TerminateInstance"):

@@ -25,6 +25,7 @@ const (
 	packageURL    = "https://packages.example/it's/$(false);`false`?sig=a%2B&b=${c}@SETTINGS@"
 	packageSum    = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 	subscription  = "00000000-0000-0000-0000-000000000001"
+	managerCount  = 5
 	clientID      = "22222222-2222-2222-2222-222222222222"
 )
 
@@ -46,8 +47,8 @@ type rendering struct {
 }
 
 func TestTemplates(t *testing.T) {
-	common := [][]string{{}, {"dry_run"}, {"drain"}, {"repair"}, {"cascade"}, {"drain", "repair", "cascade"}}
-	azure := append(slices.Clone(common), []string{"flexible"}, []string{"repair", "flexible"}, []string{"cascade", "flexible"})
+	common := [][]string{{}, {"dry_run"}, {"drain"}, {"promote"}, {"repair"}, {"cascade"}, {"drain", "promote", "repair", "cascade"}}
+	azure := append(slices.Clone(common), []string{"flexible"}, []string{"promote", "flexible"}, []string{"repair", "flexible"}, []string{"cascade", "flexible"})
 	for _, template := range []struct {
 		name, cloud string
 		switchSets  [][]string
@@ -83,6 +84,9 @@ func checkSettings(t *testing.T, settings, cloud string, switches []string) {
 	maps.Copy(want, extraSettings)
 	if slices.Contains(switches, "repair") {
 		want["policy.failed.action"] = "repair"
+	}
+	if slices.Contains(switches, "promote") {
+		want["managers.groups"], want["managers.count"] = []any{groupName}, float64(managerCount)
 	}
 	if cloud == "azure" {
 		want["azure.subscription"], want["azure.resource_group"], want["azure.scale_sets"] = subscription, resourceGroup, []any{groupName}
@@ -151,9 +155,9 @@ func checkDelivery(t *testing.T, r rendering, cloud string) {
 func armOptions(switches []string) map[string]any {
 	options := map[string]any{
 		"name": ownerName, "subscription": subscription, "resourceGroup": resourceGroup, "scaleSets": []string{groupName},
-		"dryRun": slices.Contains(switches, "dry_run"),
+		"dryRun": slices.Contains(switches, "dry_run"), "promoteFrom": []string{groupName}, "managerCount": managerCount,
 	}
-	for _, name := range []string{"drain", "repair", "cascade", "flexible"} {
+	for _, name := range []string{"drain", "promote", "repair", "cascade", "flexible"} {
 		options[name] = slices.Contains(switches, name)
 	}
 	return options
@@ -178,7 +182,7 @@ func renderAzureModule(t *testing.T, switchSets [][]string) []rendering {
 	for _, p := range planEach(t, "azure", map[string]any{
 		"name": ownerName, "resource_group_name": resourceGroup, "scale_set_names": []string{groupName},
 		"manager_vm_names": []string{"manager"}, "manager_scale_set_names": []string{"managers"}, "location": "westeurope",
-		"principal_ids": []string{clientID}, "identity_client_id": clientID,
+		"principal_ids": []string{clientID}, "identity_client_id": clientID, "promote_from": []string{groupName}, "manager_count": managerCount,
 		"package_url": packageURL, "package_sha256": packageSum, "extra_settings": extraSettings,
 	}, switchSets) {
 		role := planned[struct{ Permissions []struct{ Actions []string } }](t, p, "azurerm_role_definition")
@@ -221,7 +225,7 @@ func renderAWSModule(t *testing.T, switchSets [][]string) []rendering {
 	var renderings []rendering
 	for _, p := range planEach(t, "aws", map[string]any{
 		"name": ownerName, "group_names": []string{groupName}, "manager_role_names": []string{"manager"},
-		"manager_tag": map[string]any{"key": "Name", "values": []string{"manager"}},
+		"manager_tag": map[string]any{"key": "Name", "values": []string{"manager"}}, "promote_from": []string{groupName}, "manager_count": managerCount,
 		"package_url": packageURL, "package_sha256": packageSum, "extra_settings": extraSettings,
 	}, switchSets) {
 		policy := planned[struct{ Policy string }](t, p, "aws_iam_policy")

@@ -48,13 +48,22 @@ param dryRun bool = false
 @description('Drain a node when Azure starts to delete its VM. Needs no more permissions.')
 param drain bool = false
 
+@description('Promote workers of promoteFrom whenever the swarm has fewer than managerCount managers, and grant the read of their addresses.')
+param promote bool = false
+
+@description('With promote, the scale sets whose workers may become managers, best first. Each must be in scaleSetNames, and its VMs need nodekeeper.')
+param promoteFrom resourceName[] = managerKind == 'ScaleSets' ? managerNames : []
+
+@description('With promote, how many managers to keep.')
+param managerCount 1 | 3 | 5 | 7 = 3
+
 @description('Reimage the VM of a failed worker instead of removing its node, and grant that.')
 param repair bool = false
 
 @description('Grant what "nodekeeper retire --cascade" needs to delete a VM.')
 param cascade bool = false
 
-@description('Extend repair and cascade to Flexible scale sets. Those rights cover every VM in the resource group.')
+@description('Extend promote and cascade to Flexible scale sets. Those rights cover every VM and network interface in the resource group.')
 param flexible bool = false
 
 @description('Any other settings, with dotted or nested keys: {"policy.failed.grace": "2h"}.')
@@ -75,6 +84,9 @@ var options = {
   scaleSets: scaleSetNames
   dryRun: dryRun
   drain: drain
+  promote: promote
+  promoteFrom: promoteFrom
+  managerCount: managerCount
   repair: repair
   cascade: cascade
   flexible: flexible
@@ -82,6 +94,11 @@ var options = {
 var settings = renderSettings(options, extraSettings)
 var actions = roleActions(options)
 var suffix = uniqueString(toLower(resourceGroup().id), name)
+
+module promotionCheck 'promotion.bicep' = if (promote) {
+  name: 'nodekeeper-promotion-${suffix}'
+  params: { promoteFrom: promoteFrom }
+}
 
 resource role 'Microsoft.Authorization/roleDefinitions@2022-04-01' = {
   name: guid('nodekeeper', suffix)
@@ -119,7 +136,7 @@ module install 'install.bicep' = {
     identityClientId: identityClientId
     settings: settings
   }
-  dependsOn: [assignments]
+  dependsOn: [assignments, promotionCheck]
 }
 
 @description('The custom role, to assign to the identity of a later manager.')

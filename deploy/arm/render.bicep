@@ -8,6 +8,9 @@ type options = {
   scaleSets: string[]
   dryRun: bool
   drain: bool
+  promote: bool
+  promoteFrom: string[]
+  managerCount: int
   repair: bool
   cascade: bool
   flexible: bool
@@ -23,6 +26,8 @@ func ownSettings(o options) object =>
       'drain.enabled': o.drain
       'service.dry_run': o.dryRun
     },
+    // An older binary refuses keys that it does not know, so these are written only when they are needed.
+    o.promote ? { 'managers.groups': o.promoteFrom, 'managers.count': o.managerCount } : {},
     o.repair ? { 'policy.failed.action': 'repair' } : {}
   )
 
@@ -34,8 +39,9 @@ func renderSettings(o options, extra object) string =>
 func chooseActions(o options, permissions object) array =>
   concat(
     permissions.read,
+    o.promote ? permissions.promote : [],
+    o.promote && o.flexible ? permissions.promote_flexible : [],
     o.repair ? permissions.repair : [],
-    o.repair && o.flexible ? permissions.repair_flexible : [],
     o.cascade ? permissions.cascade : [],
     o.cascade && o.flexible ? permissions.cascade_flexible : []
   )

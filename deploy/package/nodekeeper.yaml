@@ -37,6 +37,16 @@
 #  brake: {nodes: 2, percent: 30}          # above both, failed nodes are held
 #  min_managers: 3
 
+# Promote workers of these groups, best first, while the swarm has fewer managers than count.
+#managers:
+#  groups: []                   # empty means never promote
+#  count: 3
+#  settle: 30s                  # how long a candidate must have been Ready and unchanged
+
+#labels:
+#  cloud: true                  # write zone, size, spot and pool, and the group's label tags
+#  inherit: []                  # globs of label keys that a machine's new node takes over
+
 #drain:
 #  enabled: true
 #  poll: 15s

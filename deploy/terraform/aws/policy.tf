@@ -4,11 +4,14 @@ data "aws_partition" "current" {}
 
 locals {
   permissions = jsondecode(file("${path.module}/../../permissions.json")).aws
-  write_actions = concat(
+  actions = concat(
+    local.permissions.read,
     var.drain ? local.permissions.drain : [],
     var.repair ? local.permissions.repair : [],
     var.cascade ? local.permissions.cascade : [],
   )
+  read_actions  = [for action in local.actions : action if strcontains(action, ":Describe")]
+  write_actions = [for action in local.actions : action if !strcontains(action, ":Describe")]
 
   # IAM reads "*" and "?" as wildcards and "$" as the start of a variable. In a group's name they are text.
   escaped_group_names = [
@@ -21,7 +24,7 @@ locals {
   read_statement = {
     Sid       = "Read"
     Effect    = "Allow"
-    Action    = local.permissions.read
+    Action    = local.read_actions
     Resource  = ["*"]
     Condition = { StringEquals = { "aws:RequestedRegion" = data.aws_region.current.region } }
   }

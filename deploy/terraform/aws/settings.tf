@@ -10,6 +10,9 @@ locals {
       "service.dry_run" = var.dry_run
     },
     local.uses_hook ? { "aws.lifecycle_hook" = var.lifecycle_hook.name } : {},
+    # An older binary refuses keys that it does not know, so these are written only when they are needed.
+    var.promote ? { "managers.groups" = var.promote_from } : {},
+    var.promote ? { "managers.count" = var.manager_count } : {},
     var.repair ? { "policy.failed.action" = "repair" } : {},
   )
   settings = jsonencode(merge(var.extra_settings, local.own_settings))

@@ -69,7 +69,7 @@ variable "dry_run" {
 }
 
 variable "drain" {
-  description = "Drain a node before its instance is terminated, and grant the right to answer the termination hook."
+  description = "Drain a node before its instance is terminated, and grant the rights to answer the termination hook and to read spot notices."
   type        = bool
   default     = false
   nullable    = false
@@ -93,6 +93,37 @@ variable "lifecycle_hook" {
   validation {
     condition     = var.lifecycle_hook.heartbeat_seconds >= 30 && var.lifecycle_hook.heartbeat_seconds <= 7200
     error_message = "AWS takes 30 to 7200 for heartbeat_seconds."
+  }
+}
+
+variable "promote" {
+  description = "Promote workers of promote_from whenever the swarm has fewer than manager_count managers."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "promote_from" {
+  description = "With promote, the groups whose workers may become managers, best first. Their machines need nodekeeper."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = !var.promote || (length(var.promote_from) > 0 && length(setsubtract(var.promote_from, var.group_names)) == 0)
+    error_message = "With promote, name at least one of group_names here, and nothing else."
+  }
+}
+
+variable "manager_count" {
+  description = "With promote, how many managers to keep."
+  type        = number
+  default     = 3
+  nullable    = false
+
+  validation {
+    condition     = contains([1, 3, 5, 7], var.manager_count)
+    error_message = "Give 1, 3, 5 or 7."
   }
 }
 

@@ -4,6 +4,7 @@ locals {
   guid              = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
   subscription_id   = data.azurerm_client_config.current.subscription_id
   resource_group_id = "/subscriptions/${local.subscription_id}/resourceGroups/${var.resource_group_name}"
+  promote_from      = length(var.promote_from) > 0 ? var.promote_from : tolist(var.manager_scale_set_names)
 
   own_settings = merge(
     {
@@ -14,6 +15,9 @@ locals {
       "drain.enabled"        = var.drain
       "service.dry_run"      = var.dry_run
     },
+    # An older binary refuses keys that it does not know, so these are written only when they are needed.
+    var.promote ? { "managers.groups" = local.promote_from } : {},
+    var.promote ? { "managers.count" = var.manager_count } : {},
     var.repair ? { "policy.failed.action" = "repair" } : {},
   )
   settings = jsonencode(merge(var.extra_settings, local.own_settings))

@@ -129,6 +129,37 @@ variable "drain" {
   nullable    = false
 }
 
+variable "promote" {
+  description = "Promote workers of promote_from whenever the swarm has fewer than manager_count managers, and grant the read of their addresses."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "promote_from" {
+  description = "With promote, the scale sets whose workers may become managers, best first. Their machines need nodekeeper. The default is manager_scale_set_names."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = !var.promote || try(length(setsubtract(coalescelist(var.promote_from, tolist(var.manager_scale_set_names)), var.scale_set_names)) == 0, false)
+    error_message = "With promote, name at least one of scale_set_names here, and nothing else."
+  }
+}
+
+variable "manager_count" {
+  description = "With promote, how many managers to keep."
+  type        = number
+  default     = 3
+  nullable    = false
+
+  validation {
+    condition     = contains([1, 3, 5, 7], var.manager_count)
+    error_message = "Give 1, 3, 5 or 7."
+  }
+}
+
 variable "repair" {
   description = "Reimage the VM of a failed worker instead of removing its node, and grant that."
   type        = bool
@@ -144,7 +175,7 @@ variable "cascade" {
 }
 
 variable "flexible" {
-  description = "Extend repair and cascade to Flexible scale sets. Those rights cover every VM in the resource group."
+  description = "Extend promote and cascade to Flexible scale sets. Those rights cover every VM and network interface in the resource group."
   type        = bool
   default     = false
   nullable    = false

@@ -135,3 +135,38 @@ run "a_setting_given_twice_is_refused" {
 
   expect_failures = [var.extra_settings]
 }
+
+run "promotion_needs_a_group_that_nodekeeper_reads" {
+  command = plan
+
+  variables {
+    promote       = true
+    promote_from  = ["elsewhere"]
+    manager_count = 2
+  }
+
+  expect_failures = [var.promote_from, var.manager_count]
+}
+
+run "promotion_needs_a_group" {
+  command = plan
+
+  variables {
+    promote = true
+  }
+
+  expect_failures = [var.promote_from]
+}
+
+run "spot_notices_are_read_in_the_whole_region" {
+  command = plan
+
+  variables {
+    drain = true
+  }
+
+  assert {
+    condition     = contains(jsondecode(aws_iam_policy.nodekeeper.policy).Statement[0].Action, "ec2:DescribeSpotInstanceRequests")
+    error_message = "AWS ignores this read where it is limited to a group: ${aws_iam_policy.nodekeeper.policy}"
+  }
+}

@@ -100,3 +100,40 @@ run "a_setting_given_twice_is_refused" {
 
   expect_failures = [var.extra_settings]
 }
+
+run "promotion_needs_a_group_that_nodekeeper_reads" {
+  command = plan
+
+  variables {
+    promote       = true
+    promote_from  = ["elsewhere"]
+    manager_count = 2
+  }
+
+  expect_failures = [var.promote_from, var.manager_count]
+}
+
+run "promotion_needs_a_group" {
+  command = plan
+
+  variables {
+    promote = true
+  }
+
+  expect_failures = [var.promote_from]
+}
+
+run "promotion_defaults_to_the_managers_scale_sets" {
+  command = plan
+
+  variables {
+    promote                 = true
+    scale_set_names         = ["managers", "workers"]
+    manager_scale_set_names = ["managers"]
+  }
+
+  assert {
+    condition     = jsondecode(output.settings)["managers.groups"] == ["managers"] && jsondecode(output.settings)["managers.count"] == 3
+    error_message = "Unexpected settings: ${output.settings}"
+  }
+}
