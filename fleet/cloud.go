@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"math"
+	"net/netip"
+	"strings"
 	"time"
 )
 
@@ -29,6 +31,16 @@ func (s MachineState) String() string {
 	return [...]string{"cannot tell", "present", "running", "starting", "stopped", "terminating", "gone"}[s]
 }
 
+// Notice is a cloud's warning about a machine that is not terminating, and may never do so.
+type Notice string
+
+// The kinds of notice.
+const (
+	NoticeSpot       Notice = "spot"        // it is stopped or terminated within two minutes
+	NoticeRootVolume Notice = "root-volume" // it waits for the hook, and then starts again from a new disk
+	NoticeWarmPool   Notice = "warm-pool"   // it waits for the hook, and then returns to the warm pool
+)
+
 // Instance is one machine in a cloud.
 type Instance struct {
 	ID          string // never reused, and in lower case
@@ -45,6 +57,20 @@ type Instance struct {
 	HookToCome  bool // it is terminating, and will wait for the hook once its load balancer has let it go
 	Failed      bool // its last operation failed, as a delete may
 	Weight      int  // how many units of its group's size it counts for; zero is one
+
+	Zone, Size  string // empty if the cloud does not say
+	Spot        bool
+	Notice      Notice
+	DeleteWaits bool // it is terminating, and the cloud gives it some minutes first
+}
+
+// HasNotice reports whether the machine is gone, or about to go out of service.
+func (i *Instance) HasNotice() bool { return i.State.Departed() || i.Notice != "" }
+
+// InService reports whether the machine runs as a full member of its group, with no notice.
+func (i *Instance) InService() bool {
+	up := i.State == Running && i.Provisioned
+	return up && !i.Reserve && i.Notice == ""
 }
 
 // Dying reports whether the machine is gone or going, with no hook to hold it.
@@ -58,13 +84,16 @@ const SizeUnstated = -1
 
 // Group is one scale set or Auto Scaling group, as it was last read.
 type Group struct {
-	ID             string // the value of LabelGroup
-	Name           string
-	Provider       string
-	Desired        int // in units, which are instances unless the group has weights
-	Minimum        int
-	Instances      []Instance
-	Overprovisions bool
+	ID              string // the value of LabelGroup
+	Name            string
+	Provider        string
+	Desired         int // in units, which are instances unless the group has weights
+	Minimum         int
+	Instances       []Instance
+	Overprovisions  bool
+	NameIgnoresCase bool
+	Labels          map[string]string // the node labels that its tags ask for
+	Upgrades        *Upgrades         // nil unless it reimages its machines by itself
 
 	GivesNotice bool          // its machines wait before they go, so polling it is worth while
 	MinPoll     time.Duration // the shortest poll that the cloud's limits allow
@@ -79,6 +108,20 @@ type Group struct {
 	Err        error
 	Missing    bool          // the cloud has no such group: it was deleted or mistyped. Err is set too
 	RetryIn    time.Duration // with Err: how long the provider will leave the cloud alone
+}
+
+// Upgrades is how a group reimages its machines after a change of its model or image.
+type Upgrades struct {
+	BatchPercent int // how many of them go at once
+	Pause        time.Duration
+}
+
+// IsNamed reports whether an operator means this group by a name or an id.
+func (g *Group) IsNamed(name string) bool {
+	if g.NameIgnoresCase {
+		return strings.EqualFold(name, g.Name) || strings.EqualFold(name, g.ID)
+	}
+	return name == g.Name || name == g.ID
 }
 
 // Size counts the instances that the group means to keep.
@@ -127,9 +170,11 @@ type Finding struct {
 	Machine Instance // only State is set where the machine's identity is not known
 	// Lookalikes are other live instances that the node's name or address fits.
 	Lookalikes []Instance
-	Replaced   bool   // the cloud names a health check, spot reclaim, refresh or rebalance as the cause
-	Evidence   string // a sentence that an operator can check
-	Claim      string // a glob that would make the node a group's, where its name alone does not
+	// Addresses are those that the cloud lists for Machine. Only the groups in SurveyRequest.AddressesOf need have them.
+	Addresses []netip.Addr
+	Replaced  bool   // the cloud names a health check, spot reclaim, refresh or rebalance as the cause
+	Evidence  string // a sentence that an operator can check
+	Claim     string // a glob that would make the node a group's, where its name alone does not
 
 	// With Presumed: Claimed says that an operator's claim fits the node,
 	// and NamedIn lists the groups in which its own name identifies the machine that is absent.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -16,10 +17,26 @@ const (
 	LabelForeign  = "nodekeeper.foreign"
 	LabelOp       = "nodekeeper.op"
 	LabelDeclined = "nodekeeper.declined" // the instance whose drain an operator called off
+	LabelPromote  = "nodekeeper.promote"  // an operator sets it to false to keep a worker from being promoted
+	LabelWritten  = "nodekeeper.written"  // which of the other labels nodekeeper wrote; see Written
 )
 
-// LabelUpdateTimeout is the service label that overrides the update time-out.
-const LabelUpdateTimeout = "nodekeeper.update-timeout"
+// The node labels that describe the machine.
+const (
+	LabelPool = "nodekeeper.pool"
+	LabelZone = "nodekeeper.zone"
+	LabelSize = "nodekeeper.size"
+	LabelSpot = "nodekeeper.spot"
+)
+
+// The service labels.
+const (
+	LabelUpdateTimeout = "nodekeeper.update-timeout" // overrides the update time-out
+	LabelMove          = "nodekeeper.move"           // with the value "update", a forced update moves the service off its last node
+)
+
+// IsOwnLabel reports whether a label's key is one of those that nodekeeper keeps for itself.
+func IsOwnLabel(key string) bool { return strings.HasPrefix(strings.ToLower(key), "nodekeeper.") }
 
 // Adoption ties a node to one machine, by an identity that is never reused.
 type Adoption struct {
@@ -67,4 +84,10 @@ func (n *Node) Ignored() bool {
 		return false
 	}
 	return set
+}
+
+// DeclinesPromotion reports whether an operator asked for the node to stay a worker. Anything short of a plain "yes" counts.
+func (n *Node) DeclinesPromotion() bool {
+	value, set := n.Labels[LabelPromote]
+	return set && !slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(strings.TrimSpace(value)))
 }

@@ -19,7 +19,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 	node, then := Node{Spec: Spec{Labels: formatOne}}, time.Date(2026, 12, 25, 4, 5, 16, 0, time.UTC)
 	adoption, _ := node.Adoption()
 	op, err := node.Operation()
-	if err != nil || *op != (Operation{OpCascade, PhaseDemoting, "default", "abc", "i-0123abcd", then, then.Add(5 * time.Minute), Paused, false}) ||
+	if err != nil || *op != (Operation{OpCascade, PhaseDemoting, "default", "abc", "i-0123abcd", then, then.Add(5 * time.Minute), Paused, false, "", false}) ||
 		adoption != (Adoption{"default", "aws:1:eu-west-1:workers", "i-0123abcd", "agents_2", then}) {
 		t.Fatalf("%+v\n%+v\n%v", adoption, op, err)
 	}
@@ -31,7 +31,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 
 func TestUnreadableOperationSaysWhatToDo(t *testing.T) {
 	for label, want := range map[string]string{
-		"{": "--label-rm", `{"format":1}`: "--label-rm", `{"format":2,"kind":7}`: "upgrade",
+		"{": "--label-rm", `{"format":1}`: "--label-rm", `{"format":3,"kind":7}`: "upgrade",
 		strings.Replace(formatOne[LabelOp], "cascade", "explode", 1): "--label-rm",
 	} {
 		node := Node{Spec: Spec{Labels: map[string]string{LabelOp: label}}}
@@ -76,4 +76,17 @@ func sameToTheMillisecond(a, b Operation) bool {
 	sameTimes := a.Started.Sub(b.Started).Abs() < time.Millisecond && a.Deadline.Sub(b.Deadline).Abs() < time.Millisecond
 	a.Started, a.Deadline = b.Started, b.Deadline
 	return sameTimes && a == b
+}
+
+// The release acts on any operation of format 1, and leaves a later one alone.
+func TestOnlyWhatTheReleaseCannotFinishIsFormatTwo(t *testing.T) {
+	plain, _ := (&Node{Spec: Spec{Labels: formatOne}}).Operation()
+	hooked, spot := *plain, *plain
+	hooked.Hooked, spot.Notice = true, NoticeSpot
+	for op, format := range map[Operation]string{hooked: `{"format":1,`, spot: `{"format":2,`, plain.In(PhasePaused): `{"format":2,`} {
+		read, err := (&Node{Spec: Spec{Labels: map[string]string{LabelOp: op.Label()}}}).Operation()
+		if !strings.HasPrefix(op.Label(), format) || err != nil || *read != op {
+			t.Errorf("%s reads back as %+v, %v", op.Label(), read, err)
+		}
+	}
 }

@@ -149,4 +149,5 @@ type Engine struct {
 	Hostname string
 	Version  string
 	Time     time.Time
+	Autolock bool // the swarm's managers need a key after each restart
 }

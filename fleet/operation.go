@@ -24,6 +24,7 @@ type Phase string
 
 // The phases of an operation.
 const (
+	PhasePaused    Phase = "paused" // it takes no new tasks, and waits for its turn to drain
 	PhaseDraining  Phase = "draining"
 	PhaseDemoting  Phase = "demoting"
 	PhaseCommitted Phase = "committed" // the last step may have been taken
@@ -31,7 +32,8 @@ const (
 	PhaseSent      Phase = "sent"      // the cloud accepted the last step
 )
 
-const operationFormat = 1
+// operationFormat is the newest that can be read.
+const operationFormat = 2
 
 // Operation is work on one node that outlasts a pass. It is stored in LabelOp.
 type Operation struct {
@@ -44,6 +46,16 @@ type Operation struct {
 	Deadline time.Time    `json:"deadline"`
 	Before   Availability `json:"before"`
 	Ignored  bool         `json:"ignored,omitempty"` // the node had LabelIgnore already, so the label does not hold the operation
+	Notice   Notice       `json:"notice,omitempty"`
+	Hooked   bool         `json:"hooked,omitempty"` // a lifecycle hook holds its machine
+}
+
+// format is the oldest in which the operation can be stored. A version that knows only format 1 leaves the others alone.
+func (o Operation) format() int {
+	if o.Phase == PhasePaused || o.Notice != "" {
+		return 2
+	}
+	return 1
 }
 
 type storedOperation struct {
@@ -60,7 +72,7 @@ func (o Operation) In(phase Phase) Operation {
 // Label is the operation as the value of LabelOp.
 func (o Operation) Label() string {
 	o.Started, o.Deadline = o.Started.UTC().Truncate(time.Millisecond), o.Deadline.UTC().Truncate(time.Millisecond)
-	text, err := json.Marshal(storedOperation{Format: operationFormat, Operation: o})
+	text, err := json.Marshal(storedOperation{Format: o.format(), Operation: o})
 	if err != nil {
 		return err.Error() // only for a year past 9999; it reads back as a damaged label, which holds the node
 	}
@@ -92,9 +104,10 @@ func (s *storedOperation) whole() bool {
 	hasTimes := !s.Deadline.Truncate(time.Millisecond).IsZero() && storable(s.Deadline) && storable(s.Started)
 	hasMachine := s.Instance != "" || s.Kind == OpRetire
 	knownKind := slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair}, s.Kind)
-	knownPhase := slices.Contains([]Phase{PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase)
+	knownPhase := slices.Contains([]Phase{PhasePaused, PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase)
 	knownAvailability := slices.Contains([]Availability{Active, Paused, Drained}, s.Before)
-	return !slices.Contains([]bool{s.Format == operationFormat, s.Node != "", hasTimes, hasMachine, knownKind, knownPhase, knownAvailability}, false)
+	knownNotice := slices.Contains([]Notice{"", NoticeSpot, NoticeRootVolume, NoticeWarmPool}, s.Notice)
+	return !slices.Contains([]bool{s.Format == s.format(), knownNotice, s.Node != "", hasTimes, hasMachine, knownKind, knownPhase, knownAvailability}, false)
 }
 
 func storable(t time.Time) bool {

@@ -27,3 +27,10 @@ type Lease struct {
 	Renewed time.Time `json:"renewed"`
 	Expires time.Time `json:"expires"`
 }
+
+// Promotion is the record of a worker that nodekeeper has made a manager, kept until raft calls it Reachable.
+type Promotion struct {
+	Node     string    `json:"node"`
+	Hostname string    `json:"hostname"`
+	Started  time.Time `json:"started"`
+}

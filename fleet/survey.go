@@ -17,6 +17,10 @@ type SurveyRequest struct {
 	Audit  time.Duration
 	// Poll is how often the groups that give notice are asked for it. Zero is never.
 	Poll time.Duration
+	// Notices has the notices read that take a request of their own, as a spot interruption does.
+	Notices bool
+	// AddressesOf names the groups whose findings are to have their machines' addresses.
+	AddressesOf []string
 
 	// Wake, if set, has the survey wait only a moment for its reads. The slower ones go on for as long as
 	// the survey's context lasts, and Wake is called when one ends or has become slow. It must not block.

@@ -44,6 +44,7 @@ type Task struct {
 	Changed   time.Time
 	Addresses []NetworkAddress
 	Reserved  Resources
+	Forced    uint64 // the Forced of its service when it was created
 }
 
 // Attachment reports whether the task stands for a plain container. A drain never stops one.
@@ -66,10 +67,12 @@ type UpdateState string
 
 // The update states that nodekeeper tells apart. The engine has more.
 const (
-	Updating       UpdateState = "updating"
-	UpdatePaused   UpdateState = "paused"
-	RollingBack    UpdateState = "rollback_started"
-	RollbackPaused UpdateState = "rollback_paused"
+	Updating        UpdateState = "updating"
+	UpdatePaused    UpdateState = "paused"
+	UpdateCompleted UpdateState = "completed"
+	RolledBack      UpdateState = "rollback_completed"
+	RollingBack     UpdateState = "rollback_started"
+	RollbackPaused  UpdateState = "rollback_paused"
 )
 
 // Service is a swarm service.
@@ -80,6 +83,9 @@ type Service struct {
 	Labels        map[string]string
 	Constraints   []string
 	Dormant       bool // scaled to zero, or a job: it needs no node just now
+	Global, Job   bool
+	UsesVolumes   bool   // it mounts a cluster volume
+	Forced        uint64 // how many times an update was forced
 	Update        UpdateState
 	UpdateStarted time.Time
 	UpdateDelay   time.Duration // the longest that an update rests after a task: its delay, or the time it monitors
@@ -91,6 +97,13 @@ type Service struct {
 type Workload struct {
 	Services []Service
 	Tasks    []Task
+	Volumes  []Volume // read only where a service uses one
+}
+
+// Volume is a cluster volume.
+type Volume struct {
+	Name    string
+	NodeIDs []string // where it is published, or has yet to be unpublished
 }
 
 // Network is an overlay network.

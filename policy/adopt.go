@@ -21,18 +21,32 @@ func (d *decider) adopt(v *Verdict) {
 		v.write(StepRelabel, v.Node.WithLabels(map[string]string{fleet.LabelDeclined: ""}))
 		v.say(None, "it is back in service, so its next notice drains it again")
 	case adopted:
+		d.keepLabelsCurrent(v)
 	case !up || !machine.Provisioned: // surplus VMs go during provisioning
 		v.say(None, "it is adopted once the cloud says that the machine is up and provisioned")
 		v.Unsettled = !machine.Provisioned && d.now.Sub(machine.Created) < identity.JoinTime
-	case d.justCameBack(v.Node) && d.hold(v, d.brakeOfGroup(v)): // once written to, it would no longer count toward the brake
-	default:
-		adoption := fleet.Adoption{Owner: d.settings.Owner, Group: v.Group.ID, Instance: machine.ID, Time: d.now}
-		if machine.Name != machine.ID {
-			adoption.VM = machine.Name
-		}
-		v.Action = Adopt
-		v.write(StepAdopt, withAdoption(v.Node.Spec, adoption))
-		v.note("a Ready node is adopted, so that its machine stays known when names are reused")
+	case !d.holdWhileItCountsForBrake(v):
+		d.writeAdoption(v)
+	}
+}
+
+func (d *decider) writeAdoption(v *Verdict) {
+	machine := &v.Finding.Machine
+	inherited, known := d.inheritedLabels(v)
+	if !known {
+		v.needsHistory, v.needsWorkload = true, true
+		d.hold(v, &hold{guard: GuardConstraints, why: "the history could not be read, and may have labels for it to inherit"})
+		return
+	}
+	adoption := fleet.Adoption{Owner: d.settings.Owner, Group: v.Group.ID, Instance: machine.ID, Time: d.now}
+	if machine.Name != machine.ID {
+		adoption.VM = machine.Name
+	}
+	adopted := withAdoption(v.Node.Spec, adoption)
+	v.Action = Adopt
+	v.note("a Ready node is adopted, so that its machine stays known when names are reused")
+	if v.write(StepAdopt, d.withPlacementLabels(v, adopted, inherited)); d.evictsTask(v) != nil {
+		v.write(StepAdopt, adopted) // the adoption need not wait for the other labels
 	}
 }
 
@@ -71,9 +85,9 @@ func Release(snapshot Snapshot, settings Settings) []Verdict {
 		if op := operationOf(node); op != nil && op.Owner == settings.Owner {
 			v.write(StepRelease, undone(node, op))
 		}
-		labelledUnowned := !node.Adopted() && node.Labels[fleet.LabelForeign]+node.Labels[fleet.LabelDeclined] != ""
+		labelledUnowned := !node.Adopted() && node.Labels[fleet.LabelForeign]+node.Labels[fleet.LabelDeclined]+node.Labels[fleet.LabelWritten] != ""
 		if labelledUnowned || node.Labels[fleet.LabelOwner] == settings.Owner {
-			v.write(StepRelease, withAdoption(*cmp.Or(v.Spec, &node.Spec), fleet.Adoption{}))
+			v.write(StepRelease, withoutPlacementLabels(withAdoption(*cmp.Or(v.Spec, &node.Spec), fleet.Adoption{})))
 		}
 		if v.Step == StepRelease {
 			d.hold(&v, d.evictsTask(&v))

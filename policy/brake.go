@@ -69,14 +69,20 @@ func (d *decider) count(t tally, v *Verdict) tally {
 	return t
 }
 
-// justCameBack reports whether a Ready node changed lately, though it is neither new nor just adopted.
+// justCameBack reports whether a Ready node changed lately, though it is neither new nor just adopted or labelled.
 func (d *decider) justCameBack(node *fleet.Node) bool {
 	changedLately := d.now.Sub(node.Updated) < healingTime && d.now.Sub(node.Joined) >= healingTime
 	if node.State != fleet.NodeReady || !changedLately {
 		return false
 	}
 	adoption, _ := node.Adoption()
-	return node.Updated.Sub(adoption.Time).Abs() > writeLag
+	written, _ := node.Written()
+	return node.Updated.Sub(later(adoption.Time, written.Time)).Abs() > writeLag
+}
+
+// holdWhileItCountsForBrake puts off a write to a node that has just come back, which would hide that from the brake.
+func (d *decider) holdWhileItCountsForBrake(v *Verdict) bool {
+	return d.justCameBack(v.Node) && d.hold(v, d.brakeOfGroup(v))
 }
 
 // brakeOfGroup gives the brake of any group that the node may be in.

@@ -12,6 +12,12 @@ import (
 // surplusLife bounds how long a surplus VM lives, and how long after its batch it joins.
 const surplusLife = 15 * time.Minute
 
+var noticeWords = map[fleet.Notice]string{
+	fleet.NoticeSpot:       ", and has a spot interruption notice",
+	fleet.NoticeRootVolume: ", and its root volume is about to be replaced",
+	fleet.NoticeWarmPool:   ", and is on its way into the warm pool",
+}
+
 // classify says why a node is in the state that it is in. The first case that applies decides.
 func (d *decider) classify(v *Verdict) {
 	b, machine := v.binding, &v.Finding.Machine
@@ -35,8 +41,9 @@ func (d *decider) classify(v *Verdict) {
 		v.Class = Unknown
 	case b.Contradicted && b.Kind == identity.Presumed:
 		v.Class, v.Reason, v.Contradicted, v.Unsettled = Unknown, "it is Ready, yet "+b.Evidence, true, true
-	case v.Node.State == fleet.NodeReady && machine.State.Departed(), liveManagerIsLeaving:
+	case v.Node.State == fleet.NodeReady && machine.HasNotice(), liveManagerIsLeaving:
 		v.Class, v.Contradicted, v.Unsettled = Leaving, b.Contradicted, true
+		v.Reason += noticeWords[machine.Notice]
 	case v.Node.State == fleet.NodeReady:
 		v.Class = Healthy
 	case machine.State.Departed():

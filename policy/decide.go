@@ -20,6 +20,12 @@ type Snapshot struct {
 	Workload *fleet.Workload // nil: not read
 	Pause    *fleet.Pause    // nil: none in force
 
+	Promotion       *fleet.Promotion // nil: none on record
+	PromotionUnread bool             // the record could not be read, so nobody is promoted
+	Autolock        bool
+	// PreviousLabels holds, by instance id, the labels of the last node that was removed from each machine. Nil: not read.
+	PreviousLabels map[string]map[string]string
+
 	// ContradictedSince holds, by node id, when a service first saw Verdict.Contradicted without a break.
 	ContradictedSince map[string]time.Time
 	// ClockStepped is when the engine's clock was last seen to jump forward. Every grace starts again from then.
@@ -45,7 +51,10 @@ type decider struct {
 	brakes   map[string]*hold       // by group id
 	repairs  map[string]*Verdict    // by group id: the repair under way
 	raft     raftView
+	seats    seatView
 	work     *workView
+	leavers  *leaverView // filled on demand
+	alerts   []Alert
 }
 
 // Decide gives one verdict for each node. The time is the engine's.
@@ -55,12 +64,17 @@ func Decide(snapshot Snapshot, settings Settings, now time.Time) Plan {
 	for _, v := range d.oldest {
 		d.chooseAction(v)
 		d.guardStep(v)
+		d.keepManagersHookInPause(v)
 		d.warnOfLastFit(v)
 		d.warnOfUnansweredHook(v)
+	}
+	for _, v := range d.oldest {
 		if v.needsWorkload {
 			plan.NeedsTasks = append(plan.NeedsTasks, v.Node.ID)
 		}
+		plan.NeedsHistory = plan.NeedsHistory || v.needsHistory
 	}
+	plan.PromotionOver, plan.Warnings, plan.Alerts = d.seats.promotion == promotionOver, d.promotionWarnings(), append(d.promotionAlerts(), d.alerts...)
 	return plan
 }
 
@@ -82,12 +96,13 @@ func newDecider(snapshot Snapshot, settings Settings, now time.Time) *decider {
 		return cmp.Or(a.Node.Updated.Compare(b.Node.Updated), a.Node.Joined.Compare(b.Node.Joined), cmp.Compare(a.Node.Hostname, b.Node.Hostname))
 	})
 	d.raft, d.brakes, d.repairs = d.viewRaft(), d.findBrakes(), d.findRepairs()
+	d.seats = d.viewSeats()
 	return d
 }
 
 func (d *decider) chooseAction(v *Verdict) {
 	switch {
-	case d.continueOperation(v), d.markForeign(v):
+	case d.continueOperation(v), d.markForeign(v), d.promote(v):
 	case v.Class == Healthy:
 		d.adopt(v)
 	case v.Class == Leaving:

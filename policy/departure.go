@@ -7,10 +7,16 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
+const (
+	spotNoticeTime = 2 * time.Minute
+	// spotDrainTime allows for the poll that saw the notice.
+	spotDrainTime = 90 * time.Second
+)
+
 // startLeave drains a Ready node whose machine the cloud is about to take.
 func (d *decider) startLeave(v *Verdict) {
 	switch machine := &v.Finding.Machine; {
-	case machine.State != fleet.Terminating:
+	case machine.State == fleet.Gone:
 		v.say(None, "it is removed once the swarm sees it Down")
 	case !d.settings.Drain:
 		v.note("drain.enabled is off")
@@ -21,12 +27,32 @@ func (d *decider) startLeave(v *Verdict) {
 	}
 }
 
-// startDeparture labels and drains in one update, so that no node is drained without a record of why.
+// startDeparture labels and pauses or drains in one update, so that no node is taken out of use without a record of why.
 func (d *decider) startDeparture(v *Verdict, kind fleet.OpKind) {
-	v.record(StepDrain, d.newOperation(v, kind, fleet.PhaseDraining, d.settings.DrainTimeout))
+	machine, timeout := &v.Finding.Machine, d.settings.DrainTimeout
+	if machine.Notice == fleet.NoticeSpot {
+		timeout = min(timeout, spotDrainTime)
+	}
+	op := d.newOperation(v, kind, fleet.PhaseDraining, timeout)
+	if kind == fleet.OpLeave {
+		op.Notice, op.Hooked = machine.Notice, heldByHook(machine)
+	}
+	if why := d.whyPauseFirst(v); why != "" {
+		v.record(StepPause, op.In(fleet.PhasePaused))
+		v.Spec.Availability = fleet.Paused
+		v.say(Drain, "it takes no new tasks, and is drained in its turn: "+why)
+		d.lookAgainSoon(v)
+		return
+	}
+	d.drain(v, op)
+}
+
+func (d *decider) drain(v *Verdict, op fleet.Operation) {
+	v.record(StepDrain, op.In(fleet.PhaseDraining))
 	v.Spec.Availability = fleet.Drained
 	v.say(Drain, "its tasks are moved away first")
 	d.lookAgainSoon(v)
+	d.takeTasksOff(v)
 }
 
 // continueDeparture takes a leave, a retirement or a cascade through draining and demoting to its last step.
@@ -38,6 +64,10 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 		v.Class, v.Reason = Leaving, "an operator retired it"
 	}
 	v.Unsettled, v.Contradicted = true, false
+	if op.Phase == fleet.PhasePaused {
+		d.drainInTurn(v, op)
+		return
+	}
 	// A manager whose hook was answered too soon is still worth demoting while its machine lasts.
 	stillToDemote := v.Node.InRaft() && terminationIsForced(v)
 	if committed(op) && !stillToDemote || d.vacate(v, op) {
@@ -76,17 +106,30 @@ func (d *decider) callOff(v *Verdict, op *fleet.Operation) bool {
 	machine := &v.Finding.Machine
 	reversible := !committed(op) || op.Kind == fleet.OpRetire // a retired node that still exists has lost nothing yet
 	switch stays := d.whyManagerStays(v, op); {
-	case op.Kind == fleet.OpLeave && machine.State.Exists():
+	case op.Kind == fleet.OpLeave && d.backInService(v, op):
 		undo(v, op, "it is back in service, so its drain is undone")
-	case reversible && v.Node.Availability != fleet.Drained:
+	case reversible && v.Node.Availability != fleet.Drained && v.Node.Availability != availabilityIn(op):
 		undo(v, op, fmt.Sprintf("an operator made it available again, which calls its %s off", op.Kind))
-		if machine.State == fleet.Terminating { // or the next pass would drain it again
+		if machine.State == fleet.Terminating || machine.Notice != "" { // or the next pass would drain it again
 			v.write(StepUndo, v.Spec.WithLabels(map[string]string{fleet.LabelDeclined: machine.ID}))
 		}
 	case !committed(op) && d.overdue(op) && stays != nil:
 		undo(v, op, fmt.Sprintf("its %s is undone: %s", op.Kind, stays.why))
 	}
 	return v.Step == StepUndo
+}
+
+// backInService reports whether the notice behind a leave is over, and the machine has stayed.
+func (d *decider) backInService(v *Verdict, op *fleet.Operation) bool {
+	machine := &v.Finding.Machine
+	switch op.Notice {
+	case "":
+		return machine.State.Exists() && machine.Notice == ""
+	case fleet.NoticeSpot: // the notice is read apart, and may only be unread
+		return machine.InService() && d.now.After(op.Started.Add(2*spotNoticeTime))
+	default:
+		return machine.InService()
+	}
 }
 
 // vacate moves the node's tasks, and then its raft seat. It reports whether nothing is left to wait for.
@@ -124,6 +167,9 @@ func (d *decider) finishDeparture(v *Verdict, op *fleet.Operation) {
 	case op.Kind == fleet.OpLeave && !committed(op):
 		v.record(StepRelabel, op.In(fleet.PhaseCommitted))
 		v.say(Drain, "it is drained")
+	case op.Kind == fleet.OpLeave && machine.State.Exists():
+		v.Class, v.Unsettled = Leaving, op.Notice == fleet.NoticeSpot
+		v.say(None, "it is drained until its machine is back in service")
 	case op.Kind == fleet.OpLeave, machine.State.Departed():
 		v.say(None, "it is drained, and is removed once the swarm sees it Down")
 	case op.Phase == fleet.PhaseSent && !d.overdue(op):

@@ -12,9 +12,12 @@ import (
 // dispose decides about a Down node that is ours, and whose class is known. Apart from a retirement, it is the only way to a removal.
 func (d *decider) dispose(v *Verdict) {
 	rule, start := d.settings.Rules[v.Class], d.graceStart(v)
-	if rule.Action != Remove && rule.Action != Repair {
+	kept := rule.Action != Remove && rule.Action != Repair
+	if kept {
 		v.note(fmt.Sprintf("%s nodes are kept", v.Class))
-		return
+		if !d.promotes() || !isDeadVoter(v) {
+			return
+		}
 	}
 	v.Due = start.Add(rule.Grace)
 	v.note(fmt.Sprintf("%s nodes get %s of grace, here from %s", v.Class, text.Duration(rule.Grace), start.UTC().Format(time.RFC3339)))
@@ -24,7 +27,12 @@ func (d *decider) dispose(v *Verdict) {
 		v.Action, v.LookAgain = Wait, v.Due
 	case rule.Action == Repair:
 		d.startRepair(v)
-	case !d.hold(v, d.liveManager(v), d.managerMayReturn(v), d.demotionUnderWay(v), d.lockTrouble(v.Node.InRaft())):
+	case d.hold(v, d.liveManager(v), d.managerMayReturn(v), d.demotionUnderWay(v), d.lockTrouble(v.Node.InRaft())):
+	case kept:
+		v.write(StepDemote, v.Node.Spec)
+		v.Spec.Role = fleet.Worker
+		v.say(Demote, "its node is kept, but it leaves raft so that another manager can be promoted")
+	default:
 		remove(v)
 	}
 }

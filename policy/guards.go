@@ -33,8 +33,9 @@ func (d *decider) paused() *hold {
 func (d *decider) expiry(v *Verdict) time.Time {
 	machine, kind := &v.Finding.Machine, cmp.Or(v.Operation, &fleet.Operation{}).Kind
 	idIsGone := machine.ID != "" && machine.State == fleet.Gone && v.Class.machineGone() // an id is never reused, so that stays true
-	restsOnLabel := v.Step == StepDemote || v.Step == StepExtendHook || kind == fleet.OpRetire
-	noticeLiftsFloor := v.Step == StepDemote && kind != fleet.OpLeave && machine.State == fleet.Terminating
+	demotesLeaver := v.Step == StepDemote && v.Operation != nil
+	restsOnLabel := demotesLeaver || v.Step == StepExtendHook || kind == fleet.OpRetire
+	noticeLiftsFloor := v.Step == StepDemote && kind != fleet.OpLeave && terminationIsForced(v)
 	needsReading := noticeLiftsFloor || !restsOnLabel && !idIsGone
 	if v.Group == nil || !needsReading {
 		return time.Time{}

@@ -20,14 +20,23 @@ func (d *decider) answerHookOfUnknownNode(v *Verdict, op *fleet.Operation) {
 	}
 	deadline := d.deadline(op)
 	if v.Node.InRaft() {
-		deadline = deadline.Add(demotionReserve) // an election makes every node Unknown, just when the next manager is due
+		deadline = d.seatDeadline(op).Add(demotionReserve) // an election makes every node Unknown, just when the next manager is due
 	}
-	if d.now.Before(deadline) || d.quorumRestsOn(v) {
+	if d.now.Before(deadline) || d.quorumRestsOn(v) || d.hookAwaitsReplacement(v, op) {
 		keepHookAlive(v)
 	} else if v.Finding.Machine.AwaitsHook && otherNodeInUse(v) == nil {
 		v.Step = StepReleaseHook
 	}
 	d.lookAgainSoon(v)
+}
+
+// keepManagersHookInPause goes on with a manager's heartbeats. If its hook timed out, its machine would go with its raft seat.
+func (d *decider) keepManagersHookInPause(v *Verdict) {
+	underWay := v.Operation != nil && v.Class != Unmanaged
+	leaving := underWay || d.settings.Drain && v.Class == Leaving
+	if d.Pause != nil && v.Node.InRaft() && leaving {
+		keepHookAlive(v)
+	}
 }
 
 // otherNodeInUse leaves a hook to time out while another live node may be the machine's true one.

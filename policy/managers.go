@@ -32,7 +32,7 @@ func (r raftView) plus(v *Verdict, count int) raftView {
 	}
 	if v.Node.Raft == fleet.RaftReachable && v.Node.Role == fleet.Manager {
 		r.reachable += count
-		if !v.Finding.Machine.State.Departed() && v.Node.Labels[fleet.LabelOp] == "" {
+		if !v.Finding.Machine.HasNotice() && v.Node.Labels[fleet.LabelOp] == "" {
 			r.staying += count
 		}
 	}
@@ -52,7 +52,10 @@ func (d *decider) liveManager(v *Verdict) *hold {
 
 // managerMayReturn holds a manager whose machine exists while the swarm is short of managers.
 func (d *decider) managerMayReturn(v *Verdict) *hold {
-	return d.belowMinimum(v, v.Class.mayComeBack())
+	if tooFew := d.belowMinimum(v, v.Class.mayComeBack()); tooFew != nil && !d.candidatesMakeUpMinimum(v) {
+		return tooFew
+	}
+	return nil
 }
 
 func (d *decider) belowMinimum(v *Verdict, applies bool) *hold {

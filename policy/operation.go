@@ -24,7 +24,7 @@ func (d *decider) continueOperation(v *Verdict) bool {
 	switch {
 	case err != nil:
 		return !nodeIsDead && v.Class != Unmanaged && d.hold(v, &hold{guard: GuardOperation, why: err.Error()})
-	case op == nil, nodeIsDead && (op.Kind != fleet.OpRetire || void(v, op)):
+	case op == nil, nodeIsDead && (op.Kind != fleet.OpRetire || void(v, op)), downAfterNotice(v, op):
 		return false
 	}
 	v.Operation, v.Due = op, op.Deadline
@@ -44,6 +44,14 @@ func (d *decider) continueOperation(v *Verdict) bool {
 		d.continueDeparture(v, op)
 	}
 	return true
+}
+
+// downAfterNotice reports whether a node is Down on a machine that outlived its notice, and is not back in service,
+// as in a warm pool. It keeps its operation, so that it is made available again, and the usual rules apply meanwhile.
+func downAfterNotice(v *Verdict, op *fleet.Operation) bool {
+	machine := &v.Finding.Machine
+	outOfService := op.Notice != "" && !machine.InService() && !machine.AwaitsHook
+	return outOfService && v.Class.mayComeBack()
 }
 
 // operationOf gives nil for a label that cannot be read, which continueOperation reports.
@@ -96,10 +104,18 @@ func undo(v *Verdict, op *fleet.Operation, why string) {
 // undone is the node without the operation, and as available as it was before, unless an operator has since said otherwise.
 func undone(node *fleet.Node, op *fleet.Operation) fleet.Spec {
 	spec := node.WithLabels(map[string]string{fleet.LabelOp: ""})
-	if op.Node == node.ID && op.Kind != fleet.OpRepair && spec.Availability == fleet.Drained {
+	if op.Node == node.ID && op.Kind != fleet.OpRepair && spec.Availability == availabilityIn(op) {
 		spec.Availability = op.Before
 	}
 	return spec
+}
+
+// availabilityIn is the availability that a departure gives its node.
+func availabilityIn(op *fleet.Operation) fleet.Availability {
+	if op.Phase == fleet.PhasePaused {
+		return fleet.Paused
+	}
+	return fleet.Drained
 }
 
 // record writes a phase, and with it names the step that is its effect.

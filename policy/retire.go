@@ -29,6 +29,7 @@ func Retire(snapshot Snapshot, settings Settings, now time.Time, nodeIDs []strin
 	if remaining == nil && slices.ContainsFunc(chosen, available) {
 		return nil, errors.New("cannot retire the last active node: the swarm's tasks would have nowhere to run")
 	}
+	d.viewLeavers().add(chosen...)
 	for _, v := range chosen {
 		if err := d.startRetirement(v, cascade); err != nil {
 			return nil, fmt.Errorf("cannot retire %s: %w", v.Node.DisplayName(), err)
@@ -70,10 +71,15 @@ func (d *decider) startRetirement(v *Verdict, cascade bool) error {
 		return errors.New(machineNotCertain(v).why)
 	}
 	isLocal := object(v.Node.ID == d.LocalID, GuardLiveManager, "it is the manager that nodekeeper is talking to; run this on another")
-	if objection := cmp.Or(d.keepsQuorum(v), d.retirementFloor(v), isLocal); objection != nil && v.Node.InRaft() {
+	floor := d.retirementFloor(v)
+	if floor != nil && d.candidatesMakeUpMinimum(v) { // the floor still holds its demotion until they are managers
+		floor = nil
+	}
+	if objection := cmp.Or(d.keepsQuorum(v), floor, isLocal); objection != nil && v.Node.InRaft() {
 		return errors.New(objection.why)
 	}
 	d.raft = d.raft.without(v) // the next manager is checked as if this one had gone
+	d.seats.giveUp(v)
 	v.Class = Leaving
 	d.startDeparture(v, kind)
 	return nil

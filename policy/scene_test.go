@@ -37,7 +37,7 @@ type subject struct {
 
 func newScene() *scene {
 	s := &scene{settings: Defaults(), group: fleet.Group{ID: groupID, Name: "agents", Desired: 10, ReadAt: now}, others: map[string]fleet.Finding{}}
-	s.Workload = &fleet.Workload{}
+	s.Workload, s.settings.CloudLabels = &fleet.Workload{}, false
 	local := s.node().manager(fleet.RaftReachable).adopted()
 	local.Leader, s.LocalID = true, local.ID
 	for range 9 {

@@ -13,7 +13,8 @@ const demotionReserve = 90 * time.Second
 
 // terminationIsForced reports whether the cloud takes the machine whatever nodekeeper does.
 func terminationIsForced(v *Verdict) bool {
-	return v.Operation != nil && v.Operation.Kind == fleet.OpLeave || v.Finding.Machine.State == fleet.Terminating
+	leave := v.Operation != nil && v.Operation.Kind == fleet.OpLeave
+	return leave || v.Finding.Machine.State == fleet.Terminating || v.Finding.Machine.Notice != ""
 }
 
 // reserve is the time, on either side of its deadline, that an operation sets aside for a demotion.
@@ -23,6 +24,9 @@ func reserve(op *fleet.Operation) time.Duration {
 
 // demote takes a departing manager out of raft. It reports true only if the departure is to go on without that.
 func (d *decider) demote(v *Verdict, op *fleet.Operation) bool {
+	if d.awaitsReplacement(v, op) {
+		return false
+	}
 	objection := cmp.Or(d.demotionUnderWay(v), d.keepsQuorum(v), d.unhookedGoFirst(v), d.retirementFloor(v), d.localGoesLast(v), d.lockTrouble(true))
 	if objection == nil {
 		next := *op
@@ -37,7 +41,7 @@ func (d *decider) demote(v *Verdict, op *fleet.Operation) bool {
 		return false
 	}
 	// The cloud takes a waiting machine anyway, so in the end its hook is answered, unless the quorum would go with it.
-	end, needed := d.deadline(op), d.quorumRestsOn(v)
+	end, needed := d.seatDeadline(op), d.quorumRestsOn(v)
 	if objection.brief {
 		end = end.Add(reserve(op))
 	}
@@ -58,10 +62,15 @@ func (d *decider) demote(v *Verdict, op *fleet.Operation) bool {
 	return false
 }
 
+// cannotBeHeld reports whether the cloud takes the machine at a time of its own choosing.
+func cannotBeHeld(v *Verdict) bool {
+	return v.Finding.Machine.Dying() || v.Finding.Machine.Notice == fleet.NoticeSpot
+}
+
 // demotionCannotWait keeps slow tasks from using up the time that a leaving manager needs to get out of raft.
 // With no hook to hold its machine, it has none to spare.
 func (d *decider) demotionCannotWait(v *Verdict, op *fleet.Operation) bool {
-	outOfTime := v.Finding.Machine.Dying() || !d.now.Before(d.deadline(op).Add(-reserve(op)))
+	outOfTime := cannotBeHeld(v) || !d.now.Before(d.deadline(op).Add(-reserve(op)))
 	return outOfTime && terminationIsForced(v) && v.Node.ID != d.LocalID
 }
 
@@ -90,6 +99,6 @@ func (d *decider) localGoesLast(v *Verdict) *hold {
 	})
 	return cmp.Or(
 		object(!d.MayDemoteLocal || !terminationIsForced(v), GuardLiveManager, isLocal, "so a copy on another must go on"),
-		object(other != nil && d.now.Before(d.deadline(v.Operation).Add(demotionReserve)), GuardLiveManager, isLocal, "and goes after the others"),
+		object(other != nil && d.now.Before(d.seatDeadline(v.Operation).Add(demotionReserve)), GuardLiveManager, isLocal, "and goes after the others"),
 	)
 }

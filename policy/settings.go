@@ -21,6 +21,13 @@ type Settings struct {
 	BrakePercent int
 	MinManagers  int
 
+	ManagerGroups []string // the groups whose workers may be promoted, best first; none turns promotion off
+	ManagerCount  int
+	ManagerSettle time.Duration // how long a candidate must have been Ready and unchanged
+
+	CloudLabels   bool
+	InheritLabels []string // globs of the label keys that a machine's new node takes over
+
 	Drain         bool
 	DrainTimeout  time.Duration
 	UpdateTimeout time.Duration // zero: only services with their own label are rolled back
@@ -39,10 +46,13 @@ func Defaults() Settings {
 			Failed:          {Action: Remove, Grace: time.Hour},
 			Stopped:         {Action: None, Grace: 24 * time.Hour},
 		},
-		BrakeNodes:   2,
-		BrakePercent: 30,
-		MinManagers:  3,
-		Drain:        true,
-		DrainTimeout: 5 * time.Minute,
+		BrakeNodes:    2,
+		BrakePercent:  30,
+		MinManagers:   3,
+		ManagerCount:  3,
+		ManagerSettle: 30 * time.Second,
+		CloudLabels:   true,
+		Drain:         true,
+		DrainTimeout:  5 * time.Minute,
 	}
 }

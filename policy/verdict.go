@@ -36,13 +36,16 @@ type Action string
 
 // The actions. Wait means that grace is running, and Hold that a safety rule is in the way.
 const (
-	None   Action = "none"
-	Adopt  Action = "adopt"
-	Wait   Action = "wait"
-	Hold   Action = "hold"
-	Remove Action = "remove"
-	Drain  Action = "drain"
-	Repair Action = "repair"
+	None    Action = "none"
+	Adopt   Action = "adopt"
+	Wait    Action = "wait"
+	Hold    Action = "hold"
+	Remove  Action = "remove"
+	Drain   Action = "drain"
+	Repair  Action = "repair"
+	Promote Action = "promote"
+	Demote  Action = "demote"
+	Label   Action = "label"
 )
 
 // Guard names the safety rule behind a Hold.
@@ -62,6 +65,8 @@ const (
 	GuardOperation   Guard = "operation"
 	GuardStale       Guard = "stale-reading"
 	GuardPause       Guard = "pause"
+	GuardPromotion   Guard = "promotion"
+	GuardReplacement Guard = "replacement"
 )
 
 // Step is the very next thing to do to a node. Where a verdict has a Spec, that is written first.
@@ -84,6 +89,10 @@ const (
 	StepDeleteMachine Step = "delete-machine"
 	StepRepairMachine Step = "repair-machine"
 	StepRelease       Step = "release"
+	StepPromote       Step = "promote"
+	StepLabel         Step = "label"
+	StepPause         Step = "pause"
+	StepMoveServices  Step = "move-services"
 )
 
 // Verdict is the decision about one node.
@@ -102,6 +111,7 @@ type Verdict struct {
 	Step      Step
 	Spec      *fleet.Spec
 	Operation *fleet.Operation // as it stands once Spec is written
+	Services  []*fleet.Service // with StepMoveServices: those of which an update is forced
 	// Expires is when the cloud reading behind Step grows too old to act on. It is zero if that never happens.
 	Expires time.Time
 
@@ -110,8 +120,8 @@ type Verdict struct {
 	LookAgain    time.Time // when to decide again, even if nothing is heard of
 	Warning      string
 
-	binding       *identity.Binding
-	needsWorkload bool
+	binding                     *identity.Binding
+	needsWorkload, needsHistory bool
 }
 
 // Removes reports whether the next step takes the node out of the swarm.
@@ -128,7 +138,30 @@ type Plan struct {
 	Unattended []fleet.Instance
 	// NeedsTasks lists the nodes whose verdicts would go further if the snapshot had their tasks.
 	NeedsTasks []string
+	// NeedsHistory says the same of the snapshot's PreviousLabels.
+	NeedsHistory bool
+	// PromotionOver says that the record of the last promotion has served its purpose.
+	PromotionOver bool
+	Warnings      []string
+	Alerts        []Alert
 }
+
+// Alert is trouble that lasts until a person acts.
+type Alert struct {
+	Kind    AlertKind `json:"kind"`
+	NodeID  string    `json:"id"`
+	Subject string    `json:"subject"`
+	Message string    `json:"message"`
+}
+
+// AlertKind names an alert, and with "-started" and "-ended" its events.
+type AlertKind string
+
+// The kinds of alert.
+const (
+	AlertPromotionFailed    AlertKind = "promotion-failed"
+	AlertReplacementOverdue AlertKind = "replacement-overdue"
+)
 
 // hold is a safety rule's objection.
 type hold struct {

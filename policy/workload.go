@@ -15,10 +15,13 @@ const ReplacementTime = 15 * time.Second
 
 // workView is the workload, indexed for the questions that the rules ask.
 type workView struct {
-	services map[string]*placedService // by id
-	tasks    map[string][]*fleet.Task  // service tasks, by node id
-	starting map[replica]bool
-	stranded map[string][]string // by node id, filled on demand: the services that lose their last node with it
+	services         map[string]*placedService // by id
+	tasks            map[string][]*fleet.Task  // service tasks, by node id
+	starting         map[replica]bool
+	wanted           map[string]int // by service id: the tasks that are meant to run
+	volumes          []fleet.Volume
+	anyMovesByUpdate bool
+	stranded         map[string][]string // by node id, filled on demand: the services that lose their last node with it
 }
 
 type replica struct {
@@ -31,21 +34,31 @@ type placedService struct {
 	constraints constraint.Set
 }
 
+func (s *placedService) movesByUpdate() bool {
+	return strings.EqualFold(strings.TrimSpace(s.Labels[fleet.LabelMove]), "update")
+}
+
+func isWanted(task *fleet.Task) bool { return !task.State.Finished() && !task.Desired.Finished() }
+
 func viewWork(workload *fleet.Workload) *workView {
 	if workload == nil {
 		return nil
 	}
-	view := &workView{services: map[string]*placedService{}, tasks: map[string][]*fleet.Task{}, starting: map[replica]bool{}}
+	view := &workView{services: map[string]*placedService{}, tasks: map[string][]*fleet.Task{}, starting: map[replica]bool{}, wanted: map[string]int{}, volumes: workload.Volumes}
 	for i := range workload.Services {
-		view.services[workload.Services[i].ID] = &placedService{&workload.Services[i], constraint.Parse(workload.Services[i].Constraints)}
+		service := &placedService{&workload.Services[i], constraint.Parse(workload.Services[i].Constraints)}
+		view.services[service.ID], view.anyMovesByUpdate = service, view.anyMovesByUpdate || service.movesByUpdate()
 	}
 	for i := range workload.Tasks {
 		task := &workload.Tasks[i]
 		if !task.Attachment() {
 			view.tasks[task.NodeID] = append(view.tasks[task.NodeID], task)
 		}
+		if isWanted(task) {
+			view.wanted[task.ServiceID]++
+		}
 		fitsNowhere := task.State == fleet.TaskPending && task.Err != ""
-		notYetRunning := task.State != fleet.TaskRunning && !task.State.Finished() && !task.Desired.Finished()
+		notYetRunning := task.State != fleet.TaskRunning && isWanted(task)
 		if notYetRunning && task.Slot != 0 && !fitsNowhere {
 			view.starting[replica{task.ServiceID, task.Slot}] = true
 		}
@@ -56,7 +69,8 @@ func viewWork(workload *fleet.Workload) *workView {
 // evictsTask puts off a write that would kill a task. On any update of an active node, even of a label, Swarm rejects
 // the tasks that fail their service's current constraints, or whose reservations no longer fit. A Down node has none to lose.
 func (d *decider) evictsTask(v *Verdict) *hold {
-	if v.Spec == nil || v.Spec.Availability != fleet.Active || v.Node.State == fleet.NodeDown {
+	rechecksTasks := v.Spec != nil && v.Spec.Availability == fleet.Active && v.Node.State != fleet.NodeDown
+	if !rechecksTasks || v.Step == StepPromote { // a promotion has its own check
 		return nil
 	}
 	if d.work == nil {
@@ -67,7 +81,11 @@ func (d *decider) evictsTask(v *Verdict) *hold {
 	after.Spec = *v.Spec
 	for _, task := range tasks {
 		service, live := d.work.services[task.ServiceID], task.Desired.Wanted() && !task.State.Finished()
-		if live && service != nil && !service.constraints.Fits(&after) {
+		if !live || service == nil || service.constraints.Fits(&after) {
+			continue
+		}
+		// The task is there only because it was placed before the node had its labels.
+		if misplaced := d.getsFirstLabels(v) && service.constraints.Fits(v.Node); !misplaced {
 			return &hold{guard: GuardConstraints, why: fmt.Sprintf("a write would evict its task of service %s, whose constraints it fails", service.Name)}
 		}
 	}
@@ -75,7 +93,8 @@ func (d *decider) evictsTask(v *Verdict) *hold {
 		"a write would evict a task, since its tasks reserve more than it has; Swarm counts finished jobs too, so remove those")
 }
 
-// awaitedTasks says which service tasks have not stopped, or have replacements that are just starting. It is empty if none.
+// awaitedTasks says what is left on a drained node: service tasks that have not stopped, or have replacements that are just starting;
+// jobs, which a drain does not stop; and cluster volumes, which only the node itself can unpublish. It is empty if nothing is.
 // Attachments never stop, and a Down node reports nothing.
 func (d *decider) awaitedTasks(v *Verdict) string {
 	if v.Node.State == fleet.NodeDown {
@@ -85,17 +104,28 @@ func (d *decider) awaitedTasks(v *Verdict) string {
 		v.needsWorkload = true
 		return "its tasks to move"
 	}
-	count := 0
+	var awaited []string
+	moving := 0
 	for _, task := range d.work.tasks[v.Node.ID] {
+		service := d.work.services[task.ServiceID]
 		beingReplaced := d.work.starting[replica{task.ServiceID, task.Slot}] && d.now.Sub(task.Changed) < ReplacementTime
-		if !task.State.Finished() || beingReplaced {
-			count++
+		switch isJob := service != nil && service.Job; {
+		case isJob && !task.State.Finished():
+			awaited = append(awaited, "job "+service.Name+" to finish")
+		case !task.State.Finished() || beingReplaced:
+			moving++
 		}
 	}
-	if count == 0 {
-		return ""
+	for _, volume := range d.work.volumes {
+		if slices.Contains(volume.NodeIDs, v.Node.ID) {
+			awaited = append(awaited, "volume "+volume.Name+" to be unpublished")
+		}
 	}
-	return fmt.Sprintf("%d of its tasks to move", count)
+	if moving > 0 {
+		awaited = append(awaited, fmt.Sprintf("%d of its tasks to move", moving))
+	}
+	slices.Sort(awaited)
+	return fewOf(slices.Compact(awaited))
 }
 
 // warnOfLastFit says so when a node that is to go is the last that a service fits.

@@ -48,6 +48,11 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 		p.again, p.staleRounds = true, p.staleRounds+1
 	}
 
+	if plan.PromotionOver {
+		if err := p.forgetPromotion(ctx); !isNormal(err) {
+			p.report.fail(err)
+		}
+	}
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
 	for _, v := range managers {
 		p.underLock(ctx, v, held)
@@ -67,7 +72,9 @@ func (p *pass) wants(v *policy.Verdict) bool {
 // isDue reports whether the verdict has a step that is this pass's to take, once the cloud has been read for it.
 func (p *pass) isDue(v *policy.Verdict) bool {
 	switch {
-	case v.Step == policy.NoStep, !p.concerns(v.Node.ID), p.tried[attempt{v.Node.ID, v.Step}]:
+	case !p.concerns(v.Node.ID) && v.Step != policy.StepPromote: // a manager that is retired waits for that
+		return false
+	case v.Step == policy.NoStep, p.tried[attempt{v.Node.ID, v.Step}]:
 		return false
 	case v.Step == policy.StepExtendHook: // the service sends them beside its passes
 		return !p.service && p.hooks.untilHeartbeat(v.Finding.Machine.ID, heartbeatGap(v.Group)) <= 0
@@ -78,11 +85,11 @@ func (p *pass) isDue(v *policy.Verdict) bool {
 	}
 }
 
-// demotionRank puts the dead first, since they weigh on the quorum, then those that may die at any moment,
+// demotionRank puts a promotion before any demotion. Then come the dead, since they weigh on the quorum, then those that may die at any moment,
 // and last those whose going disturbs the swarm.
 func (p *pass) demotionRank(v *policy.Verdict) int {
 	remote, dying := v.Node.ID != p.snapshot.LocalID, v.Finding.Machine.Dying()
-	return slices.Index([]bool{v.Node.Raft != fleet.RaftReachable, remote && dying && !v.Node.Leader, remote && dying, remote && !v.Node.Leader, remote, true}, true)
+	return slices.Index([]bool{v.Step == policy.StepPromote, v.Node.Raft != fleet.RaftReachable, remote && dying && !v.Node.Leader, remote && dying, remote && !v.Node.Leader, remote, true}, true)
 }
 
 func (p *pass) inParallel(ctx context.Context, verdicts []*policy.Verdict, held holdings) {
@@ -121,10 +128,11 @@ func isNormal(err error) bool {
 }
 
 func (p *pass) take(ctx context.Context, v *policy.Verdict) error {
+	if v.Step == policy.StepPromote {
+		return p.promote(ctx, v)
+	}
 	if v.Spec != nil {
-		if err := p.write(ctx, v, func(ctx context.Context) error {
-			return p.config.Swarm.UpdateNode(ctx, v.Node.ID, v.Node.Version, *v.Spec)
-		}); err != nil {
+		if err := p.writeSpec(ctx, v); err != nil {
 			return err
 		}
 	}
@@ -143,12 +151,20 @@ func (p *pass) take(ctx context.Context, v *policy.Verdict) error {
 		})
 	case policy.StepDeleteMachine, policy.StepRepairMachine:
 		return p.changeMachine(ctx, v)
+	case policy.StepMoveServices:
+		return p.moveServices(ctx, v)
 	default:
 		if steps.Of(v.Step).SpecOnly && v.Spec != nil {
 			return nil
 		}
 		return fmt.Errorf("nothing handles the step %q", v.Step)
 	}
+}
+
+func (p *pass) writeSpec(ctx context.Context, v *policy.Verdict) error {
+	return p.write(ctx, v, func(ctx context.Context) error {
+		return p.config.Swarm.UpdateNode(ctx, v.Node.ID, v.Node.Version, *v.Spec)
+	})
 }
 
 // write makes one write if it is still allowed. Once begun, it is finished even if the pass is cancelled.
@@ -162,7 +178,7 @@ func (p *pass) write(ctx context.Context, v *policy.Verdict, request func(contex
 // permit checks what may have changed since the verdict, which may be nil: the lease, the pause and the reading's age.
 func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
 	asked := time.Now()
-	pausable := v == nil || v.Step != policy.StepRelease
+	pausable := v == nil || !goesOnInPause(v)
 	if pausable {
 		p.refreshPause(ctx)
 	}
@@ -182,6 +198,11 @@ func (p *pass) permit(ctx context.Context, v *policy.Verdict) error {
 	default:
 		return nil
 	}
+}
+
+func goesOnInPause(v *policy.Verdict) bool {
+	managersHeartbeat := v.Step == policy.StepExtendHook && v.Node.InRaft()
+	return managersHeartbeat || v.Step == policy.StepRelease
 }
 
 // refreshPause reads the pause again once the last read is half a second old. Parallel steps share one read.

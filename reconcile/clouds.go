@@ -84,6 +84,7 @@ func (c *cloudView) nextRead() (next time.Time) {
 func (p *pass) readClouds(ctx context.Context, needed map[string]bool) (changed bool, err error) {
 	request := p.reads
 	request.Nodes, request.Clock, request.Needed = p.snapshot.Nodes, p.clock.now, needed
+	request.Notices, request.AddressesOf = p.config.Settings.Drain, p.config.Settings.ManagerGroups
 	request.All = !p.surveyed && request.Audit == 0
 	request.Audit = cmp.Or(request.Audit, defaultAudit)
 	if p.lifetime != nil { // the service's reads outlast the pass

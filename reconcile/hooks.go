@@ -128,8 +128,10 @@ func (p *pass) wantHeartbeats(verdicts []policy.Verdict) {
 			wanted[machine.ID] = heartbeat{instance: machine, provider: provider, gap: heartbeatGap(v.Group)}
 		}
 		// A cloud that cannot be read just now, or another step of the same drain, is no reason to let a hook run out.
-		between := machine.State == fleet.CannotTell || v.Step == policy.StepDemote || v.Step == policy.StepReleaseHook
-		if v.Operation != nil && between && p.snapshot.Pause == nil {
+		otherSteps := []policy.Step{policy.StepDrain, policy.StepMoveServices, policy.StepDemote, policy.StepReleaseHook}
+		between := machine.State == fleet.CannotTell || slices.Contains(otherSteps, v.Step)
+		paused := p.snapshot.Pause != nil && !v.Node.InRaft()
+		if v.Operation != nil && between && !paused {
 			undecided[machine.ID] = true
 		}
 	}

@@ -29,7 +29,7 @@ func (r *Reconciler) Retire(ctx context.Context, order Retirement) (*Report, err
 		if _, err := p.readClouds(ctx, nil); err != nil {
 			return nil, err
 		}
-		if workload, err := p.readWorkload(ctx, nil); err == nil { // it only serves a warning
+		if workload, err := p.readWorkload(ctx, order.NodeIDs, order.NodeIDs); err == nil { // without it, the order lacks its warnings
 			p.snapshot.Workload = workload
 		}
 		return policy.Retire(p.snapshot, r.config.Settings, r.clock.now(), order.NodeIDs, order.Cascade)
@@ -77,7 +77,7 @@ func (r *Reconciler) Release(ctx context.Context, nodeIDs []string, dryRun bool)
 				all = append(all, p.snapshot.Nodes[i].ID)
 			}
 		}
-		workload, err := p.readWorkload(ctx, all)
+		workload, err := p.readWorkload(ctx, all, nil)
 		if p.snapshot.Workload = workload; err != nil {
 			p.snapshot.Workload = nil
 			p.report.fail(err)

@@ -48,7 +48,9 @@ func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
 	if step.Event == "" {
 		return
 	}
-	p.again = p.again || step.LeadsOn
+	mayOpenPromotion := v.Step == policy.StepAdopt || v.Step == policy.StepRemoveManager
+	leadsOn := step.LeadsOn || mayOpenPromotion && p.promotes()
+	p.again = p.again || leadsOn
 	deed := deedOf(row)
 	if deed.Removal {
 		now := p.clock.now()

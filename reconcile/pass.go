@@ -45,6 +45,7 @@ type pass struct {
 	fresh        map[string]bool // by group id: it has a reading that no earlier pass saw
 	cloudsReread bool            // the last decision waited for a cloud
 	staleRounds  int
+	promotion    *store.Promotion
 	lockTrouble  string
 	pauseReader  chan struct{} // holds a token while the pause is being read
 
@@ -90,6 +91,11 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 	if p.service && p.report.Refused == "" {
 		p.rollBackStalls(ctx)
 	}
+	p.report.Alerts, p.report.managers = plan.Alerts, policy.CountManagers(p.snapshot.Nodes)
+	p.report.standing = plan.Warnings
+	for _, warning := range plan.Warnings {
+		p.report.warn(warning)
+	}
 	p.conclude(ctx, plan.Verdicts)
 	return p.report, nil
 }
@@ -107,7 +113,7 @@ func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) 
 		return nil, err
 	}
 	p.began, p.snapshot = engine.Time, policy.Snapshot{
-		LocalID: engine.NodeID, Preview: options.DryRun, ContradictedSince: options.contradicted,
+		LocalID: engine.NodeID, Autolock: engine.Autolock, Preview: options.DryRun, ContradictedSince: options.contradicted,
 		ClockStepped: r.clock.mark.Load().stepped, MayDemoteLocal: !options.service || options.lastResort,
 	}
 	return p, nil

@@ -145,7 +145,7 @@ func TestHeartbeatsGoAtAThirdOfTheTimeout(t *testing.T) {
 
 func TestHeartbeatsEndWithTheLeaseOrTheDrain(t *testing.T) {
 	for name, end := range map[string]func(b *bed, k *keeper){
-		"the lease": func(b *bed, k *keeper) { k.failing("RelabelRecord", context.DeadlineExceeded) },
+		"the lease": func(_ *bed, k *keeper) { k.failing("RelabelRecord", context.DeadlineExceeded) },
 		"a pause":   func(b *bed, _ *keeper) { b.pause() },
 		"the drain": func(b *bed, _ *keeper) {
 			b.Edit(b.nodes[0], func(s fleet.Spec) fleet.Spec { s.Availability = fleet.Active; return s })

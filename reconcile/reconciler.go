@@ -28,6 +28,16 @@ type Swarm interface {
 	Watch(ctx context.Context, configName string, changed func()) error
 }
 
+// ServiceMover is a Swarm that can force an update of a service, as the label fleet.LabelMove asks.
+type ServiceMover interface {
+	ForceUpdate(ctx context.Context, serviceID string, version uint64) error
+}
+
+// VolumeLister is a Swarm that has cluster volumes, for which a drain then waits.
+type VolumeLister interface {
+	Volumes(ctx context.Context) ([]fleet.Volume, error)
+}
+
 // Provider is one cloud.
 type Provider interface {
 	// Name is the Provider of its groups.

@@ -12,14 +12,15 @@ import (
 
 // Report is what a pass saw and did. Its JSON form is that of `-o json`, and its times are the engine's.
 type Report struct {
-	Time     time.Time     `json:"time"`
-	DryRun   bool          `json:"dry_run"`
-	Nodes    []NodeReport  `json:"nodes"`
-	Groups   []GroupReport `json:"groups"`
-	Deeds    []Deed        `json:"deeds,omitempty"`
-	Released Released      `json:"released"`
-	Pause    *fleet.Pause  `json:"pause"`
-	Warnings []string      `json:"warnings,omitempty"`
+	Time     time.Time      `json:"time"`
+	DryRun   bool           `json:"dry_run"`
+	Nodes    []NodeReport   `json:"nodes"`
+	Groups   []GroupReport  `json:"groups"`
+	Deeds    []Deed         `json:"deeds,omitempty"`
+	Released Released       `json:"released"`
+	Pause    *fleet.Pause   `json:"pause"`
+	Warnings []string       `json:"warnings,omitempty"`
+	Alerts   []policy.Alert `json:"alerts,omitempty"`
 	// Errors are the failures that belong to no one node or group.
 	Errors []string `json:"errors,omitempty"`
 	// Refused says why the limit on removals stopped the writes.
@@ -32,6 +33,8 @@ type Report struct {
 	began        time.Time
 	lookAgain    time.Time
 	tasksRead    int
+	standing     []string // those of the warnings that describe a state, and not an event
+	managers     policy.Managers
 	localDemoted bool
 	localLeaving bool
 }

@@ -61,6 +61,7 @@ type Turn struct {
 	Lease  *fleet.Lease
 	Pause  *fleet.Pause
 	Report *Report // nil on a standby, and with SwarmErr
+	Quorum Quorum
 
 	SwarmErr error // the swarm could not be read
 	LeaseErr error
@@ -73,6 +74,7 @@ type loop struct {
 	leaseErr atomic.Pointer[error]
 	wake     chan struct{}
 	retry    *backoff.ExponentialBackOff
+	quorum   quorumWatch
 
 	// maxAge is how old each group's reading may grow, as of the last pass; askedAge is the same as of the one before.
 	maxAge, askedAge map[string]time.Duration
@@ -147,6 +149,9 @@ func (l *loop) turn(ctx context.Context) time.Time {
 	if ctx.Err() != nil && turn.Report == nil {
 		return next
 	}
+	if l.quorum.observe(turn.SwarmErr); turn.SwarmErr == nil {
+		next = earliest(next, l.quorum.nextLook())
+	}
 	if turn.SwarmErr != nil || turn.Report != nil && len(turn.Report.Errors) > 0 {
 		next = earliest(next, time.Now().Add(l.retry.NextBackOff()))
 	} else {
@@ -155,7 +160,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 	if errors.Is(turn.SwarmErr, fleet.ErrNotManager) {
 		l.lease.Yield(false) // if this node is promoted again, it starts afresh
 	}
-	turn.Leader, turn.Lease = l.lease.Held(), l.lease.Current()
+	turn.Leader, turn.Lease, turn.Quorum = l.lease.Held(), l.lease.Current(), l.quorum.Quorum
 	if err := l.leaseErr.Load(); err != nil {
 		turn.LeaseErr = *err
 	}
@@ -179,6 +184,7 @@ func (l *loop) lead(ctx context.Context) (*Report, error) {
 		return nil, err
 	}
 	l.lease.Yield(report.localLeaving)
+	l.quorum.count(report.managers, l.config.Settings)
 	l.askedAge, l.maxAge = l.maxAge, l.readingAges(report)
 	since := map[string]time.Time{}
 	for i := range report.Nodes {
@@ -190,7 +196,7 @@ func (l *loop) lead(ctx context.Context) (*Report, error) {
 	return report, nil
 }
 
-// standBy reads only the swarm: enough to be ready, and to keep a leaving manager from taking the lease.
+// standBy reads only the swarm: enough to be ready, to watch the quorum, and to keep a leaving manager from taking the lease.
 func (l *loop) standBy(ctx context.Context) (*fleet.Pause, error) {
 	engine, err := l.readEngine(ctx)
 	if err != nil {
@@ -201,6 +207,13 @@ func (l *loop) standBy(ctx context.Context) (*fleet.Pause, error) {
 		return nil, err
 	}
 	l.lease.Yield(isLeaving(&local))
+	if l.quorum.countIsDue = time.Since(l.quorum.countedAt) < countGap; !l.quorum.countIsDue {
+		nodes, err := l.config.Swarm.Nodes(ctx)
+		if err != nil {
+			return nil, err
+		}
+		l.quorum.count(policy.CountManagers(nodes), l.config.Settings)
+	}
 	return store.ReadPause(ctx, l.config.Swarm, l.clock.now())
 }
 

@@ -58,3 +58,17 @@ func (p *pass) readUpdates(ctx context.Context) (*fleet.Workload, error) {
 	}
 	return workload, err
 }
+
+// moveServices forces one update of each service, which then leaves the paused node by its own update policy.
+func (p *pass) moveServices(ctx context.Context, v *policy.Verdict) error {
+	mover, can := p.config.Swarm.(ServiceMover)
+	if !can {
+		return fmt.Errorf("this swarm client cannot force an update, as the label %s asks", fleet.LabelMove)
+	}
+	for _, service := range v.Services {
+		if err := p.write(ctx, v, func(ctx context.Context) error { return mover.ForceUpdate(ctx, service.ID, service.Version) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

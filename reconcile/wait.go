@@ -101,6 +101,9 @@ func (r *Report) after(earlier *Report) *Report {
 	r.Released.Tasks += earlier.Released.Tasks
 	r.Released.Attachments += earlier.Released.Attachments
 	for _, warning := range earlier.Warnings {
+		if slices.Contains(earlier.standing, warning) { // this report has it too, if it still holds
+			continue
+		}
 		r.warn(warning)
 	}
 	return r

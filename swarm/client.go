@@ -119,6 +119,9 @@ func (c *Client) Engine(ctx context.Context) (engine fleet.Engine, err error) {
 			return fleet.ErrNotManager
 		}
 		engine = fleet.Engine{NodeID: info.Swarm.NodeID, Hostname: info.Name, Version: info.ServerVersion}
+		if cluster := info.Swarm.Cluster; cluster != nil {
+			engine.Autolock = cluster.Spec.EncryptionConfig.AutoLockManagers
+		}
 		engine.Time, err = time.Parse(time.RFC3339Nano, info.SystemTime)
 		return err
 	})

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/network"
 	types "github.com/docker/docker/api/types/swarm"
+	"github.com/docker/docker/api/types/volume"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
@@ -111,6 +114,42 @@ func (c *Client) RollBack(ctx context.Context, id string, version uint64) error 
 	})
 }
 
+// ForceUpdate has a service replace its tasks by its own update policy, unless it has changed since that version.
+// The manager keeps the registry credentials that it has stored.
+func (c *Client) ForceUpdate(ctx context.Context, id string, version uint64) error {
+	return c.call(ctx, "force an update of service "+id, func(ctx context.Context) error {
+		service, _, err := c.docker.ServiceInspectWithRaw(ctx, id, types.ServiceInspectOptions{})
+		if err != nil {
+			return err
+		}
+		service.Spec.TaskTemplate.ForceUpdate++
+		_, err = c.docker.ServiceUpdate(ctx, id, types.Version{Index: version}, service.Spec, types.ServiceUpdateOptions{RegistryAuthFrom: types.RegistryAuthFromSpec})
+		return err
+	})
+}
+
+// Volumes lists the cluster volumes.
+func (c *Client) Volumes(ctx context.Context) (volumes []fleet.Volume, err error) {
+	err = c.call(ctx, "list volumes", func(ctx context.Context) error {
+		listed, err := c.docker.VolumeList(ctx, volume.ListOptions{})
+		for _, from := range listed.Volumes {
+			if from.ClusterVolume == nil {
+				continue
+			}
+			converted := fleet.Volume{Name: from.Name}
+			for _, status := range from.ClusterVolume.PublishStatus {
+				// Once the node has done its part, a manager finishes the rest.
+				if status.State != volume.StatePendingUnpublish {
+					converted.NodeIDs = append(converted.NodeIDs, status.NodeID)
+				}
+			}
+			volumes = append(volumes, converted)
+		}
+		return err
+	})
+	return volumes, err
+}
+
 func toService(s *types.Service) fleet.Service {
 	service := fleet.Service{ID: s.ID, Name: s.Spec.Name, Version: s.Version.Index, Labels: s.Spec.Labels}
 	// Any change during an update, even of a label, makes the broken spec the previous one too.
@@ -121,8 +160,12 @@ func toService(s *types.Service) fleet.Service {
 		service.Constraints = placement.Constraints
 	}
 	mode := s.Spec.Mode
-	service.Dormant = mode.ReplicatedJob != nil || mode.GlobalJob != nil ||
-		mode.Replicated != nil && mode.Replicated.Replicas != nil && *mode.Replicated.Replicas == 0
+	scaledToZero := mode.Replicated != nil && mode.Replicated.Replicas != nil && *mode.Replicated.Replicas == 0
+	service.Global, service.Job = mode.Global != nil, mode.ReplicatedJob != nil || mode.GlobalJob != nil
+	service.Dormant, service.Forced = service.Job || scaledToZero, s.Spec.TaskTemplate.ForceUpdate
+	if container := s.Spec.TaskTemplate.ContainerSpec; container != nil {
+		service.UsesVolumes = slices.ContainsFunc(container.Mounts, func(m mount.Mount) bool { return m.Type == mount.TypeCluster })
+	}
 	if update := s.UpdateStatus; update != nil && update.StartedAt != nil {
 		service.Update, service.UpdateStarted = fleet.UpdateState(update.State), *update.StartedAt
 	}
@@ -139,7 +182,7 @@ func toTask(t *types.Task) fleet.Task {
 	task := fleet.Task{
 		ID: t.ID, NodeID: t.NodeID, ServiceID: t.ServiceID, Slot: t.Slot,
 		State: fleet.TaskState(t.Status.State), Desired: fleet.TaskState(t.DesiredState), Err: t.Status.Err,
-		Created: t.CreatedAt, Changed: t.Status.Timestamp,
+		Created: t.CreatedAt, Changed: t.Status.Timestamp, Forced: t.Spec.ForceUpdate,
 	}
 	if asked := t.Spec.Resources; asked != nil && asked.Reservations != nil {
 		// The spec asks for any two GPUs, and the task says which two it was given.

@@ -10,6 +10,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
 )
 
 func statusCommand() *cobra.Command {
@@ -63,14 +64,14 @@ func pauseCommand() *cobra.Command {
 			return err
 		}
 		time.Sleep(store.PauseDelay) // so that what it says next is true
-		s.out.Say("Paused until %s. No node is removed, drained or repaired, and no hook is answered.", end)
+		s.out.Say("Paused until %s. No node is removed, drained, repaired, promoted or labelled, and no hook is completed. Only a manager's hook still gets heartbeats.", end)
 		return nil
 	})
 }
 
 func resumeCommand() *cobra.Command {
 	return withSession(&cobra.Command{
-		Use: "resume", Short: "End a pause", Example: "  nodekeeper plan      # what will be done\n  nodekeeper resume", Args: cobra.NoArgs,
+		Use: "resume", Short: "End a pause, and allow promotions again after one has failed", Example: "  nodekeeper plan      # what will be done\n  nodekeeper resume", Args: cobra.NoArgs,
 	}, noCloud, func(ctx context.Context, s *session, _ []string) error {
 		switch wasPaused, err := store.Resume(ctx, s.swarm); {
 		case err != nil:
@@ -80,6 +81,23 @@ func resumeCommand() *cobra.Command {
 		default:
 			s.out.Say("It was not paused.")
 		}
-		return nil
+		return s.allowPromotions(ctx)
 	})
+}
+
+// allowPromotions forgets a promotion that has failed. One that is still under way stays on record.
+func (s *session) allowPromotions(ctx context.Context) error {
+	promotion, err := store.ReadPromotion(ctx, s.swarm)
+	if promotion == nil {
+		return err
+	}
+	engine, err := s.swarm.Engine(ctx)
+	if err != nil || engine.Time.Sub(promotion.Started) < policy.PromotionTime {
+		return err
+	}
+	if err := promotion.Forget(ctx, s.swarm); err != nil {
+		return err
+	}
+	s.out.Say("Promotions had stopped since that of %s did not finish. They go on now.", promotion.Hostname)
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
+	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -31,6 +32,7 @@ func runCommand() *cobra.Command {
 			Service: reconcile.Service{Resync: service.Resync, Audit: service.Audit, Poll: service.Poll, Lease: service.Lease, DryRun: dryRun},
 		}
 		s.onRequest = d.Metrics.CountRequest
+		d.Notified = store.Notified{Records: s.swarm, Owner: d.Name}
 		address, err := s.settings.Notify.WebhookURL()
 		if err != nil {
 			return exitWith(exitUsage, err)

@@ -47,3 +47,8 @@ func CountPage(ctx context.Context) {
 		pages.Add(1)
 	}
 }
+
+// Uncounted gives a context whose pages are charged to no budget.
+func Uncounted(ctx context.Context) context.Context {
+	return context.WithValue(ctx, pageCounter{}, nil)
+}

@@ -29,9 +29,11 @@ type Daemon struct {
 	Service        reconcile.Service
 	Metrics        *Metrics
 	Webhook        *Webhook // may be nil
+	Notified       Note     // may be nil
 	Log            *slog.Logger
 
 	journal    Journal
+	handOver   handOver
 	state      state
 	statusLine string
 }
@@ -73,7 +75,9 @@ func (d *Daemon) pulse() {
 }
 
 func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
+	d.takeOver(ctx, turn)
 	events := d.journal.Events(turn)
+	d.noteOpenConditions(ctx, turn)
 	for i := range events {
 		d.Log.LogAttrs(ctx, events[i].Level, events[i].Message, events[i].Attrs()...)
 	}

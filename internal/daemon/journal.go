@@ -87,6 +87,7 @@ func serviceConditions(turn *reconcile.Turn, before map[string]condition) map[st
 	if turn.Leader {
 		conditions["leader"] = lasting("lead", Event{Message: "this copy holds the lease, and acts"}, "this copy no longer holds the lease")
 	}
+	addQuorumConditions(conditions, turn.Quorum)
 	if turn.SwarmErr != nil {
 		conditions["swarm"] = lasting("swarm-error",
 			Event{Message: "cannot read the swarm; retrying", Reason: turn.SwarmErr.Error(), Level: slog.LevelError}, "the swarm can be read again")
@@ -105,6 +106,20 @@ func serviceConditions(turn *reconcile.Turn, before map[string]condition) map[st
 		conditions["pause"] = lasting("pause", Event{Message: "paused by " + turn.Pause.By, Level: slog.LevelWarn}, "the pause is over")
 	}
 	return conditions
+}
+
+func addQuorumConditions(conditions map[string]condition, quorum reconcile.Quorum) {
+	if quorum.AtRisk {
+		conditions["quorum risk"] = lasting("quorum-risk", Event{
+			Message: fmt.Sprintf("the swarm is short of managers: %d of %d are Reachable, and it can lose %d more", quorum.Reachable, quorum.Members, quorum.LossesTolerated()),
+			Level:   slog.LevelWarn, Notify: true,
+		}, "the swarm has enough managers again")
+	}
+	if quorum.Lost {
+		conditions["quorum lost"] = lasting("quorum-lost", Event{
+			Message: "the swarm has had no leader for 30 seconds, as this manager sees it; start the missing managers", Level: slog.LevelError, Notify: true,
+		}, "the swarm has a leader again")
+	}
 }
 
 func reportConditions(report *reconcile.Report) map[string]condition {
@@ -129,6 +144,11 @@ func reportConditions(report *reconcile.Report) map[string]condition {
 	}
 	for _, text := range report.Warnings {
 		warn(text)
+	}
+	for _, alert := range report.Alerts {
+		conditions["alert "+string(alert.Kind)+alert.NodeID] = lasting(string(alert.Kind),
+			Event{Message: alert.Message, Subject: alert.Subject, ID: alert.NodeID, Level: slog.LevelError, Notify: true},
+			fmt.Sprintf("the alert %s for %s is over", alert.Kind, alert.Subject))
 	}
 	for _, text := range report.Errors {
 		conditions["error "+text] = lasting("error", Event{Message: text, Level: slog.LevelError}, "this is over: "+text)

@@ -24,11 +24,12 @@ type Metrics struct {
 	registry *prometheus.Registry
 	groups   *groupMetrics
 
-	nodes, held                *prometheus.GaugeVec
-	removals, requests         *prometheus.CounterVec
-	leader, paused             prometheus.Gauge
-	rollbacks                  prometheus.Counter
-	passDuration, removalDelay prometheus.Histogram
+	nodes, held                       *prometheus.GaugeVec
+	managers, lossesTolerated, alerts *prometheus.GaugeVec
+	removals, requests                *prometheus.CounterVec
+	leader, paused                    prometheus.Gauge
+	rollbacks                         prometheus.Counter
+	passDuration, removalDelay        prometheus.Histogram
 }
 
 // NewMetrics registers the metrics of that version of nodekeeper.
@@ -47,9 +48,12 @@ func NewMetrics(version string) *Metrics {
 	}
 	gauges("nodekeeper_build_info", "Always 1; the labels give the versions.", "version", "go_version").WithLabelValues(version, runtime.Version()).Set(1)
 	return &Metrics{
-		registry: registry,
-		nodes:    gauges("nodekeeper_nodes", "Nodes in the swarm at the last pass.", "group", "class"),
-		held:     gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
+		registry:        registry,
+		nodes:           gauges("nodekeeper_nodes", "Nodes in the swarm at the last pass.", "group", "class"),
+		held:            gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
+		managers:        gauges("nodekeeper_managers", "Members of raft, as this copy last counted them.", "state"),
+		lossesTolerated: gauges("nodekeeper_manager_losses_tolerated", "How many more managers can be lost before the quorum is; -1 once it has been."),
+		alerts:          gauges("nodekeeper_alerts", "Troubles that last until a person acts.", "kind"),
 		groups: &groupMetrics{
 			reading:           gauges("nodekeeper_cloud_group_reading_seconds", "For how long a slow read of the group has been under way, or 0.", "group", "provider", "id"),
 			readable:          gauges("nodekeeper_cloud_group_readable", "1 if the last read of the group succeeded.", "group", "provider", "id"),
@@ -95,6 +99,8 @@ func (m *Metrics) Observe(turn *reconcile.Turn) {
 	}
 	m.nodes.Reset()
 	m.held.Reset()
+	m.alerts.Reset()
+	m.observeQuorum(turn.Quorum)
 	if turn.Report == nil {
 		m.groups.standBy()
 		return
@@ -104,7 +110,23 @@ func (m *Metrics) Observe(turn *reconcile.Turn) {
 	m.observeGroups(turn.Report)
 }
 
+func (m *Metrics) observeQuorum(quorum reconcile.Quorum) {
+	if quorum.Members > 0 {
+		m.managers.WithLabelValues("reachable").Set(float64(quorum.Reachable))
+		m.managers.WithLabelValues("unreachable").Set(float64(quorum.Members - quorum.Reachable))
+		m.lossesTolerated.WithLabelValues().Set(float64(quorum.LossesTolerated()))
+	}
+	if quorum.Lost {
+		m.lossesTolerated.WithLabelValues().Set(-1)
+	} else if quorum.Members == 0 {
+		m.lossesTolerated.Reset()
+	}
+}
+
 func (m *Metrics) observeNodes(report *reconcile.Report) {
+	for _, alert := range report.Alerts {
+		m.alerts.WithLabelValues(string(alert.Kind)).Inc()
+	}
 	for i := range report.Nodes {
 		n := &report.Nodes[i]
 		if !n.Removed() {

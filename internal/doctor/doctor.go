@@ -75,6 +75,7 @@ var checks = []struct {
 	run   func(*Snapshot) []Finding
 }{
 	{"quorum", []Input{Nodes}, quorum},
+	{"promotion", []Input{Nodes, Cloud}, promotion},
 	{"held-network", []Input{Nodes, Tasks, Networks}, heldNetworks},
 	{"address-pressure", []Input{Nodes, Services, Tasks, Networks}, addressPressure},
 	{"unschedulable", []Input{Nodes, Services}, unschedulable},

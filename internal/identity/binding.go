@@ -70,6 +70,16 @@ func (b *Binding) Namesake(test func(Peer) bool) *fleet.Node {
 	return nil
 }
 
+// SharesAddress finds another live node whose connection comes from the same address, whatever it matches.
+func (b *Binding) SharesAddress() *fleet.Node {
+	for _, at := range b.swarm.liveAt[b.Node.Addr] {
+		if other := b.swarm.Bindings[at].Node; other != b.Node {
+			return other
+		}
+	}
+	return nil
+}
+
 func (b *Binding) see(other *Binding, instanceID string) Peer {
 	bothKnown := b.address.IsValid() && other.address.IsValid()
 	return Peer{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -69,7 +70,7 @@ func (a awsAPI) groups(ctx context.Context, wanted func(*Group) bool) (groups []
 			}
 			groups = append(groups, aws.Group{
 				Name: g.Name, Account: Account, Desired: w.wanted(g), Minimum: g.Minimum, Subnets: map[bool][]string{false: {subnetID(g.Subnet)}}[g.ByZones],
-				Members: w.members(g, false), HasWarmPool: len(w.members(g, true)) > 0,
+				Members: w.members(g, false), HasWarmPool: len(w.members(g, true)) > 0, Tags: maps.Clone(g.Tags),
 			})
 		}
 		return nil
@@ -183,6 +184,19 @@ func (a awsAPI) instances(ctx context.Context, wholeRegion bool, wanted func(*Ma
 	return instances, err
 }
 
+func (a awsAPI) SpotStatuses(ctx context.Context, ids []string) (statuses map[string]string, err error) {
+	statuses = map[string]string{}
+	err = a.read(ctx, "SpotStatuses", "", func(w *World) error {
+		for _, m := range w.Machines {
+			if m.Spot != "" && slices.Contains(ids, m.ID) {
+				statuses[m.ID] = m.Spot
+			}
+		}
+		return nil
+	})
+	return statuses, err
+}
+
 func describeInstance(m *Machine) aws.Instance {
 	if m.Gone {
 		return aws.Instance{ID: m.ID, State: "terminated", Launched: m.Started}
@@ -190,7 +204,7 @@ func describeInstance(m *Machine) aws.Instance {
 	instance := aws.Instance{
 		ID: m.ID, State: [...]string{Running: "running", Starting: "pending", Stopped: "stopped"}[m.Power],
 		DNSName: aws.HostnameOf(m.Addr) + "." + Region + ".compute.internal", Addresses: []netip.Addr{m.Addr}, Created: m.Created, Launched: m.Started,
-		Subnet: subnetID(m.Group.Subnet),
+		Subnet: subnetID(m.Group.Subnet), Zone: Region + cmp.Or(m.Zone, "a"), Type: "m7i.large", Spot: m.Spot != "",
 	}
 	if m.Power == Stopped {
 		instance.Stopped = m.Stopped
@@ -218,7 +232,7 @@ func (a awsAPI) write(ctx context.Context, name, id string, refuse func(*World, 
 
 func unlessWaitingFor(group, hook string) func(*World, *Machine) error {
 	return func(_ *World, m *Machine) error {
-		if m.Lifecycle != Waiting || m.Group.Name != group || !slices.Contains(m.Group.Hooks, hook) {
+		if !m.AwaitsHook() || m.Group.Name != group || !slices.Contains(m.Group.Hooks, hook) {
 			return invalid("No active Lifecycle Action found with instance ID " + m.ID)
 		}
 		return nil
@@ -227,7 +241,7 @@ func unlessWaitingFor(group, hook string) func(*World, *Machine) error {
 
 func (a awsAPI) CompleteHook(ctx context.Context, group, hook, id string) error {
 	return a.write(ctx, "CompleteHook", id, unlessWaitingFor(group, hook), func(m *Machine) {
-		m.Lifecycle = "Terminating:Proceed"
+		m.Lifecycle = strings.TrimSuffix(m.Lifecycle, "Wait") + "Proceed"
 		m.HooksCompleted++
 	})
 }

@@ -2,7 +2,10 @@ package sim
 
 import (
 	"context"
+	"maps"
 	"net/http"
+	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,7 +59,7 @@ func (w *World) scaleSet(id, codeIfAbsent string) (*Group, error) {
 func (w *World) describeSet(g *Group) azure.Set {
 	return azure.Set{
 		ID: g.SetID(), Prefix: g.Prefix, Capacity: w.wanted(g), Flexible: g.Kind == Flexible,
-		Overprovision: g.Overprovision, Succeeded: !g.Busy, TerminateNotice: g.Notice,
+		Overprovision: g.Overprovision, Succeeded: !g.Busy, TerminateNotice: g.Notice, Location: "westeurope", Tags: maps.Clone(g.Tags),
 	}
 }
 
@@ -119,6 +122,7 @@ func describeVM(m *Machine) azure.VM {
 	vm := azure.VM{
 		Name: m.Name, VMID: m.ID, ComputerName: m.Hostname, Provisioning: "Succeeded", Created: m.Created, LastOperation: m.Started, Standby: m.Standby,
 		Power: [...]string{Running: "running", Starting: "starting", Stopped: "deallocated"}[m.Power],
+		Zone:  m.Zone, Size: "Standard_D2s_v5", Spot: m.Spot != "", Interfaces: []string{interfacePrefix() + m.Name},
 	}
 	switch {
 	case m.Deleting:
@@ -142,6 +146,43 @@ func describeVM(m *Machine) azure.VM {
 		vm.SetID = m.Group.SetID()
 	}
 	return vm
+}
+
+func interfacePrefix() string {
+	return ResourceGroupID() + "/providers/Microsoft.Network/networkInterfaces/"
+}
+
+func describeInterface(m *Machine) azure.Interface {
+	vm := ResourceGroupID() + "/providers/Microsoft.Compute/virtualMachines/" + m.Name
+	if m.Group.Kind == Uniform {
+		vm = m.Group.SetID() + "/virtualMachines/" + strconv.Itoa(m.Number)
+	}
+	return azure.Interface{VM: vm, Addresses: []netip.Addr{m.Addr}}
+}
+
+func (a azureAPI) SetInterfaces(ctx context.Context, setID string) (interfaces []azure.Interface, err error) {
+	err = a.call(ctx, "Interfaces", setID, false, func(w *World) error {
+		g, err := w.scaleSet(setID, "ParentResourceNotFound")
+		for _, m := range w.Machines {
+			if err == nil && m.member(g) {
+				interfaces = append(interfaces, describeInterface(m))
+			}
+		}
+		return err
+	})
+	return interfaces, err
+}
+
+func (a azureAPI) Interface(ctx context.Context, id string) (nic azure.Interface, err error) {
+	err = a.call(ctx, "Interfaces", id, false, func(w *World) error {
+		at := slices.IndexFunc(w.Machines, func(m *Machine) bool { return interfacePrefix()+m.Name == id })
+		if at < 0 {
+			return Refusal(http.StatusNotFound, "NotFound")
+		}
+		nic = describeInterface(w.Machines[at])
+		return nil
+	})
+	return nic, err
 }
 
 func (a azureAPI) onVM(ctx context.Context, name, id string, write bool, work func(w *World, m *Machine)) error {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -35,6 +36,7 @@ type Group struct {
 	Minimum       int
 	SubnetOwner   string // another account, which shares the subnet with this one
 	ByZones       bool   // it names no subnet
+	Desired       int    // if set, in place of the number of its machines that are in service
 
 	Busy       bool // an operation is under way, so the set is not Succeeded
 	Deleted    bool
@@ -66,8 +68,10 @@ type Machine struct {
 	Power      Power
 	Zone       string // a letter on AWS, a digit on Azure
 	Weight     int
-	Standby    bool // it is in an Azure standby pool
-	Failed     bool // its last operation failed
+	Spot       string // the status of its spot request, such as fulfilled
+	Blocked    bool   // its port 2377 cannot be reached
+	Standby    bool   // it is in an Azure standby pool
+	Failed     bool   // its last operation failed
 	Creating   bool
 	Surplus    bool   // it is over its set's capacity
 	Detached   bool   // it has left its group, and lives
@@ -88,6 +92,9 @@ const Waiting = "Terminating:Wait"
 func (m *Machine) Doomed() bool {
 	return m.Gone || m.Deleting || strings.HasPrefix(m.Lifecycle, "Terminating")
 }
+
+// AwaitsHook reports whether the machine is in a state in which the termination hook fires.
+func (m *Machine) AwaitsHook() bool { return strings.HasSuffix(m.Lifecycle, ":Wait") }
 
 func (m *Machine) member(g *Group) bool { return m.Group == g && !m.Gone && !m.Detached }
 
@@ -178,5 +185,5 @@ func (w *World) wanted(g *Group) int {
 			count += max(m.Weight, 1)
 		}
 	}
-	return count
+	return cmp.Or(g.Desired, count)
 }

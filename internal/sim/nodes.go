@@ -16,6 +16,8 @@ type Node struct {
 	Machine   *Machine
 	DownSince time.Time // on the clouds' clock
 	Removed   bool
+
+	blocked bool // it is Down only because its promotion hangs
 }
 
 var nodeResources = fleet.Resources{"memory": 8 << 30}
@@ -31,17 +33,20 @@ func (w *World) Join(m *Machine) *Node {
 		}
 		w.nodes[node.ID] = node
 		w.touch(node)
+		w.schedule()
 	})
 	return node
 }
 
 // Promote makes a node a manager.
 func (w *World) Promote(node *Node) {
-	w.Do(func() {
-		node.Role, node.Raft, node.RaftAddr = fleet.Manager, fleet.RaftReachable, node.Machine.Addr
-		w.seats = append(w.seats, node)
-		w.touch(node)
-	})
+	w.Do(func() { w.seat(node) })
+}
+
+func (w *World) seat(node *Node) {
+	node.Role, node.Raft, node.RaftAddr = fleet.Manager, fleet.RaftReachable, node.Machine.Addr
+	w.seats = append(w.seats, node)
+	w.touch(node)
 }
 
 // SetState has the swarm notice a change in a node's heartbeat.
@@ -59,6 +64,7 @@ func (w *World) SetState(node *Node, state fleet.NodeState) {
 		}
 		w.touch(node)
 		w.ensureLeader()
+		w.schedule()
 	})
 }
 
@@ -73,6 +79,7 @@ func (w *World) Edit(node *Node, change func(fleet.Spec) fleet.Spec) {
 	w.Do(func() {
 		node.Spec = change(node.Spec)
 		w.touch(node)
+		w.schedule()
 	})
 }
 

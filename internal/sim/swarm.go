@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
@@ -16,7 +17,7 @@ var ErrCostsQuorum = errors.New("can't remove member from the raft: this would r
 // Engine says which manager the link goes through.
 func (l *Link) Engine(context.Context) (engine fleet.Engine, err error) {
 	err = l.call(Call{Name: "Engine"}, func(w *World) error {
-		engine = fleet.Engine{NodeID: l.local.ID, Hostname: l.local.Hostname, Version: "simulated", Time: w.engineNow()}
+		engine = fleet.Engine{NodeID: l.local.ID, Hostname: l.local.Hostname, Version: "simulated", Time: w.engineNow(), Autolock: w.Autolock}
 		return nil
 	})
 	return engine, err
@@ -72,15 +73,35 @@ func (l *Link) UpdateNode(_ context.Context, id string, version uint64, spec fle
 			return ErrCostsQuorum
 		}
 		l.announce(Write{Call: "UpdateNode", Node: node, Spec: &spec})
+		promoted := node.Role == fleet.Worker && spec.Role == fleet.Manager
 		spec.Labels = maps.Clone(spec.Labels)
 		node.Spec = spec
 		w.touch(node)
 		if demoted {
 			w.after(w.RaftExit, func() { w.unseat(node) })
 		}
+		if promoted {
+			w.after(w.RaftEntry, func() { w.seatIfReachable(node) })
+		}
 		w.recheckTasks(node)
 		return nil
 	})
+}
+
+// seatIfReachable ends a promotion. A node whose port is blocked goes Down, and joins raft once it is open.
+func (w *World) seatIfReachable(node *Node) {
+	switch m := node.Machine; {
+	case node.Removed || node.InRaft() || m.Gone:
+	case m.Blocked, m.Power != Running, node.State == fleet.NodeDown && !node.blocked:
+		if m.Blocked && node.State != fleet.NodeDown {
+			node.State, node.DownSince, node.blocked = fleet.NodeDown, w.now(), true
+			w.touch(node)
+		}
+		w.after(time.Minute, func() { w.seatIfReachable(node) })
+	default:
+		node.State, node.blocked = fleet.NodeReady, false
+		w.seat(node)
+	}
 }
 
 func (w *World) unseat(node *Node) {
@@ -102,14 +123,14 @@ func (w *World) recheckTasks(node *Node) {
 		switch {
 		case task.NodeID != node.ID || task.Attachment() || task.Desired.Finished() || node.State == fleet.NodeDown:
 		case node.Availability == fleet.Drained:
-			task.Desired = fleet.TaskShutdown
-			w.after(w.TaskStop, func() { task.State, task.Changed = fleet.TaskShutdown, w.engineNow() })
+			w.stopTask(task)
 		case node.Availability == fleet.Paused:
 		case overbooked || !constraint.Parse(w.service(task.ServiceID).Constraints).Fits(&node.Node):
 			task.State, task.Desired = "rejected", fleet.TaskShutdown
 			w.Evictions++
 		}
 	}
+	w.schedule()
 }
 
 // RemoveNode refuses what a real manager refuses, and no more: an Unknown node goes, and so does a demoted one still in raft.
@@ -125,6 +146,7 @@ func (l *Link) RemoveNode(_ context.Context, id string, force bool) error {
 		node.Removed = true
 		delete(w.nodes, id)
 		w.Tasks = slices.DeleteFunc(w.Tasks, func(task *fleet.Task) bool { return task.NodeID == id })
+		w.schedule()
 		w.notify("")
 		return nil
 	})

@@ -20,6 +20,9 @@ type World struct {
 	EngineSkew time.Duration
 	// RaftExit and TaskStop are how long a demotion and a drain take to have their effect.
 	RaftExit, TaskStop time.Duration
+	// RaftEntry and TaskStart are the same for a promotion, and for a replica's replacement.
+	RaftEntry, TaskStart time.Duration
+	Autolock             bool
 	// OnWrite, if set, sees each write to a node, a machine or a service just before it takes effect.
 	OnWrite func(Write)
 
@@ -27,6 +30,7 @@ type World struct {
 	Machines []*Machine
 	Services []fleet.Service
 	Tasks    []*fleet.Task
+	Volumes  []fleet.Volume
 	Networks []fleet.Network
 	// ZoneDown is the zone of EC2, if any, that has an outage.
 	ZoneDown string
@@ -44,6 +48,7 @@ type World struct {
 	seats    []*Node
 	records  []fleet.Record
 	watchers map[*watcher]bool
+	replicas map[string]int // by service id, for those that the world schedules
 }
 
 type timer struct {
@@ -59,11 +64,12 @@ type Write struct {
 	Spec    *fleet.Spec
 	Force   bool
 	Machine *Machine
+	Service *fleet.Service
 }
 
 // New makes a world with one manager and nothing else.
 func New() *World {
-	w := &World{RaftExit: 250 * time.Millisecond, TaskStop: time.Second, nodes: map[string]*Node{}, watchers: map[*watcher]bool{}}
+	w := &World{RaftExit: 250 * time.Millisecond, TaskStop: time.Second, RaftEntry: 500 * time.Millisecond, TaskStart: time.Second, nodes: map[string]*Node{}, watchers: map[*watcher]bool{}}
 	w.Control = w.Join(&Machine{Hostname: "control-0", Addr: address(255, 0)})
 	w.Promote(w.Control)
 	w.Control.Leader = true

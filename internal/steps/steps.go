@@ -49,9 +49,11 @@ type Description struct {
 }
 
 var (
-	removal  = Tense{"remove", "removed"}
-	adoption = Tense{"adopt", "adopted"}
-	release  = Tense{"release", "released"}
+	removal   = Tense{"remove", "removed"}
+	adoption  = Tense{"adopt", "adopted"}
+	release   = Tense{"release", "released"}
+	promotion = Tense{"promote", "promoted"}
+	labelling = Tense{"label", "labelled"}
 )
 
 // All lists the steps, in the order of a summary.
@@ -62,6 +64,16 @@ var All = []Description{
 	{Step: policy.StepAdopt, Cell: adoption, Summary: adoption, Noun: "node", Event: "adopted", Did: "adopted", SpecOnly: true},
 	{Step: policy.StepDrain, Summary: Tense{"drain", "drained"}, Noun: "node", Event: "drained", Did: "drained", Notify: true, SpecOnly: true, LeadsOn: true},
 	{Step: policy.StepDemote, Summary: Tense{"demote", "demoted"}, Noun: "manager", Event: "demoted", Did: "demoted", NeedsLock: true, LeadsOn: true},
+	{
+		Step: policy.StepPromote, Cell: promotion, Summary: promotion, Noun: "manager",
+		Event: "promoted", Did: "promoted", Notify: true, NeedsLock: true, LeadsOn: true,
+	},
+	{Step: policy.StepLabel, Cell: labelling, Summary: labelling, Noun: "node", Event: "labelled", Did: "updated the labels of", SpecOnly: true},
+	{Step: policy.StepPause, Cell: Tense{"pause", "paused"}, Summary: Tense{"pause", "paused"}, Noun: "node", Event: "node-paused", Did: "paused", SpecOnly: true, LeadsOn: true},
+	{
+		Step: policy.StepMoveServices, Cell: Tense{"move services", "services updated"}, Summary: Tense{"move services off", "began to move services off"}, Noun: "node",
+		Event: "services-moved", Did: "forced an update of the services on", Notify: true,
+	},
 	{Step: policy.StepExtendHook},
 	{Step: policy.StepReleaseHook, Summary: Tense{"complete", "completed"}, Noun: "hook", Event: "hook-completed", Did: "completed the hook of"},
 	{
@@ -78,7 +90,7 @@ var All = []Description{
 	},
 	{Step: policy.StepRelease, Cell: release, Summary: release, Noun: "node", Event: "released", Did: "released", SpecOnly: true},
 	{Step: policy.StepRelabel, Event: "relabelled", Did: "relabelled", SpecOnly: true, LeadsOn: true},
-	{Step: policy.StepMarkForeign, Cell: Tense{"label", "labelled"}, Event: "foreign", Did: "labelled as foreign", SpecOnly: true, LeadsOn: true},
+	{Step: policy.StepMarkForeign, Cell: labelling, Event: "foreign", Did: "labelled as foreign", SpecOnly: true, LeadsOn: true},
 	{Step: RollBack, Event: "rolled-back", Did: "rolled back service", Notify: true, Counter: Rollbacks},
 }
 

@@ -26,6 +26,9 @@ const (
 // placeholder is the data of an object that lives in its labels. The engine refuses an empty one.
 const placeholder = "This object belongs to nodekeeper. See its labels.\n"
 
+// ErrDamaged marks a config object that was read, and makes no sense.
+var ErrDamaged = errors.New("damaged")
+
 // Records is the swarm's raft store.
 type Records interface {
 	Records(ctx context.Context, prefix string) ([]fleet.Record, error)
@@ -75,7 +78,7 @@ func checkFormat(record *fleet.Record, kind string) error {
 }
 
 func damaged(record *fleet.Record, cause error) error {
-	return fmt.Errorf("config %s is damaged (%w); look at it, and then delete it with: docker config rm %s", record.Name, cause, record.ID)
+	return fmt.Errorf("config %s is %w (%w); look at it, and then delete it with: docker config rm %s", record.Name, ErrDamaged, cause, record.ID)
 }
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

@@ -59,11 +59,15 @@ func (c *client) groups(ctx context.Context, input *autoscaling.DescribeAutoScal
 
 func toGroup(from *types.AutoScalingGroup) rules.Group {
 	name, _ := arn.Parse(sdk.ToString(from.AutoScalingGroupARN)) // with no account here, STS is asked
+	tags := map[string]string{}
+	for _, tag := range from.Tags {
+		tags[sdk.ToString(tag.Key)] = sdk.ToString(tag.Value)
+	}
 	return rules.Group{
 		Name: sdk.ToString(from.AutoScalingGroupName), Account: name.AccountID,
 		Desired: int(sdk.ToInt32(from.DesiredCapacity)), Minimum: int(sdk.ToInt32(from.MinSize)),
 		Subnets: strings.FieldsFunc(sdk.ToString(from.VPCZoneIdentifier), func(r rune) bool { return r == ',' || r == ' ' }),
-		Members: toMembers(from.Instances), HasWarmPool: from.WarmPoolConfiguration != nil,
+		Members: toMembers(from.Instances), HasWarmPool: from.WarmPoolConfiguration != nil, Tags: tags,
 	}
 }
 

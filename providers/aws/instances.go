@@ -100,11 +100,33 @@ func (c *client) describeInstances(ctx context.Context, values []string, input f
 	return instances, nil
 }
 
+func (c *client) SpotStatuses(ctx context.Context, ids []string) (map[string]string, error) {
+	statuses := map[string]string{}
+	for some := range slices.Chunk(ids, valuesPerFilter) {
+		pages := ec2.NewDescribeSpotInstanceRequestsPaginator(c.ec2, &ec2.DescribeSpotInstanceRequestsInput{Filters: filter("instance-id", some...)})
+		err := eachPage(ctx, c, pages, "ec2:DescribeSpotInstanceRequests", func(page *ec2.DescribeSpotInstanceRequestsOutput) listed {
+			for i := range page.SpotInstanceRequests {
+				if request := &page.SpotInstanceRequests[i]; request.Status != nil {
+					statuses[sdk.ToString(request.InstanceId)] = sdk.ToString(request.Status.Code)
+				}
+			}
+			return listed{hasResult: page.SpotInstanceRequests != nil, nextToken: page.NextToken}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return statuses, nil
+}
+
 // toInstance takes the time of creation from the primary interface: LaunchTime moves with each start.
 func toInstance(from *types.Instance) rules.Instance {
 	instance := rules.Instance{
 		ID: sdk.ToString(from.InstanceId), State: "unstated", DNSName: sdk.ToString(from.PrivateDnsName), Launched: sdk.ToTime(from.LaunchTime),
-		Subnet: sdk.ToString(from.SubnetId),
+		Subnet: sdk.ToString(from.SubnetId), Type: string(from.InstanceType), Spot: from.InstanceLifecycle == types.InstanceLifecycleTypeSpot,
+	}
+	if from.Placement != nil {
+		instance.Zone = sdk.ToString(from.Placement.AvailabilityZone)
 	}
 	if from.State != nil {
 		instance.State = string(from.State.Name)

@@ -62,6 +62,11 @@ func New(options Options) (*Provider, error) {
 		// A longer Retry-After comes back at once, and then only that one set waits.
 		Retry: policy.RetryOptions{MaxRetries: 2, TryTimeout: tryTimeout, RetryDelay: 300 * time.Millisecond, MaxRetryDelay: 2 * time.Second},
 	}}
+	networkOptions := c.options.Clone()
+	networkOptions.APIVersion = networkAPIVersion
+	if c.network, err = arm.NewClient("nodekeeper", "v1.0.0", credential, networkOptions); err != nil {
+		return nil, fmt.Errorf("prepare the Azure client: %w", err)
+	}
 	return &Provider{rules.New(c, scope)}, nil
 }
 

@@ -36,6 +36,7 @@ const (
 type client struct {
 	credential azcore.TokenCredential
 	options    *arm.ClientOptions
+	network    *arm.Client
 	onRequest  func(string)
 	clock      cloud.Clock
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+	"github.com/sosodev/duration"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
@@ -41,6 +42,11 @@ func toSet(id string, from *armcompute.VirtualMachineScaleSet) rules.Set {
 		Overprovision:   properties.Overprovision == nil || *properties.Overprovision,
 		Succeeded:       strings.EqualFold(deref(properties.ProvisioningState), "Succeeded"),
 		TerminateNotice: deref(deref(deref(profile.ScheduledEventsProfile).TerminateNotificationProfile).Enable),
+		Location:        strings.ToLower(strings.ReplaceAll(deref(from.Location), " ", "")), Size: deref(deref(from.SKU).Name), Spot: isSpot(profile.Priority),
+		Tags: map[string]string{}, Upgrades: toUpgrades(deref(properties.UpgradePolicy)),
+	}
+	for name, value := range from.Tags {
+		set.Tags[name] = deref(value)
 	}
 	if capacity := deref(from.SKU).Capacity; capacity != nil {
 		set.Capacity = int(*capacity)
@@ -48,11 +54,33 @@ func toSet(id string, from *armcompute.VirtualMachineScaleSet) rules.Set {
 	return set
 }
 
+func isSpot(priority *armcompute.VirtualMachinePriorityTypes) bool {
+	return priority != nil && !strings.EqualFold(string(*priority), string(armcompute.VirtualMachinePriorityTypesRegular))
+}
+
+// toUpgrades gives nil for a set that upgrades a VM only when it is told to.
+func toUpgrades(from armcompute.UpgradePolicy) *fleet.Upgrades {
+	const defaultBatchPercent = 20
+	rolling := deref(from.RollingUpgradePolicy)
+	switch mode := deref(from.Mode); {
+	case mode == armcompute.UpgradeModeAutomatic:
+		return &fleet.Upgrades{BatchPercent: 100}
+	case mode == armcompute.UpgradeModeRolling, deref(deref(from.AutomaticOSUpgradePolicy).EnableAutomaticOSUpgrade):
+		pause, _ := duration.Parse(deref(rolling.PauseTimeBetweenBatches)) // Azure's default is none
+		return &fleet.Upgrades{BatchPercent: cmp.Or(int(deref(rolling.MaxBatchInstancePercent)), defaultBatchPercent), Pause: cmp.Or(pause, &duration.Duration{}).ToTimeDuration()}
+	default:
+		return nil
+	}
+}
+
+func firstOf(zones []*string) string { return deref(cmp.Or(zones...)) }
+
 func fromMember(from *armcompute.VirtualMachineScaleSetVM) rules.VM {
 	properties := deref(from.Properties)
 	view := deref(properties.InstanceView)
 	return withStatuses(view.Statuses, rules.VM{
 		Name: deref(from.Name), InstanceID: deref(from.InstanceID), VMID: deref(properties.VMID),
+		Zone: firstOf(from.Zones), Size: cmp.Or(deref(deref(from.SKU).Name), string(deref(deref(properties.HardwareProfile).VMSize))),
 		ComputerName: deref(deref(properties.OSProfile).ComputerName), GuestName: deref(view.ComputerName),
 		Provisioning: deref(properties.ProvisioningState), Created: deref(properties.TimeCreated),
 	})
@@ -63,6 +91,8 @@ func fromVM(from *armcompute.VirtualMachine) rules.VM {
 	view := deref(properties.InstanceView)
 	return withStatuses(view.Statuses, rules.VM{
 		Name: deref(from.Name), VMID: deref(properties.VMID), SetID: deref(deref(properties.VirtualMachineScaleSet).ID), Standby: deref(view.IsVMInStandbyPool),
+		Zone: firstOf(from.Zones), Size: string(deref(deref(properties.HardwareProfile).VMSize)), Spot: isSpot(properties.Priority),
+		Interfaces:   convertAll(deref(properties.NetworkProfile).NetworkInterfaces, func(nic *armcompute.NetworkInterfaceReference) string { return deref(nic.ID) }),
 		ComputerName: deref(deref(properties.OSProfile).ComputerName), GuestName: deref(view.ComputerName),
 		Provisioning: deref(properties.ProvisioningState), Created: deref(properties.TimeCreated),
 	})

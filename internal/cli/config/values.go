@@ -145,6 +145,14 @@ func number(least, most int) func(string) (int, error) {
 	}
 }
 
+func managerCount(value string) (int, error) {
+	count, err := number(1, 7)(value)
+	if err != nil || count%2 == 0 {
+		return 0, fmt.Errorf("%q is not 1, 3, 5 or 7; an even number of managers can lose no more than one fewer", value)
+	}
+	return count, nil
+}
+
 func percent(value string) (int, error) {
 	return number(0, 100)(strings.TrimSpace(strings.TrimSuffix(value, "%")))
 }

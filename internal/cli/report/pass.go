@@ -64,7 +64,9 @@ func (p *Printer) Nodes(nodes []reconcile.NodeReport, now time.Time) {
 }
 
 func unremarkable(n *reconcile.NodeReport) bool {
-	return n.Class == policy.Healthy && n.Error == "" && (n.Action == policy.Adopt || n.Action == policy.None && n.Step == policy.NoStep)
+	idle := n.Action == policy.None && n.Step == policy.NoStep
+	routine := idle || n.Action == policy.Adopt || n.Action == policy.Label
+	return n.Class == policy.Healthy && n.Error == "" && routine
 }
 
 func urgency(n *reconcile.NodeReport) int {
@@ -72,6 +74,7 @@ func urgency(n *reconcile.NodeReport) int {
 		n.Error != "",
 		n.Action == policy.Hold && n.Class != policy.Healthy,
 		n.Action != policy.None && n.Action != policy.Wait && n.Class != policy.Healthy,
+		n.Action == policy.Promote,
 		n.Action == policy.Wait,
 		n.State != fleet.NodeReady || n.Class == policy.Unknown || n.Class == policy.Leaving,
 		n.Action == policy.Hold,
@@ -108,6 +111,9 @@ func (p *Printer) Warnings(report *reconcile.Report) {
 	}
 	for i := range report.Nodes {
 		warnings = append(warnings, report.Nodes[i].Warning)
+	}
+	for _, alert := range report.Alerts {
+		warnings = append(warnings, alert.Message)
 	}
 	warnings = slices.DeleteFunc(append(warnings, report.Warnings...), func(warning string) bool { return warning == "" })
 	if len(warnings) > 0 {

@@ -23,6 +23,8 @@ type API interface {
 	InstancesByID(ctx context.Context, ids []string) ([]Instance, error)
 	// InstancesOfZone names its ids in the one way that works while another zone is down.
 	InstancesOfZone(ctx context.Context, ids []string) ([]Instance, error)
+	// SpotStatuses gives the status code of each of these instances' spot requests, by instance id.
+	SpotStatuses(ctx context.Context, ids []string) (map[string]string, error)
 	Account(ctx context.Context) (string, error)
 
 	CompleteHook(ctx context.Context, group, hook, instance string) error
@@ -43,6 +45,7 @@ type Group struct {
 	Subnets     []string
 	Members     []Member
 	HasWarmPool bool
+	Tags        map[string]string
 }
 
 // Member is an instance as its group sees it.
@@ -67,6 +70,8 @@ type Instance struct {
 	State       string
 	StateReason string
 	DNSName     string
+	Zone, Type  string
+	Spot        bool
 	Subnet      string
 	Addresses   []netip.Addr
 	Created     time.Time

@@ -31,7 +31,7 @@ func (s *survey) match() map[string]fleet.Finding {
 		if stands := knownByID && node.MayBeAlive(); s.partial != nil && !stands && finding.Match != fleet.NoMatch {
 			finding.Machine.State, finding.Evidence = fleet.CannotTell, s.partial.Error()
 		}
-		finding.Lookalikes = s.index.Lookalikes(node, address, finding.Machine.ID)
+		finding.Lookalikes, finding.Addresses = s.index.Lookalikes(node, address, finding.Machine.ID), s.instances[finding.Machine.ID].Addresses
 		findings[node.ID] = finding
 	}
 	return findings
@@ -106,12 +106,19 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 	}
 	owner := s.otherOwner(holders, address)
 	finding.Claimed = claimed && (!identifiesMachine || owner != "")
-	departed, shown := s.departed[name]
-	switch {
-	case finding.Evidence != "":
+	if finding.Evidence == "" {
+		s.judgeAbsence(node, &finding, owner)
+	}
+	return finding
+}
+
+// judgeAbsence says what it proves that a complete listing has no live instance for a node. The owner is that of a shared subnet.
+func (s *survey) judgeAbsence(node *fleet.Node, finding *fleet.Finding, owner string) {
+	name, address := node.ShortName(), s.addresses[node.ID]
+	switch departed, shown := s.departed[name]; {
 	case shown:
 		finding.Machine, finding.Evidence = departed, name+" is "+departed.State.String()
-	case owner != "" && !claimed && node.State == fleet.NodeDown: // a Ready one is labelled foreign in time
+	case owner != "" && !finding.Claimed && node.State == fleet.NodeDown: // a Ready one is labelled foreign in time
 		finding.Claim = identity.Literal(name)
 		finding.Evidence = fmt.Sprintf("its subnet is shared by account %s, whose instances EC2 does not list here; if it was a member, claim %q", owner, finding.Claim)
 	case s.tooNewToBeAbsent(node):
@@ -120,7 +127,6 @@ func (s *survey) presume(node *fleet.Node, address netip.Addr) fleet.Finding {
 		finding.Machine.State = fleet.Gone
 		finding.Evidence = fmt.Sprintf("EC2 has no instance at %s that dates from when the node joined", address)
 	}
-	return finding
 }
 
 // couldHold reports whether every address is in one of the group's subnets. A group that was not read may have any.

@@ -35,7 +35,8 @@ type Provider struct {
 	rounds cloud.Rounds
 	// One call reads many groups, and EC2 is read for all of them, so that much is one source.
 	account cloud.Source[*reading]
-	poll    cloud.Source[map[string]string] // the notices, by instance id
+	poll    cloud.Source[map[string]string] // lifecycle states, by instance id
+	spot    cloud.Source[map[string]string] // spot requests' statuses, likewise
 	groups  map[string]*groupSources        // by name
 	// hookChecks spreads the routine reads of many groups' hooks over time.
 	hookChecks *rate.Limiter
@@ -46,8 +47,13 @@ type Provider struct {
 // groupSources is what takes a call for each group.
 type groupSources struct {
 	hooks    cloud.Source[map[string]time.Duration]
-	warmPool cloud.Source[[]Member]
+	warmPool cloud.Source[warmPool]
 	causes   cloud.Source[causes]
+}
+
+type warmPool struct {
+	members []Member
+	beside  map[string]string // the group's own members at the time
 }
 
 // New makes a provider.
@@ -144,6 +150,7 @@ func (p *Provider) Probe(ctx context.Context) []fleet.Probe {
 		_, err := p.api.Subnets(ctx, subnets)
 		probes = append(probes, fleet.Probe{Read: "read the groups' subnets", Err: err})
 	}
+
 	// The id need not exist: the permission is checked all the same.
 	_, err := p.api.InstancesByID(ctx, []string{"i-00000000000000000"})
 	return append(probes, fleet.Probe{Read: "read EC2 instances", Err: err})

@@ -37,8 +37,6 @@ func terminating(lifecycle string) bool {
 	return lifecycle == "Terminating" || lifecycle == "Terminating:Wait" || lifecycle == "Terminating:Proceed"
 }
 
-func waiting(lifecycle string) bool { return strings.HasSuffix(lifecycle, "Terminating:Wait") }
-
 func warm(lifecycle string) bool { return strings.HasPrefix(lifecycle, "Warmed") }
 
 func stateOf(ec2State, lifecycle string) fleet.MachineState {
@@ -71,6 +69,11 @@ func (s *survey) buildIndex() {
 			instance.Group, instance.Weight = group, member.Weight
 			instance.AwaitsHook = l.hooked && waiting(member.Lifecycle)
 			instance.HookToCome = l.hooked && member.Lifecycle == "Terminating" && s.instances[member.ID].State == "running"
+			if interrupted(s.spot[member.ID]) && s.instances[member.ID].State == "running" {
+				instance.Notice = fleet.NoticeSpot
+			} else if instance.AwaitsHook {
+				instance.Notice = staysAfterHook[member.Lifecycle]
+			}
 			if l.failure() == nil {
 				s.members[l.Name] = append(s.members[l.Name], instance)
 			} else {
@@ -98,7 +101,7 @@ func (s *survey) buildIndex() {
 func (s *survey) instance(id, lifecycle string) fleet.Instance {
 	described := s.instances[id]
 	return fleet.Instance{
-		ID: id, Name: id, State: stateOf(described.State, lifecycle),
+		ID: id, Name: id, State: stateOf(described.State, lifecycle), Zone: described.Zone, Size: described.Type, Spot: described.Spot,
 		Created:     cloud.Shift(described.Created, s.skew),
 		Started:     cloud.Shift(described.Launched, s.skew),
 		Stopped:     cloud.Shift(described.Stopped, s.skew),

@@ -23,6 +23,8 @@ type survey struct {
 	status    cloud.Status
 	nodes     []fleet.Node
 	addresses map[string]netip.Addr
+	spot      map[string]string // the status of each spot request, by instance id
+	spotErr   error
 
 	index    *identity.Index
 	members  map[string][]fleet.Instance // by group name
@@ -43,6 +45,7 @@ func (p *Provider) SurveyGroups(ctx context.Context, request fleet.SurveyRequest
 			round.Withhold(result.Findings, l.warmPool, "the warm pool of "+l.Name, []string{s.id(l)}, s.concernOf(l))
 		}
 	}
+	s.warnOfUnreadSpot(result.Groups)
 	round.Withhold(result.Findings, s.status, "AWS", ids, s.concernOf(s.listings...))
 	p.nameCauses(ctx, round, s, result.Findings)
 	result.NextRead = round.NextRead
@@ -66,6 +69,7 @@ func (p *Provider) read(ctx context.Context, round *cloud.Round) *survey {
 			p.refreshGroup(ctx, round, s, l)
 		}
 	}
+	p.refreshSpot(ctx, round, s)
 	round.Wait(ctx)
 	return p.lastSurvey(round)
 }
@@ -78,6 +82,9 @@ func (p *Provider) lastSurvey(round *cloud.Round) *survey {
 		last.fail(fmt.Errorf("AWS: %w", status.Err))
 	}
 	s := &survey{reading: *last, status: status, nodes: round.Nodes}
+	if statuses, status := p.spot.Last(); status.Round > 0 {
+		s.spot, s.spotErr = statuses, status.Err
+	}
 	s.listings, s.byName = make([]*listing, len(last.listings)), make(map[string]*listing, len(last.listings))
 	before := p.groups
 	p.groups = make(map[string]*groupSources, len(last.listings))
@@ -95,55 +102,20 @@ func (p *Provider) lastSurvey(round *cloud.Round) *survey {
 	return s
 }
 
-// noticesChanged polls the groups that give notice, all in one call, and compares the answer with the last whole reading.
-func (p *Provider) noticesChanged(ctx context.Context, round *cloud.Round, s *survey) bool {
-	var names []string
-	var known []Group
-	for _, l := range s.listings {
-		if l.hooked {
-			names, known = append(names, l.Name), append(known, l.Group)
-		}
-	}
-	if len(names) == 0 || s.status.Err != nil {
-		return false
-	}
-	if wait := round.Poll - round.Clock().Sub(s.status.Ended); wait > 0 {
-		round.DueIn(min(wait, round.Poll))
-		return false
-	}
-	p.poll.Refresh(ctx, round, false, round.Poll, func(ctx context.Context, _ map[string]string) (map[string]string, error) {
-		groups, err := p.api.GroupsNamed(ctx, names)
-		return noticesOf(groups), err
-	})
-	round.Wait(ctx)
-	// After an error, the whole reading meets the same one, and reports it.
-	polled, status := p.poll.Last()
-	return status.Round > s.status.Round && (status.Err != nil || !maps.Equal(polled, noticesOf(known)))
-}
-
-func noticesOf(groups []Group) map[string]string {
-	notices := map[string]string{}
-	for _, group := range groups {
-		for _, member := range group.Members {
-			if terminating(member.Lifecycle) {
-				notices[member.ID] = member.Lifecycle
-			}
-		}
-	}
-	return notices
-}
-
 func (p *Provider) refreshGroup(ctx context.Context, round *cloud.Round, s *survey, l *listing) {
 	sources := p.groups[l.Name]
 	if l.HasWarmPool {
-		urgent := round.All || round.Needed[s.id(l)] || round.Outdates(l.warmPool, s.concernOf(l))
-		sources.warmPool.Refresh(ctx, round, urgent, round.MaxAgeOf(s.id(l)), func(ctx context.Context, _ []Member) ([]Member, error) {
+		last, _ := sources.warmPool.Last()
+		members := lifecyclesOf(l.Group)
+		outdated := round.Outdates(l.warmPool, s.concernOf(l)) || !maps.Equal(last.beside, members)
+		urgent := round.All || round.Needed[s.id(l)] || outdated
+		sources.warmPool.Refresh(ctx, round, urgent, round.MaxAgeOf(s.id(l)), func(ctx context.Context, _ warmPool) (warmPool, error) {
 			warm, err := p.api.WarmPool(ctx, l.Name)
-			return warm, describe(err, "read the warm pool of %q", l.Name)
+			return warmPool{warm, members}, describe(err, "read the warm pool of %q", l.Name)
 		})
 	}
 	_, status := sources.hooks.Last()
-	age, inUse := round.Clock().Sub(status.Ended), len(noticesOf([]Group{l.Group})) > 0
+	age, inUse := round.Clock().Sub(status.Ended), l.usesHook()
 	// With many groups, the service checks the hooks that are not in use a few at a time. Until then it trusts the settings.
 	routine := age >= round.Audit && (round.Wake == nil || p.hookChecks.Allow())
 	if due := routine || inUse && age >= hookLifeInUse; p.scope.Hook != "" && due {
@@ -173,10 +145,10 @@ func (l *listing) takeWarmPool(sources *groupSources) {
 	if !l.HasWarmPool {
 		return
 	}
-	var warm []Member
-	warm, l.warmPool = sources.warmPool.Last()
+	var pool warmPool
+	pool, l.warmPool = sources.warmPool.Last()
 	l.warmPoolErr = l.warmPool.Err
-	l.warm = slices.DeleteFunc(slices.Clone(warm), func(w Member) bool {
+	l.warm = slices.DeleteFunc(slices.Clone(pool.members), func(w Member) bool {
 		return slices.ContainsFunc(l.Members, func(m Member) bool { return m.ID == w.ID })
 	})
 }
@@ -204,7 +176,7 @@ func (s *survey) concernOf(listings ...*listing) func(*fleet.Node) cloud.Concern
 
 func (s *survey) group(l *listing) fleet.Group {
 	group := fleet.Group{
-		ID: s.id(l), Name: l.Name, Provider: providerName, Desired: l.Desired, Minimum: l.Minimum, Instances: s.members[l.Name],
+		ID: s.id(l), Name: l.Name, Provider: providerName, Desired: l.Desired, Minimum: l.Minimum, Instances: s.members[l.Name], Labels: cloud.LabelsOf(l.Tags),
 		GivesNotice: l.hooked, HookTimeout: l.hookTimeout, Missing: l.missing && l.err == nil, Err: cmp.Or(s.errOf(l), s.partial),
 	}
 	if s.status.Describe(&group); l.HasWarmPool {

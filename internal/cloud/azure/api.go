@@ -4,7 +4,10 @@ package azure
 
 import (
 	"context"
+	"net/netip"
 	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
 // API is the part of Azure Resource Manager that is needed. A failed call gives a *cloud.Error
@@ -15,6 +18,9 @@ type API interface {
 	SetVMs(ctx context.Context, set Set) ([]VM, error)
 	ResourceGroupVMs(ctx context.Context, resourceGroupID string) ([]VM, error)
 	VM(ctx context.Context, id string) (VM, error)
+	// SetInterfaces lists those of a Uniform set's VMs. Interface reads one of any VM.
+	SetInterfaces(ctx context.Context, setID string) ([]Interface, error)
+	Interface(ctx context.Context, id string) (Interface, error)
 	// Reimage takes the id of a VM as a member of its set, a Flexible one too.
 	Reimage(ctx context.Context, id string) error
 	Delete(ctx context.Context, id string) error
@@ -31,6 +37,10 @@ type Set struct {
 	Overprovision   bool
 	Succeeded       bool
 	TerminateNotice bool
+	Location, Size  string
+	Spot            bool
+	Tags            map[string]string
+	Upgrades        *fleet.Upgrades
 }
 
 // VM is a virtual machine. Azure may leave out any field.
@@ -46,4 +56,13 @@ type VM struct {
 	Standby       bool // it is in a standby pool
 	Created       time.Time
 	LastOperation time.Time
+	Zone, Size    string
+	Spot          bool     // a Uniform set says so for all of its VMs
+	Interfaces    []string // their resource ids
+}
+
+// Interface is a network interface.
+type Interface struct {
+	VM        string // the resource id of the one that it is attached to
+	Addresses []netip.Addr
 }

@@ -39,7 +39,7 @@ func (s *survey) readDirectly(ctx context.Context, api API, last *listing) error
 			return err
 		}
 	}
-	if ids := s.vmsOfDownNodes(l); l.listedAt.Sub(l.began) > slowListing && len(ids) <= mostRereads {
+	if ids := s.vmsOfDownNodes(); l.listedAt.Sub(l.began) > slowListing && len(ids) <= mostRereads {
 		if l.downVMsReread = true; len(ids) > 0 {
 			if err := l.ask(ctx, api, ids); err != nil {
 				return err
@@ -105,7 +105,7 @@ func (s *survey) unanswered(l *listing) map[string]bool {
 	return ids
 }
 
-func (s *survey) vmsOfDownNodes(l *listing) (ids []string) {
+func (s *survey) vmsOfDownNodes() (ids []string) {
 	for i := range s.nodes {
 		adoption, _ := s.nodes[i].Adoption()
 		if s.nodes[i].State != fleet.NodeDown {

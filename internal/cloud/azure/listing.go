@@ -35,6 +35,9 @@ type listing struct {
 	settled bool                   // the listing is provably complete
 
 	neighbours []VM // the resource group's VMs, read only for a claimed node
+
+	addresses  map[string]knownAddresses // by instance id; nil unless they were asked for
+	addressErr error
 }
 
 func (p *Provider) newListing(id string) *listing {
@@ -133,6 +136,14 @@ func (l *listing) instance(vm *VM) fleet.Instance {
 		Failed:      provisioning == "failed",
 		Provisioned: vm.VMID != "" && (provisioning == "succeeded" || provisioning == "failed"),
 	}
+	instance.Size, instance.Spot = vm.Size, vm.Spot
+	if !l.Flexible {
+		instance.Size, instance.Spot = cmp.Or(vm.Size, l.Size), l.Spot
+	}
+	if vm.Zone != "" && l.Location != "" {
+		instance.Zone = l.Location + "-" + vm.Zone
+	}
+	instance.DeleteWaits = l.TerminateNotice && deleting(vm)
 	if provisioning == "creating" || provisioning == "updating" || instance.State == fleet.Starting {
 		instance.Started = l.listedAt
 	}
@@ -182,7 +193,10 @@ func (l *listing) group() fleet.Group {
 	group := fleet.Group{
 		ID: l.key, Name: l.name(), Provider: providerName, Desired: l.Capacity,
 		Overprovisions: l.Overprovision && !l.Flexible, GivesNotice: l.TerminateNotice, MinPoll: l.minPoll(),
-		Err: l.err,
+		Err: l.err, NameIgnoresCase: true, Labels: cloud.LabelsOf(l.Tags), Upgrades: l.Upgrades,
+	}
+	if l.addressErr != nil {
+		group.Warning = l.addressErr.Error()
 	}
 	if l.status.Describe(&group); l.downVMsReread {
 		group.ReadBegan = l.listedAt

@@ -94,7 +94,7 @@ func (s *survey) match() map[string]fleet.Finding {
 			continue
 		}
 
-		finding.Lookalikes = s.index.Lookalikes(node, netip.Addr{}, finding.Machine.ID)
+		finding.Lookalikes, finding.Addresses = s.index.Lookalikes(node, netip.Addr{}, finding.Machine.ID), s.addressesOf(&finding.Machine)
 		findings[node.ID] = finding
 	}
 	for _, node := range unmatched {

@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -158,7 +159,11 @@ func (p *Provider) readSet(ctx context.Context, round *cloud.Round, id string, j
 	}
 	l.listedAt, l.skew = round.Clock(), round.Clock().Sub(p.api.Now())
 	own := &survey{scope: &p.scope, nodes: round.Nodes, now: l.listedAt, listings: []*listing{l}}
-	return l, own.readDirectly(ctx, p.api, last)
+	err := own.readDirectly(ctx, p.api, last)
+	if err == nil && l.isAmong(round.AddressesOf) {
+		l.readAddresses(ctx, p.api, cmp.Or(last, &listing{}))
+	}
+	return l, err
 }
 
 func (p *Provider) concernOfDiscovery(node *fleet.Node) cloud.Concern {

@@ -113,6 +113,11 @@ func (q queryAPI) answer(r *http.Request, action string) (object, error) {
 		return object{"subnetSet": each(subnets, describeSubnet)}, err
 	case "DescribeInstances":
 		return awsPage(q, form, "reservationSet", 1000, describeReservation, func() ([]aws.Instance, error) { return q.instances(r) })
+	case "DescribeSpotInstanceRequests":
+		statuses, err := q.api.SpotStatuses(ctx, numbered(form, "Filter.1.Value"))
+		return object{"spotInstanceRequestSet": each(slices.Sorted(maps.Keys(statuses)), func(id string) object {
+			return object{"instanceId": id, "status": object{"code": statuses[id]}}
+		})}, err
 	case "CompleteLifecycleAction":
 		return object{}, errors.Join(expect(form, "LifecycleActionResult", "CONTINUE"), q.api.CompleteHook(ctx, group, hook, instance))
 	case "RecordLifecycleActionHeartbeat":
@@ -177,6 +182,7 @@ func describeGroup(g aws.Group) object {
 		"AutoScalingGroupName": g.Name, "DesiredCapacity": g.Desired, "MinSize": g.Minimum, "Instances": each(g.Members, describeMember),
 		"AutoScalingGroupARN": fmt.Sprintf("arn:aws:autoscaling:%s:%s:autoScalingGroup:0:autoScalingGroupName/%s", sim.Region, g.Account, g.Name),
 		"VPCZoneIdentifier":   strings.Join(g.Subnets, ","),
+		"Tags":                each(slices.Sorted(maps.Keys(g.Tags)), func(key string) object { return object{"Key": key, "Value": g.Tags[key]} }),
 	}
 	if g.HasWarmPool {
 		described["WarmPoolConfiguration"] = object{"PoolState": "Stopped"}
@@ -198,6 +204,10 @@ func describeSubnet(s aws.Subnet) object {
 
 func describeReservation(i aws.Instance) object {
 	described := object{"instanceId": i.ID, "instanceState": object{"name": i.State}, "privateDnsName": i.DNSName, "launchTime": i.Launched}
+	described["placement"], described["instanceType"] = object{"availabilityZone": i.Zone}, i.Type
+	if i.Spot {
+		described["instanceLifecycle"] = "spot"
+	}
 	if !i.Stopped.IsZero() {
 		described["reason"] = i.Stopped.UTC().Format("User initiated (2006-01-02 15:04:05 GMT)")
 	}

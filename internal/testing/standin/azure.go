@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -93,7 +94,7 @@ func shapeOf(method string, path []string) string {
 
 func (a arm) route(r *http.Request) (any, error) {
 	ctx, id := r.Context(), r.URL.Path
-	group, rest, _ := strings.Cut(id, "/providers/Microsoft.Compute/")
+	group, rest, _ := strings.Cut(strings.Replace(id, "Microsoft.Network", "Microsoft.Compute", 1), "/providers/Microsoft.Compute/")
 	parts := strings.Split(rest, "/")
 	shape := shapeOf(r.Method, parts)
 	viewed := strings.EqualFold(r.URL.Query().Get("$expand"), "instanceView")
@@ -118,6 +119,11 @@ func (a arm) route(r *http.Request) (any, error) {
 	case "GET virtualMachines/*", "GET virtualMachineScaleSets/* virtualMachines/*":
 		vm, err := a.api.VM(ctx, id)
 		return vmJSON(vm), err
+	case "GET virtualMachineScaleSets/* networkInterfaces":
+		return azurePage(a, r, describeInterface, func() ([]azure.Interface, error) { return a.api.SetInterfaces(ctx, azure.SetID(group, parts[1])) })
+	case "GET networkInterfaces/*":
+		nic, err := a.api.Interface(ctx, id)
+		return describeInterface(nic), err
 	case "DELETE virtualMachines/*", "DELETE virtualMachineScaleSets/* virtualMachines/*":
 		return nil, a.api.Delete(ctx, id)
 	case "POST virtualMachines/* reimage", "POST virtualMachineScaleSets/* virtualMachines/* reimage":
@@ -140,7 +146,7 @@ func azurePage[Item any](a arm, r *http.Request, describe func(Item) object, lis
 
 func describeSet(set azure.Set) object {
 	return object{
-		"id": set.ID, "name": set.ID[strings.LastIndex(set.ID, "/")+1:], "sku": object{"capacity": set.Capacity},
+		"id": set.ID, "name": set.ID[strings.LastIndex(set.ID, "/")+1:], "sku": object{"capacity": set.Capacity}, "location": set.Location, "tags": set.Tags,
 		"properties": object{
 			"provisioningState": map[bool]string{true: "Succeeded", false: "Updating"}[set.Succeeded],
 			"orchestrationMode": map[bool]string{true: "Flexible", false: "Uniform"}[set.Flexible],
@@ -155,6 +161,8 @@ func describeSet(set azure.Set) object {
 
 func describeVM(vm azure.VM, viewed bool) object {
 	properties := object{"vmId": vm.VMID, "timeCreated": vm.Created.UTC(), "provisioningState": vm.Provisioning, "osProfile": object{"computerName": vm.ComputerName}}
+	properties["hardwareProfile"], properties["priority"] = object{"vmSize": vm.Size}, map[bool]string{true: "Spot", false: "Regular"}[vm.Spot]
+	properties["networkProfile"] = object{"networkInterfaces": each(vm.Interfaces, func(id string) object { return object{"id": id} })}
 	if vm.SetID != "" {
 		properties["virtualMachineScaleSet"] = object{"id": strings.ToUpper(vm.SetID)} // Azure's letter case varies from call to call
 	}
@@ -163,5 +171,12 @@ func describeVM(vm azure.VM, viewed bool) object {
 			{"code": "ProvisioningState/" + strings.ToLower(vm.Provisioning), "time": vm.LastOperation.UTC()}, {"code": "PowerState/" + vm.Power},
 		}}
 	}
-	return object{"name": vm.Name, "instanceId": vm.InstanceID, "properties": properties}
+	return object{"name": vm.Name, "instanceId": vm.InstanceID, "zones": strings.Fields(vm.Zone), "properties": properties}
+}
+
+func describeInterface(nic azure.Interface) object {
+	return object{"properties": object{
+		"virtualMachine":   object{"id": nic.VM},
+		"ipConfigurations": each(nic.Addresses, func(address netip.Addr) object { return object{"properties": object{"privateIPAddress": address}} }),
+	}}
 }

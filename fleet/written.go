@@ -1,0 +1,49 @@
+package fleet
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+const writtenFormat = 1
+
+// Written records the labels that nodekeeper gave a node for placing services, so that it changes no others.
+// It is stored in LabelWritten.
+type Written struct {
+	Time      time.Time         `json:"time"`
+	Cloud     map[string]string `json:"cloud,omitempty"`     // from the machine and its group's tags
+	Inherited map[string]string `json:"inherited,omitempty"` // from the machine's previous node
+}
+
+type storedWritten struct {
+	Format int `json:"format"`
+	Written
+}
+
+// Label is the record as the value of LabelWritten.
+func (w Written) Label() string {
+	w.Time = w.Time.UTC().Truncate(time.Second)
+	text, err := json.Marshal(storedWritten{Format: writtenFormat, Written: w})
+	if err != nil {
+		return err.Error() // only for a year past 9999; it reads back as a damaged label, which changes nothing
+	}
+	return string(text)
+}
+
+// Written reads the record. A node with none gives the zero value.
+func (s Spec) Written() (Written, error) {
+	label := s.Labels[LabelWritten]
+	if label == "" {
+		return Written{}, nil
+	}
+	var stored storedWritten
+	switch err := json.Unmarshal([]byte(label), &stored); {
+	case stored.Format > writtenFormat:
+		return Written{}, fmt.Errorf("label %s has format %d, from a newer nodekeeper; upgrade this one", LabelWritten, stored.Format)
+	case err != nil || stored.Format != writtenFormat:
+		return Written{}, fmt.Errorf("label %s is damaged; once you take it off, the node's labels count as your own", LabelWritten)
+	default:
+		return stored.Written, nil
+	}
+}
