@@ -95,7 +95,7 @@ func (s *scene) examine() *Result {
 }
 
 func TestHealthySwarmHasNoWarning(t *testing.T) {
-	if result := newScene(5).examine(); len(result.Findings) != 1 || result.Findings[0].Severity != Info || len(result.Checked) != 8 {
+	if result := newScene(5).examine(); len(result.Findings) != 1 || result.Findings[0].Severity != Info || len(result.Checked) != len(checks) {
 		t.Errorf("%+v", result)
 	}
 }
