@@ -68,5 +68,5 @@ func (s *session) probe(ctx context.Context) []fleet.Probe {
 	for _, c := range s.clouds {
 		probes = append(probes, c.Probe(ctx)...)
 	}
-	return probes
+	return append(probes, s.probeSecret(ctx)...)
 }

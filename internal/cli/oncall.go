@@ -25,7 +25,8 @@ func statusCommand() *cobra.Command {
 		pause, pauseErr := store.ReadPause(ctx, s.swarm, engine.Time)
 		nodes, nodesErr := s.swarm.Nodes(ctx)
 		status := &report.Status{Time: engine.Time.UTC(), Leases: leases, Pause: pause, Operations: []report.Operation{}}
-		unread := errors.Join(leaseErr, pauseErr, nodesErr)
+		status.JoinRecord, err = s.joinRecordStatus(ctx, nodes)
+		unread := errors.Join(leaseErr, pauseErr, nodesErr, err)
 		for i := range nodes {
 			op, err := nodes[i].Operation()
 			if unread = errors.Join(unread, err); op != nil {

@@ -126,7 +126,7 @@ Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settin
 		commands []*cobra.Command
 	}{
 		{"Look", []*cobra.Command{demoCommand(), planCommand(), explainCommand(), doctorCommand(), statusCommand(), historyCommand()}},
-		{"Act", []*cobra.Command{cleanupCommand(), runCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
+		{"Act", []*cobra.Command{cleanupCommand(), runCommand(), agentCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {

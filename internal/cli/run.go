@@ -40,6 +40,9 @@ func runCommand() *cobra.Command {
 		if address != "" {
 			d.Webhook = daemon.NewWebhook(address, s.settings.Notify.Slack, d.Log)
 		}
+		if d.Publisher, err = s.publisher(ctx); err != nil {
+			return exitWith(exitUsage, err)
+		}
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", service.Listen)
 		if err != nil {
 			return fmt.Errorf("%w; stop the other copy, or change service.listen", err)

@@ -28,8 +28,9 @@ type Daemon struct {
 	Name, Identity string
 	Service        reconcile.Service
 	Metrics        *Metrics
-	Webhook        *Webhook // may be nil
-	Notified       Note     // may be nil
+	Webhook        *Webhook   // may be nil
+	Notified       Note       // may be nil
+	Publisher      *Publisher // may be nil
 	Log            *slog.Logger
 
 	journal    Journal
@@ -56,7 +57,9 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 	tellSystemd(systemd.SdNotifyReady)
 	d.Log.Info("started", "name", d.Name, "listen", listener.Addr().String(), "dry_run", d.Service.DryRun)
 	d.Service.OnTurn, d.Service.OnPulse = func(turn reconcile.Turn) { d.observe(ctx, &turn) }, d.pulse
+	awaitPublisher := d.startPublisher(ctx)
 	reconciler.Run(ctx, d.Service)
+	awaitPublisher()
 
 	tellSystemd(systemd.SdNotifyStopping)
 	defer time.AfterFunc(partingTime, giveUp).Stop()
@@ -86,6 +89,9 @@ func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 	}
 	d.Metrics.Observe(turn)
 	d.state.observe(turn)
+	if d.Publisher != nil {
+		d.Publisher.observe(d.Name, turn)
+	}
 	events = slices.DeleteFunc(events, func(e Event) bool { return !e.Notify })
 	if d.Webhook != nil && len(events) > 0 {
 		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: events})

@@ -162,6 +162,7 @@ func TestChecks(t *testing.T) {
 
 		{"cloud-access", "error | denied | config check --live", func(s *scene) { s.Groups[0].Err = errors.New("denied") }},
 		{"cloud-access", "warning | no such hook | config check --live", func(s *scene) { s.Groups[0].Warning = "no such hook" }},
+		{"cloud-access", "info | polls Scheduled Events | nodekeeper-agent", func(s *scene) { s.Groups[0].Provider, s.Groups[0].GivesNotice = "azure", true }},
 		{"cloud-access", "", func(*scene) {}},
 	} {
 		s := newScene(5)

@@ -171,6 +171,8 @@ func cloudAccess(s *Snapshot) []Finding {
 			finding.Severity, finding.Detail = Error, "None of its nodes is touched while this lasts: "+group.Err.Error()+"."
 		case group.Warning != "":
 			finding.Detail = "Draining may not work: " + group.Warning + "."
+		case group.Provider == "azure" && group.GivesNotice:
+			finding = azureNotice(&group)
 		default:
 			continue
 		}

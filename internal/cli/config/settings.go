@@ -17,6 +17,7 @@ type Settings struct {
 	AWS        AWS
 	Service    Service
 	Notify     Notify
+	Join       Join
 	LogLevel   slog.Level
 	LogJSON    bool
 
@@ -29,6 +30,7 @@ type Azure struct {
 	Subscription, ResourceGroup string
 	ScaleSets                   []string
 	Cloud, Endpoint             string
+	MetadataEndpoint            string
 }
 
 // Set reports whether Azure is to be read.

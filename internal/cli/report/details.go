@@ -94,6 +94,7 @@ type Status struct {
 	Leases     []fleet.Lease `json:"leases"`
 	Pause      *fleet.Pause  `json:"pause"`
 	Operations []Operation   `json:"operations"`
+	JoinRecord *JoinRecord   `json:"join_record,omitempty"`
 	Errors     []string      `json:"errors,omitempty"`
 }
 
@@ -123,6 +124,7 @@ func (p *Printer) Status(status *Status) {
 	} else {
 		p.Say("Pause: none was found.")
 	}
+	p.joinRecord(status.JoinRecord)
 	if len(status.Operations) == 0 {
 		p.Say("Operations: none.")
 		return

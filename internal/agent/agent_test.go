@@ -1,0 +1,254 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/join"
+	"github.com/nodekeeper/nodekeeper/swarm"
+)
+
+// bench is one agent's engine, secret, events and log. Each method takes no time.
+type bench struct {
+	t        *testing.T
+	stateDir string
+	dryRun   bool
+	stop     func()
+
+	mu        sync.Mutex
+	engine    swarm.Membership
+	secret    string
+	events    []Event
+	fault     error  // of the engine, the secret and the events
+	hanging   string // a manager whose join times out
+	did       []string
+	log       strings.Builder
+	secretUse int
+}
+
+func onBench(t *testing.T, test func(b *bench)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		b := &bench{t: t, stateDir: t.TempDir(), engine: swarm.Membership{State: swarm.Inactive}, secret: published().Encode(), stop: func() {}}
+		defer func() { b.stop() }()
+		test(b)
+	})
+}
+
+func (b *bench) restart() {
+	b.stop()
+	machine := &Machine{ID: "i-b", Name: "vm", Secret: benchSecret{b}, Events: b}
+	b.stop = start(&Agent{
+		Engine: b, StateDir: b.stateDir, DryRun: b.dryRun, Log: slog.New(slog.NewTextHandler(b, nil)),
+		Identify: func(context.Context) (*Machine, error) { return machine, b.do(func() {}) },
+	}, rand.New(rand.NewPCG(1, 1)))
+}
+
+func start(a *Agent, dice *rand.Rand) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	a.OnPulse, a.Jitter = func() {}, func(limit time.Duration) time.Duration { return time.Duration(dice.Int64N(int64(limit))) }
+	running.Go(func() { a.Run(ctx) })
+	return func() { cancel(); running.Wait() }
+}
+
+func (b *bench) do(work func()) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	work()
+	return b.fault
+}
+
+func (b *bench) set(work func()) { _ = b.do(work) }
+
+// after lets time pass, and checks what the agent did in it.
+func (b *bench) after(d time.Duration, want ...string) {
+	b.t.Helper()
+	time.Sleep(d)
+	synctest.Wait()
+	b.set(func() {
+		if !slices.Equal(b.did, want) {
+			b.t.Errorf("want %q, got %q; the log:\n%s", want, b.did, &b.log)
+		}
+		b.did = nil
+	})
+}
+
+func (b *bench) logged() (log string) {
+	b.set(func() { log = b.log.String() })
+	return log
+}
+
+func (b *bench) Write(line []byte) (int, error) {
+	b.set(func() { b.log.Write(line) })
+	return len(line), nil
+}
+
+func (b *bench) Membership(context.Context) (m swarm.Membership, err error) {
+	err = b.do(func() { m = b.engine })
+	return m, err
+}
+
+func (b *bench) Events(context.Context) (events []Event, err error) {
+	err = b.do(func() { events = slices.Clone(b.events) })
+	return events, err
+}
+
+func (*bench) Services(context.Context) ([]fleet.Service, error) { return nil, nil }
+func (*bench) LocalTasks(context.Context) (int, error)           { return 1, nil }
+
+func (b *bench) Approve(_ context.Context, id string) error {
+	return b.do(func() { b.did = append(b.did, "approve "+id) })
+}
+
+func (b *bench) Init(context.Context, netip.Addr, string) error {
+	return b.do(func() { b.did = append(b.did, "init") })
+}
+
+func (b *bench) Join(_ context.Context, _ netip.Addr, manager, token string) (err error) {
+	b.set(func() {
+		b.did, b.engine = append(b.did, "join "+manager), worker()
+		b.engine.NodeID = "new"
+		if strings.Contains(b.hanging, manager) {
+			b.engine, err = swarm.Membership{State: swarm.Pending}, errors.New("timed out with "+token)
+		}
+	})
+	return err
+}
+
+func (b *bench) Leave(_ context.Context, force bool) error {
+	return b.do(func() {
+		b.did, b.engine = append(b.did, fmt.Sprint("leave force=", force)), swarm.Membership{State: swarm.Inactive}
+	})
+}
+
+type benchSecret struct{ *bench }
+
+func (s benchSecret) Read(context.Context) (value string, err error) {
+	err = s.do(func() { value, s.secretUse = s.secret, s.secretUse+1 })
+	return value, err
+}
+
+func (s benchSecret) Write(_ context.Context, value string) error {
+	return s.do(func() { s.did = append(s.did, "write "+value) })
+}
+
+func listing(rejoin bool) string {
+	record := published()
+	record.Removed = []join.Removed{{Node: "node", Instance: "i-b", Rejoin: rejoin}}
+	return record.Encode()
+}
+
+func TestAnIdleAgentIsQuietAndFindsItsRemovalWithinFiveMinutes(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.engine = worker()
+		b.restart()
+		b.after(time.Minute)
+		before := b.logged()
+		b.after(time.Hour)
+		if b.logged() != before {
+			t.Errorf("it logged while nothing changed:\n%s", b.logged())
+		}
+		b.set(func() {
+			if b.secret = listing(true); b.secretUse < 13 || b.secretUse > 16 {
+				t.Errorf("it read the secret %d times in an hour", b.secretUse)
+			}
+		})
+		b.after(5*time.Minute+2*time.Second, "leave force=true", "join 10.0.0.4:2377")
+	})
+}
+
+func TestARetiredMachineStaysOutUntilItIsJoinedByHand(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.engine, b.secret = worker(), listing(false)
+		b.restart()
+		b.after(time.Minute, "leave force=true")
+		b.set(func() { b.secret = published().Encode() })
+		b.restart()
+		b.after(time.Hour)
+		b.set(func() { b.engine = worker() })
+		b.after(time.Minute)
+		b.set(func() { b.engine = swarm.Membership{State: swarm.Inactive} })
+		b.after(time.Minute, "join 10.0.0.4:2377")
+	})
+}
+
+func TestAJoinThatHangsIsAbandonedAlsoAfterARestart(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.hanging = "10.0.0.4:2377"
+		b.restart()
+		b.after(time.Millisecond, "join 10.0.0.4:2377")
+		b.restart()
+		b.after(time.Minute, "leave force=false", "join 10.0.0.4:2377", "leave force=false", "join 10.0.0.5:2377")
+	})
+}
+
+func TestAStaleRecordIsAnErrorAfterTenMinutesAndNoTokenIsLogged(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.hanging = "10.0.0.4:2377 10.0.0.5:2377"
+		b.restart()
+		time.Sleep(9 * time.Minute)
+		early := b.logged()
+		time.Sleep(time.Hour)
+		log := b.logged()
+		if strings.Contains(early, "level=ERROR") || strings.Count(log, "Starting again") != 1 {
+			t.Errorf("want one error, after ten minutes:\n%s", log)
+		}
+		if strings.Contains(log, "SWMTKN") || strings.Count(log, "\n") > 5 {
+			t.Errorf("the log shows the token, or repeats itself:\n%s", log)
+		}
+	})
+}
+
+func TestAPreemptedWorkerLeavesAndJoinsWhenTheEventIsOver(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.engine, b.events = worker(), []Event{{ID: "theirs", Type: preempt, VMs: []string{"vm2"}}}
+		b.restart()
+		b.after(time.Minute)
+		b.set(func() { b.events = []Event{{ID: "own", Type: preempt, VMs: []string{"VM"}}} })
+		b.after(time.Second, "leave force=false")
+		b.restart()
+		b.after(time.Hour)
+		b.set(func() { b.events = nil })
+		b.after(time.Second, "join 10.0.0.4:2377")
+	})
+}
+
+func TestItOutlivesAnOutageOfEverything(t *testing.T) {
+	onBench(t, func(b *bench) {
+		outage := func() {
+			b.set(func() { b.fault, b.engine = errors.New("down"), swarm.Membership{State: swarm.Inactive} })
+		}
+		outage()
+		b.restart()
+		for range 2 {
+			b.after(time.Hour)
+			b.set(func() { b.fault = nil })
+			b.after(time.Minute, "join 10.0.0.4:2377")
+			outage()
+		}
+	})
+}
+
+func TestADryRunChangesNothing(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.dryRun, b.engine, b.secret = true, worker(), listing(true)
+		b.events = []Event{{ID: "own", Type: "Reboot", ByUser: true, VMs: []string{"vm"}}}
+		b.restart()
+		b.after(time.Hour)
+		if strings.Count(b.logged(), "dry run: would leave") != 1 {
+			t.Errorf("the log is:\n%s", b.logged())
+		}
+	})
+}

@@ -1,0 +1,205 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/join"
+	"github.com/nodekeeper/nodekeeper/swarm"
+)
+
+// foundingAge keeps the machines of a swarm that has long run from founding another when its secret is emptied.
+const foundingAge = time.Hour
+
+// facts is all that a decision rests on. What could not be read is nil or zero.
+type facts struct {
+	now      time.Time
+	instance string
+	engine   swarm.Membership
+	alone    bool         // the engine's swarm has no other node, and no service
+	record   *join.Record // as just read
+	notice   string       // why the machine is about to go, if it is
+
+	retired    bool // the agent remembers that this machine was retired
+	joining    bool // an agent on this machine began a join, and never saw it end
+	joinFailed bool // this process saw that join fail
+
+	firstGroup   string       // of managers.groups; "" if this machine cannot be in it
+	listing      *fleet.Group // of that group, read after the record; nil until a decision asks for it
+	settle       time.Duration
+	claimedSince time.Time // when this process first read the claim that the secret holds
+}
+
+type action string
+
+const (
+	stay    action = "stay"     // all is as it should be
+	stayOut action = "stay out" // the machine was retired
+	warn    action = "warn"     // something is wrong that only an operator can fix
+	wait    action = "wait"     // look again soon
+	list    action = "list"     // read the group, and decide again
+	claim   action = "claim"    // write the founder's claim
+	found   action = "found"    // found the swarm
+	enter   action = "join"     // join as a worker
+	abandon action = "abandon"  // give up the agent's own unfinished join
+	leave   action = "leave"    // leave by force
+	retire  action = "retire"   // leave by force, and stay out
+)
+
+type decision struct {
+	action action
+	reason string
+	after  time.Duration // with wait: when the reason ends, if that is known
+}
+
+func because(a action, format string, args ...any) decision {
+	return decision{action: a, reason: fmt.Sprintf(format, args...)}
+}
+
+// decide is the agent's one decision about its membership. It does no I/O and reads no clock.
+func decide(f *facts) decision {
+	switch {
+	case f.engine.State == "":
+		return because(wait, "the engine does not say whether it is in a swarm")
+	case f.engine.State == swarm.Inactive:
+		return decideOutside(f)
+	case f.hasUnfinishedJoin():
+		return because(abandon, "its join did not finish")
+	default:
+		return decideInside(f)
+	}
+}
+
+// hasUnfinishedJoin tells a join from a member that has booted while its managers are away: both are pending.
+// A note on disk can be old, so it counts only while the engine has no node id, and so nothing to lose.
+func (f *facts) hasUnfinishedJoin() bool {
+	unconnected := f.engine.State == swarm.Pending || f.engine.State == swarm.Errored
+	neverAdmitted := f.joining && f.engine.NodeID == ""
+	return unconnected && (f.joinFailed || neverAdmitted)
+}
+
+// decideInside leaves only on what the record says. Silent managers are no reason: containers outlive their outage.
+func decideInside(f *facts) decision {
+	if f.record == nil {
+		return because(wait, "the secret cannot be read")
+	}
+	removal := slices.IndexFunc(f.record.Removed, func(r join.Removed) bool { return r.Node != "" && r.Node == f.engine.NodeID })
+	hasLeader := f.engine.ClusterID != ""
+	foundedAlone := hasLeader && f.alone && f.engine.Founder == f.instance
+	hasRival := f.record.Founder != "" && f.record.Founder != f.instance
+	switch {
+	case removal >= 0 && hasLeader:
+		// A removed manager has no leader. This one was revived with --force-new-cluster, and may hold the only copy of the swarm.
+		return because(warn, "the record lists this node as removed, but it is a manager of a working swarm")
+	case removal >= 0 && f.record.Removed[removal].Rejoin:
+		return because(leave, "this node was removed")
+	case removal >= 0:
+		return because(retire, "this node was retired")
+	case foundedAlone && hasRival:
+		// If the rival is terminated, the others wait for the oldest member, which may be this one. So it must claim again.
+		return decideFounding(f)
+	case foundedAlone && !f.record.Published():
+		return because(wait, "this machine founded the swarm, and `nodekeeper run` has yet to publish its record")
+	case !f.record.Published():
+		return because(stay, "the secret holds no record yet")
+	case !isOfAnotherSwarm(f.record, &f.engine):
+		return because(stay, "this node is in the swarm")
+	case foundedAlone:
+		return because(leave, "swarm %s holds the record, and the one that this machine founded is still empty", f.record.Swarm)
+	default:
+		return because(warn, "the record is of swarm %s, which this node does not seem to be in", f.record.Swarm)
+	}
+}
+
+// isOfAnotherSwarm goes by the managers' addresses on a worker, which does not know its cluster id.
+func isOfAnotherSwarm(record *join.Record, engine *swarm.Membership) bool {
+	if engine.ClusterID != "" {
+		return engine.ClusterID != record.Swarm
+	}
+	return len(engine.Managers) > 0 && !record.HasManager(engine.Managers)
+}
+
+func decideOutside(f *facts) decision {
+	// The record covers a retired machine whose disk, and so whose memory, has been wiped.
+	listedAsRetired := f.record != nil && slices.ContainsFunc(f.record.Removed, func(r join.Removed) bool {
+		return !r.Rejoin && strings.EqualFold(r.Instance, f.instance)
+	})
+	switch {
+	case f.retired || listedAsRetired:
+		return because(stayOut, "this machine was retired; to bring it back, run `docker swarm join` on it")
+	case f.notice != "":
+		return because(wait, "this machine does not join while %s", f.notice)
+	case f.record == nil:
+		return because(wait, "the secret cannot be read")
+	case f.record.Published():
+		return because(enter, "the engine is in no swarm")
+	default:
+		return decideFounding(f)
+	}
+}
+
+// decideFounding picks one founder twice over. Complete listings agree on the oldest member. Should two
+// listings differ all the same, both machines write a claim, and only the later one is left after the wait.
+func decideFounding(f *facts) decision {
+	switch {
+	case f.firstGroup == "":
+		return because(wait, "the secret holds no record yet; waiting for a manager to publish one")
+	case f.listing == nil:
+		return decision{action: list}
+	case f.listing.Err != nil:
+		return because(wait, "the secret holds no record, and %s cannot be read to choose a founder", f.firstGroup)
+	}
+	self, claimant := memberOf(f.listing, f.instance), memberOf(f.listing, f.record.Founder)
+	ownClaim := f.record.Founder == f.instance
+	claimAge := f.now.Sub(f.claimedSince)
+	// A claimant that a listing has merely missed gets time to finish, or a new claim could land on top of its record.
+	mayBeFounding := f.record.Founder != "" && !ownClaim && claimAge < 3*f.settle
+	switch {
+	case f.listing.Overprovisions:
+		return because(wait, "%s overprovisions, so its oldest VM may be deleted, and none founds the swarm; turn that off", f.firstGroup)
+	case self == nil:
+		return because(wait, "the secret holds no record yet; waiting for the oldest member of %s to found the swarm", f.firstGroup)
+	case claimant != nil && !ownClaim:
+		return because(wait, "waiting for %s, which has claimed the secret, to found the swarm", claimant.Name)
+	case !ownClaim && !isComplete(f.listing):
+		return because(wait, "the secret holds no record; waiting until the listing of %s adds up to its size", f.firstGroup)
+	case !ownClaim && oldestOf(f.listing).ID != self.ID:
+		return because(wait, "waiting for %s, the oldest member of %s, to found the swarm", oldestOf(f.listing).Name, f.firstGroup)
+	case f.now.Sub(self.Created) >= foundingAge:
+		return because(wait, "the secret holds no record, but this machine is over an hour old, so a swarm may exist already")
+	case self.State.Departed():
+		return because(wait, "this machine would found the swarm, but is being terminated")
+	case mayBeFounding:
+		return because(wait, "%s, which has claimed the secret, is not in %s; waiting before its claim counts as void", f.record.Founder, f.firstGroup)
+	case !ownClaim:
+		return because(claim, "this is the oldest member of %s, and the secret holds no record", f.firstGroup)
+	case claimAge < f.settle:
+		return decision{action: wait, reason: "waiting to see whether this machine's claim stands", after: f.settle - claimAge}
+	default:
+		return because(found, "this machine's claim stands")
+	}
+}
+
+// memberOf gives nil for a machine that the listing lacks, or shows as gone.
+func memberOf(group *fleet.Group, id string) *fleet.Instance {
+	at := slices.IndexFunc(group.Instances, func(i fleet.Instance) bool { return strings.EqualFold(i.ID, id) && i.State != fleet.Gone })
+	if at < 0 {
+		return nil
+	}
+	return &group.Instances[at]
+}
+
+// isComplete reports whether no member can be missing, and each has an age. Both clouds' listings lag
+// behind new machines with no error, so only one that adds up to the group's size shows who is oldest.
+func isComplete(group *fleet.Group) bool {
+	undescribed := slices.ContainsFunc(group.Instances, func(i fleet.Instance) bool { return i.Created.IsZero() || i.State == fleet.CannotTell })
+	return !undescribed && group.Size() == group.Desired
+}
+
+func oldestOf(group *fleet.Group) fleet.Instance {
+	return slices.MinFunc(group.Instances, func(a, b fleet.Instance) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+}

@@ -1,0 +1,160 @@
+package join
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/swarm"
+)
+
+// mostRemoved keeps a record under the 25 KB that Key Vault allows a secret.
+const mostRemoved = 200
+
+// Swarm is what the lease holder knows when it writes the record.
+type Swarm struct {
+	swarm.JoinInfo
+	Owner   string
+	Nodes   []Node
+	Groups  []Group
+	History []store.Removal // newest first
+}
+
+// Node is a node of the swarm, with the id of its machine if that is known.
+type Node struct {
+	fleet.Node
+	Instance string
+}
+
+// Group is a configured group. Machines holds the ids of its members, and is nil if they are not known.
+type Group struct {
+	Name     string
+	Machines map[string]bool
+}
+
+// Next gives the record that the secret should hold in place of the current one, or says why that must stay.
+func (s *Swarm) Next(current *Record) (*Record, error) {
+	if err := s.mayOverwrite(current); err != nil {
+		return nil, err
+	}
+	if s.WorkerToken == "" || len(s.Managers) == 0 {
+		return nil, errors.New("the engine gave no worker token, or no manager's address")
+	}
+	return &Record{Swarm: s.ClusterID, Owner: s.Owner, Token: s.WorkerToken, Managers: s.Managers, Removed: s.removed(current.Removed)}, nil
+}
+
+// mayOverwrite keeps one swarm from taking the new machines of another. The cluster id alone
+// does not tell them apart: a backup that is restored for a rehearsal has the same one.
+func (s *Swarm) mayOverwrite(current *Record) error {
+	isFounder := func(n Node) bool { return n.Role == fleet.Manager && strings.EqualFold(n.Instance, current.Founder) }
+	switch {
+	case !current.Published() && (current.Founder == "" || slices.ContainsFunc(s.Nodes, isFounder)):
+		return nil
+	case !current.Published():
+		return fmt.Errorf("it holds the claim of machine %s, which is no manager of this swarm", current.Founder)
+	case current.Swarm != s.ClusterID:
+		return fmt.Errorf("it holds the record of swarm %s, and this is %s", current.Swarm, s.ClusterID)
+	case current.Owner != s.Owner:
+		return fmt.Errorf("it holds the record of the nodekeeper named %q, and this is %q", current.Owner, s.Owner)
+	case !current.HasManager(s.Managers) && !slices.ContainsFunc(current.Managers, s.hasReadyNodeAt):
+		return fmt.Errorf("none of its managers (%s) is in this swarm, which may be a restored backup", strings.Join(current.Managers, ", "))
+	default:
+		return nil
+	}
+}
+
+// hasReadyNodeAt covers a sole manager that was demoted before it could publish its successor.
+func (s *Swarm) hasReadyNodeAt(manager string) bool {
+	address, err := netip.ParseAddrPort(manager)
+	return err == nil && slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.State == fleet.NodeReady && n.Address() == address.Addr() })
+}
+
+// removed lists the removed nodes whose engines may still believe that they are members, newest first.
+// Entries of the current record are carried over, since the history is pruned and a machine can be off for months.
+func (s *Swarm) removed(carried []Removed) []Removed {
+	var entries []Removed
+	// An agent stops its tasks on the strength of an entry, so no node of the swarm is ever listed.
+	// A restored backup brings removed nodes back.
+	settled := map[string]bool{}
+	for i := range s.Nodes {
+		settled[s.Nodes[i].ID] = true
+	}
+	// Only a machine's latest removal counts: it may have been retired once, and joined again by hand.
+	seenMachines := map[string]bool{}
+	consider := func(entry Removed, removal *store.Removal) {
+		isLatest := entry.Instance == "" || !seenMachines[entry.Instance]
+		if !settled[entry.Node] && isLatest && s.awaitsAgent(entry.Instance, removal) {
+			entries = append(entries, entry)
+		}
+		settled[entry.Node], seenMachines[entry.Instance] = true, true
+	}
+	for i := range s.History {
+		consider(entryOf(&s.History[i]), &s.History[i])
+	}
+	for _, entry := range carried {
+		consider(entry, &store.Removal{})
+	}
+	return entries[:min(len(entries), mostRemoved)]
+}
+
+func entryOf(removal *store.Removal) Removed {
+	node := fleet.Node{ID: removal.ID, Spec: fleet.Spec{Labels: removal.Labels}}
+	adoption, _ := node.Adoption()
+	op, _ := node.Operation() // a node with a damaged label is held, and not removed
+	retired := op != nil && (op.Kind == fleet.OpRetire || op.Kind == fleet.OpCascade)
+	return Removed{Node: removal.ID, Instance: adoption.Instance, Rejoin: !retired && policy.Class(removal.Class) != policy.Leaving}
+}
+
+// awaitsAgent reports whether a removed node's machine may exist, and has no new node.
+// The removal is zero where the history has lost it.
+func (s *Swarm) awaitsAgent(instance string, removal *store.Removal) bool {
+	if slices.Contains([]policy.Class{policy.Overprovisioned, policy.ScaledIn, policy.Replaced, policy.Superseded}, policy.Class(removal.Class)) {
+		return false
+	}
+	if instance == "" {
+		return true
+	}
+	isSuccessor := func(n Node) bool {
+		joinedSince := !removal.Time.IsZero() && n.Joined.After(removal.Time)
+		return n.Instance == instance && (joinedSince || n.State == fleet.NodeReady)
+	}
+	mayHoldIt := func(g Group) bool {
+		mayBeItsGroup := removal.Group == "" || removal.Group == g.Name
+		return g.Machines[instance] || g.Machines == nil && mayBeItsGroup
+	}
+	return !slices.ContainsFunc(s.Nodes, isSuccessor) && slices.ContainsFunc(s.Groups, mayHoldIt)
+}
+
+// State is how the secret stands to this swarm.
+type State string
+
+// The states of the secret. Foreign is a value that this swarm will not overwrite.
+const (
+	Current    State = "current"
+	Stale      State = "stale"
+	Unwritten  State = "empty"
+	Foreign    State = "foreign"
+	Unreadable State = "unreadable"
+)
+
+// Judge says whether a machine could join by the current record, and if not, why. It does not judge Removed.
+func (s *Swarm) Judge(current *Record) (State, string) {
+	next, err := s.Next(current)
+	switch {
+	case err != nil:
+		return Foreign, err.Error()
+	case !current.Published():
+		return Unwritten, "no record has been written yet"
+	case current.Token != next.Token:
+		return Stale, "the worker token has been rotated"
+	case !slices.Equal(current.Managers, next.Managers):
+		return Stale, "the managers have changed"
+	default:
+		return Current, ""
+	}
+}

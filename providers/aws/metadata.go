@@ -1,0 +1,65 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+)
+
+// Metadata is the metadata service of the instance that this process runs on.
+type Metadata struct {
+	InstanceID, Region string
+	Address            netip.Addr
+
+	service *imds.Client
+}
+
+// ReadMetadata asks the service which instance this is. AWS_EC2_METADATA_SERVICE_ENDPOINT names another service.
+func ReadMetadata(ctx context.Context) (*Metadata, error) {
+	// A transport of its own, since a proxy would answer for the proxy's instance.
+	service := imds.New(imds.Options{HTTPClient: &http.Client{Transport: &http.Transport{}}, Retryer: sdk.NopRetryer{}})
+	document, err := service.GetInstanceIdentityDocument(ctx, nil)
+	if err != nil {
+		return nil, fmt.Errorf("ask AWS's metadata service: %w", err)
+	}
+	address, err := netip.ParseAddr(document.PrivateIP)
+	if err != nil || document.InstanceID == "" {
+		return nil, errors.New("AWS's metadata service gave no instance id, or no private address")
+	}
+	return &Metadata{InstanceID: document.InstanceID, Region: document.Region, Address: address, service: service}, nil
+}
+
+// Notice says why the instance is about to go or stop. It is "" if nothing of the kind is announced.
+func (m *Metadata) Notice(ctx context.Context) (string, error) {
+	target, targetErr := m.optional(ctx, "autoscaling/target-lifecycle-state")
+	if target == "Terminated" || strings.HasPrefix(target, "Warmed:") {
+		return "its group is moving it to the state " + target, nil
+	}
+	action, actionErr := m.optional(ctx, "spot/instance-action")
+	if action != "" {
+		return "it has a spot interruption notice", nil
+	}
+	return "", errors.Join(targetErr, actionErr)
+}
+
+// optional gives "" for an item that the instance does not have.
+func (m *Metadata) optional(ctx context.Context, path string) (string, error) {
+	output, err := m.service.GetMetadata(ctx, &imds.GetMetadataInput{Path: path})
+	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && answer.HTTPStatusCode() == http.StatusNotFound {
+		return "", nil
+	}
+	if err != nil {
+		return "", fmt.Errorf("ask AWS's metadata service for %s: %w", path, err)
+	}
+	defer output.Content.Close()
+	value, err := io.ReadAll(output.Content)
+	return strings.TrimSpace(string(value)), err
+}
