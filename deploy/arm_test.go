@@ -31,7 +31,7 @@ func readARMTemplate(t *testing.T) armTemplate {
 func TestARMSwitchesAreOffAndReachTheirOwnOption(t *testing.T) {
 	template := readARMTemplate(t)
 	options := template.Variables["options"].(map[string]any)
-	for _, name := range []string{"dryRun", "drain", "promote", "repair", "cascade", "flexible"} {
+	for _, name := range []string{"dryRun", "drain", "agent", "promote", "repair", "cascade", "flexible"} {
 		if got := template.Parameters[name].Default; got != false {
 			t.Errorf("%s defaults to %v", name, got)
 		}

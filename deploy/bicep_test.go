@@ -69,7 +69,7 @@ func evaluationFile(t *testing.T, expression string) string {
 	writeFile(t, filepath.Join(dir, "sink.bicep"), "param results array\noutput copy array = results\n")
 	path := filepath.Join(dir, "evaluate.bicepparam")
 	writeFile(t, path, "using 'sink.bicep'\n"+
-		"import { renderSettings, roleActions, preamble, installScript } from 'render.bicep'\n"+
+		"import { renderSettings, roleActions, secretActions, workerSettings, preamble, installScript } from 'render.bicep'\n"+
 		"param results = ["+expression+"]\n")
 	return path
 }
@@ -80,4 +80,8 @@ func evaluate[T any](t *testing.T, expressions []string) []T {
 	results := filepath.Join(t.TempDir(), "results.json")
 	compile(t, "build-params", path, "--outfile", results)
 	return decodeJSON[armParameters[[]T]](t, readFile(t, results)).Parameters["results"].Value
+}
+
+func TestARMLetsWorkersOnlyReadTheSecret(t *testing.T) {
+	wantEqual(t, "a worker's actions", "Microsoft.KeyVault/vaults/secrets/getSecret/action", evaluate[string](t, []string{"join(secretActions('worker'), ' ')"})[0])
 }

@@ -24,12 +24,18 @@ var (
 		"VirtualMachineScaleSetsClient":   "Microsoft.Compute/virtualMachineScaleSets",
 		"VirtualMachineScaleSetVMsClient": "Microsoft.Compute/virtualMachineScaleSets/virtualMachines",
 		"VirtualMachinesClient":           "Microsoft.Compute/virtualMachines",
+		"Client":                          "Microsoft.KeyVault/vaults/secrets", // of azsecrets
 	}
-	azureVerbs = map[string]string{"Get": "read", "NewListPager": "read", "BeginReimage": "reimage/action", "BeginDelete": "delete"}
+	azureVerbs = map[string]string{
+		"Get": "read", "NewListPager": "read", "BeginReimage": "reimage/action", "BeginDelete": "delete",
+		"GetSecret": "getSecret/action", "SetSecret": "setSecret/action",
+	}
 )
 
 // No typed client reads network interfaces, so those reads are known by the permission that their errors name.
 var interfaceRead = regexp.MustCompile(`^Microsoft\.[\w/]+/networkInterfaces/read$`)
+
+var azurePackage = regexp.MustCompile(`/sdk/resourcemanager/|/azsecrets$`)
 
 var actionsByCloud = map[string][]string{}
 
@@ -95,13 +101,13 @@ func setsExpand(element ast.Expr) bool {
 	return ok && types.ExprString(field.Key) == "Expand"
 }
 
-// azureTypeName is empty for a type that is not from one of Azure's resource-manager packages.
+// azureTypeName is empty for a type that is not from one of Azure's resource-manager packages, or Key Vault's.
 func azureTypeName(of types.Type) string {
 	if pointer, ok := of.(*types.Pointer); ok {
 		of = pointer.Elem()
 	}
 	named, ok := of.(*types.Named)
-	if !ok || named.Obj().Pkg() == nil || !strings.Contains(named.Obj().Pkg().Path(), "/sdk/resourcemanager/") {
+	if !ok || named.Obj().Pkg() == nil || !azurePackage.MatchString(named.Obj().Pkg().Path()) {
 		return ""
 	}
 	return named.Obj().Name()

@@ -1,6 +1,8 @@
 NK_TOOLS ?= $(HOME)/.cache/nodekeeper-tools
 NFPM_VERSION := v2.48.0
 NFPM := $(NK_TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
+MOCK_VERSION := v1.13.0
+export EC2_METADATA_MOCK := $(NK_TOOLS)/ec2-metadata-mock-$(MOCK_VERSION)/ec2-metadata-mock
 
 .PHONY: dist deploy-test arm-template
 
@@ -16,3 +18,8 @@ arm-template: ## Compile deploy/arm/azuredeploy.json from its Bicep source
 
 $(NFPM):
 	GOBIN="$(@D)" go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+e2e: $(EC2_METADATA_MOCK)
+
+$(EC2_METADATA_MOCK):
+	GOBIN="$(@D)" go install github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@$(MOCK_VERSION)

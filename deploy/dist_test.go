@@ -65,7 +65,7 @@ func TestDistPackagesAreCompleteAndNameTheirArchitecture(t *testing.T) {
 		}
 		for _, list := range [][]string{{"tar", "-tf", distFile(t, arch+".tar.gz")}, {"dpkg-deb", "--contents", deb}, {"rpm", "-qlp", rpm}} {
 			contents := output(t, command(t, list[0], list[1:]...))
-			for _, part := range []string{"nodekeeper.service", "nodekeeper.yaml", "install.sh", "install.md", "LICENSE", "bash", "zsh", "fish"} {
+			for _, part := range []string{"nodekeeper.service", "nodekeeper-agent.service", "nodekeeper.yaml", "install.sh", "install.md", "LICENSE", "bash", "zsh", "fish"} {
 				if !strings.Contains(contents, part) {
 					t.Errorf("%s lacks %s:\n%s", list[2], part, contents)
 				}

@@ -16,6 +16,8 @@ func switchesOf(t *testing.T, action string) []string {
 		scope = []string{"flexible"}
 	}
 	switch {
+	case strings.HasPrefix(action, "secretsmanager:"), strings.HasPrefix(action, "Microsoft.KeyVault/"):
+		return []string{"agent"}
 	case strings.HasSuffix(action, "/networkInterfaces/read"):
 		return append([]string{"promote"}, scope...)
 	case strings.Contains(action, "LifecycleAction"), action == "ec2:DescribeSpotInstanceRequests":

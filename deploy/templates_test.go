@@ -29,6 +29,11 @@ const (
 	clientID      = "22222222-2222-2222-2222-222222222222"
 )
 
+// joinSecrets are those of the modules' mocks.
+var joinSecrets = map[string]string{
+	"azure": "https://vault.example/secrets/nodekeeper-join", "aws": "arn:aws:secretsmanager:eu-west-1:123456789012:secret:nodekeeper-join",
+}
+
 // One dotted key, and one nested beside a dotted key of the template's own.
 var extraSettings = map[string]any{
 	"policy.failed.grace": "7h",
@@ -42,12 +47,14 @@ type rendering struct {
 	Actions  []string `json:"actions"`
 	// Scripts are the install script behind a preamble, once for each way that it travels.
 	Scripts []string `json:"scripts"`
+	// WorkerScript installs the agent alone. It is read only with that switch on.
+	WorkerScript string `json:"workerScript"`
 	// variables are those of a run command, which needs no preamble.
 	variables map[string]string
 }
 
 func TestTemplates(t *testing.T) {
-	common := [][]string{{}, {"dry_run"}, {"drain"}, {"promote"}, {"repair"}, {"cascade"}, {"drain", "promote", "repair", "cascade"}}
+	common := [][]string{{}, {"dry_run"}, {"drain"}, {"agent"}, {"promote"}, {"repair"}, {"cascade"}, {"drain", "agent", "promote", "repair", "cascade"}}
 	azure := append(slices.Clone(common), []string{"flexible"}, []string{"promote", "flexible"}, []string{"repair", "flexible"}, []string{"cascade", "flexible"})
 	for _, template := range []struct {
 		name, cloud string
@@ -63,7 +70,10 @@ func TestTemplates(t *testing.T) {
 			for i, switches := range template.switchSets {
 				t.Run(fmt.Sprint(switches), func(t *testing.T) {
 					checkSettings(t, renderings[i].Settings, template.cloud, switches)
-					checkDelivery(t, renderings[i], template.cloud)
+					checkDelivery(t, renderings[i], template.cloud, switches)
+					if slices.Contains(switches, "agent") {
+						checkWorkerScript(t, renderings[i].WorkerScript, template.cloud)
+					}
 					granted := slices.Sorted(slices.Values(renderings[i].Actions))
 					if diff := cmp.Diff(actionsNeeded(t, template.cloud, switches), granted); diff != "" {
 						t.Errorf("permissions (-called by the provider +granted):\n%s", diff)
@@ -84,6 +94,9 @@ func checkSettings(t *testing.T, settings, cloud string, switches []string) {
 	maps.Copy(want, extraSettings)
 	if slices.Contains(switches, "repair") {
 		want["policy.failed.action"] = "repair"
+	}
+	if slices.Contains(switches, "agent") {
+		want["join.secret"] = joinSecrets[cloud]
 	}
 	if slices.Contains(switches, "promote") {
 		want["managers.groups"], want["managers.count"] = []any{groupName}, float64(managerCount)
@@ -124,9 +137,10 @@ func settingsInForce(t *testing.T, text string) map[string]string {
 }
 
 // checkDelivery checks that the install script gets each value unchanged.
-func checkDelivery(t *testing.T, r rendering, cloud string) {
+func checkDelivery(t *testing.T, r rendering, cloud string, switches []string) {
 	t.Helper()
 	want := map[string]string{
+		"AGENT":           map[bool]string{true: "on", false: "off"}[slices.Contains(switches, "agent")],
 		"PACKAGE_URL":     packageURL,
 		"PACKAGE_SHA256":  packageSum,
 		"SETTINGS_BASE64": base64.StdEncoding.EncodeToString([]byte(r.Settings)),
@@ -152,12 +166,24 @@ func checkDelivery(t *testing.T, r rendering, cloud string) {
 	}
 }
 
+// checkWorkerScript checks that a worker runs only the agent, on settings that pass and hold none of the extra ones.
+func checkWorkerScript(t *testing.T, script, cloud string) {
+	t.Helper()
+	preamble, found := strings.CutSuffix(script, readFile(t, "install/install.sh"))
+	if !found {
+		t.Fatalf("this does not end with install.sh:\n%s", script)
+	}
+	wantEqual(t, "AGENT", "only\n", output(t, command(t, "sh", "-c", preamble+"printenv AGENT")))
+	inForce := settingsInForce(t, output(t, command(t, "sh", "-c", preamble+"printenv SETTINGS_BASE64 | base64 -d")))
+	wantEqual(t, "a worker's secret, groups and claims", joinSecrets[cloud]+" [] []", inForce["join.secret"]+" "+inForce["managers.groups"]+" "+inForce["claim"])
+}
+
 func armOptions(switches []string) map[string]any {
 	options := map[string]any{
 		"name": ownerName, "subscription": subscription, "resourceGroup": resourceGroup, "scaleSets": []string{groupName},
-		"dryRun": slices.Contains(switches, "dry_run"), "promoteFrom": []string{groupName}, "managerCount": managerCount,
+		"dryRun": slices.Contains(switches, "dry_run"), "promoteFrom": []string{groupName}, "managerCount": managerCount, "joinSecret": joinSecrets["azure"],
 	}
-	for _, name := range []string{"drain", "promote", "repair", "cascade", "flexible"} {
+	for _, name := range []string{"drain", "agent", "promote", "repair", "cascade", "flexible"} {
 		options[name] = slices.Contains(switches, name)
 	}
 	return options
@@ -169,8 +195,15 @@ func renderARM(t *testing.T, switchSets [][]string) []rendering {
 	for _, switches := range switchSets {
 		options := bicepLiteral(t, armOptions(switches))
 		settings := fmt.Sprintf("renderSettings(%s, %s)", options, bicepLiteral(t, extraSettings))
-		script := fmt.Sprintf("'${preamble(%s, '%s', '%s', %s)}${installScript()}'", bicepLiteral(t, packageURL), packageSum, clientID, settings)
-		expressions = append(expressions, fmt.Sprintf("{settings: %s, actions: roleActions(%s), scripts: [%s]}", settings, options, script))
+		script := func(agent, settings string) string {
+			return fmt.Sprintf("'${preamble(%s, '%s', '%s', '%s', %s)}${installScript()}'", bicepLiteral(t, packageURL), packageSum, clientID, agent, settings)
+		}
+		agent, actions := "off", "roleActions("+options+")"
+		if slices.Contains(switches, "agent") {
+			agent, actions = "on", "concat("+actions+", secretActions('manager'))"
+		}
+		expressions = append(expressions, fmt.Sprintf("{settings: %s, actions: %s, scripts: [%s], workerScript: %s}",
+			settings, actions, script(agent, settings), script("only", "workerSettings("+options+")")))
 	}
 	return evaluate[rendering](t, expressions)
 }
@@ -182,10 +215,10 @@ func renderAzureModule(t *testing.T, switchSets [][]string) []rendering {
 	for _, p := range planEach(t, "azure", map[string]any{
 		"name": ownerName, "resource_group_name": resourceGroup, "scale_set_names": []string{groupName},
 		"manager_vm_names": []string{"manager"}, "manager_scale_set_names": []string{"managers"}, "location": "westeurope",
+		"join_secret":   map[string]string{"key_vault_id": "/subscriptions/" + subscription + "/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm"},
 		"principal_ids": []string{clientID}, "identity_client_id": clientID, "promote_from": []string{groupName}, "manager_count": managerCount,
 		"package_url": packageURL, "package_sha256": packageSum, "extra_settings": extraSettings,
 	}, switchSets) {
-		role := planned[struct{ Permissions []struct{ Actions []string } }](t, p, "azurerm_role_definition")
 		extension := planned[struct {
 			Protected string `json:"protected_settings"`
 		}](t, p, "azurerm_virtual_machine_scale_set_extension")
@@ -199,13 +232,32 @@ func renderAzureModule(t *testing.T, switchSets [][]string) []rendering {
 			variables[given.Name] = given.Value
 		}
 		renderings = append(renderings, rendering{
-			Settings:  p.output("settings"),
-			Actions:   role.Permissions[0].Actions,
-			Scripts:   []string{p.output("cloud_init"), string(decodeJSON[struct{ Script []byte }](t, extension.Protected).Script)},
-			variables: variables,
+			Settings:     p.output("settings"),
+			Actions:      managerActions(t, p),
+			WorkerScript: p.output("worker_cloud_init"),
+			Scripts:      []string{p.output("cloud_init"), string(decodeJSON[struct{ Script []byte }](t, extension.Protected).Script)},
+			variables:    variables,
 		})
 	}
 	return renderings
+}
+
+// managerActions adds up every role of the plan but the workers'.
+func managerActions(t *testing.T, p plan) (actions []string) {
+	t.Helper()
+	for _, resource := range p.Resources {
+		if resource.Type != "azurerm_role_definition" || strings.Contains(resource.Address, "worker") {
+			continue
+		}
+		granted := decodeJSON[struct {
+			Permissions []struct {
+				Actions     []string
+				DataActions []string `json:"data_actions"`
+			}
+		}](t, encodeJSON(t, resource.Change.After)).Permissions[0]
+		actions = slices.Concat(actions, granted.Actions, granted.DataActions)
+	}
+	return actions
 }
 
 type iamPolicy struct {
@@ -230,9 +282,10 @@ func renderAWSModule(t *testing.T, switchSets [][]string) []rendering {
 	}, switchSets) {
 		policy := planned[struct{ Policy string }](t, p, "aws_iam_policy")
 		renderings = append(renderings, rendering{
-			Settings: p.output("settings"),
-			Actions:  decodeJSON[iamPolicy](t, policy.Policy).actions(),
-			Scripts:  []string{p.output("cloud_init"), expandSSMDocument(t, p)},
+			Settings:     p.output("settings"),
+			WorkerScript: p.output("worker_cloud_init"),
+			Actions:      decodeJSON[iamPolicy](t, policy.Policy).actions(),
+			Scripts:      []string{p.output("cloud_init"), expandSSMDocument(t, p)},
 		})
 	}
 	return renderings

@@ -54,8 +54,9 @@ type plan struct {
 		After any `json:"after"`
 	} `json:"output_changes"`
 	Resources []struct {
-		Type   string `json:"type"`
-		Change struct {
+		Address string `json:"address"`
+		Type    string `json:"type"`
+		Change  struct {
 			After any `json:"after"`
 		} `json:"change"`
 	} `json:"resource_changes"`

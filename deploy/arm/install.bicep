@@ -1,4 +1,4 @@
-// Runs the install script on the managers, in their own resource group.
+// Runs the install script on machines of one resource group.
 
 import { installScript, preamble } from 'render.bicep'
 
@@ -7,6 +7,7 @@ param scaleSetNames string[]
 param location string
 param packageSha256 string
 param identityClientId string
+param agent 'off' | 'on' | 'only'
 
 @secure()
 param packageUrl string
@@ -14,7 +15,7 @@ param packageUrl string
 @secure()
 param settings string
 
-var standaloneScript = '${preamble(packageUrl, packageSha256, identityClientId, settings)}${installScript()}'
+var standaloneScript = '${preamble(packageUrl, packageSha256, identityClientId, agent, settings)}${installScript()}'
 
 // Azure does not show protected values, so this is how a change to one of them is made visible.
 var revision = uniqueString(standaloneScript)
@@ -31,6 +32,7 @@ resource runCommands 'Microsoft.Compute/virtualMachines/runCommands@2024-03-01' 
       parameters: concat(
         [
           { name: 'PACKAGE_SHA256', value: packageSha256 }
+          { name: 'AGENT', value: agent }
           { name: 'REVISION', value: revision }
         ],
         empty(identityClientId) ? [] : [{ name: 'AZURE_CLIENT_ID', value: identityClientId }]

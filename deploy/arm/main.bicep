@@ -1,6 +1,6 @@
 metadata description = 'Installs nodekeeper on the managers of a running swarm. Deploy it to the resource group of the scale sets.'
 
-import { renderSettings, roleActions } from 'render.bicep'
+import { renderSettings, roleActions, workerSettings } from 'render.bicep'
 
 // To nodekeeper an empty list means every set in the resource group.
 @description('The scale sets whose dead nodes are removed. A scale set of managers counts only if it is named here too.')
@@ -48,6 +48,28 @@ param dryRun bool = false
 @description('Drain a node when Azure starts to delete its VM. Needs no more permissions.')
 param drain bool = false
 
+@description('Run the node agent on the managers, and on workerScaleSetNames.')
+param agent bool = false
+
+@description('With agent, a Key Vault in this resource group for the join record; it must use Azure RBAC. Without one, the agent only answers Scheduled Events.')
+param keyVaultName string = ''
+
+@description('The secret in that vault.')
+param joinSecretName resourceName = 'nodekeeper-join'
+
+@description('Create that secret, empty. Turn it on for the first deployment only: a later one would empty it again.')
+param createJoinSecret bool = false
+
+@description('With agent, Uniform scale sets of workers in this resource group. Each gets a CustomScript extension that installs only the agent, and must not have one already.')
+param workerScaleSetNames resourceName[] = []
+
+@description('Object ids of the managed identities of the workers. Each may read the secret, and nothing else.')
+param workerPrincipalIds objectId[] = []
+
+@description('The client id of the identity of the workers, if it is user-assigned.')
+@maxLength(36)
+param workerIdentityClientId string = ''
+
 @description('Promote workers of promoteFrom whenever the swarm has fewer than managerCount managers, and grant the read of their addresses.')
 param promote bool = false
 
@@ -84,6 +106,8 @@ var options = {
   scaleSets: scaleSetNames
   dryRun: dryRun
   drain: drain
+  agent: agent
+  joinSecret: empty(keyVaultName) ? '' : 'https://${keyVaultName}${environment().suffixes.keyvaultDns}/secrets/${joinSecretName}'
   promote: promote
   promoteFrom: promoteFrom
   managerCount: managerCount
@@ -124,6 +148,18 @@ resource assignments 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
   }
 ]
 
+module secret 'secret.bicep' = if (agent && !empty(keyVaultName)) {
+  name: 'nodekeeper-secret-${suffix}'
+  params: {
+    keyVaultName: keyVaultName
+    secretName: joinSecretName
+    create: createJoinSecret
+    suffix: suffix
+    managerPrincipalIds: principalIds
+    workerPrincipalIds: workerPrincipalIds
+  }
+}
+
 module install 'install.bicep' = {
   name: 'nodekeeper-${suffix}'
   scope: resourceGroup(managerResourceGroup)
@@ -134,9 +170,25 @@ module install 'install.bicep' = {
     packageUrl: packageUrl
     packageSha256: packageSha256
     identityClientId: identityClientId
+    agent: agent ? 'on' : 'off'
     settings: settings
   }
-  dependsOn: [assignments, promotionCheck]
+  dependsOn: [assignments, promotionCheck, secret]
+}
+
+module installOnWorkers 'install.bicep' = if (agent) {
+  name: 'nodekeeper-workers-${suffix}'
+  params: {
+    vmNames: []
+    scaleSetNames: workerScaleSetNames
+    location: location
+    packageUrl: packageUrl
+    packageSha256: packageSha256
+    identityClientId: workerIdentityClientId
+    agent: 'only'
+    settings: workerSettings(options)
+  }
+  dependsOn: [install]
 }
 
 @description('The custom role, to assign to the identity of a later manager.')

@@ -8,6 +8,8 @@ type options = {
   scaleSets: string[]
   dryRun: bool
   drain: bool
+  agent: bool
+  joinSecret: string
   promote: bool
   promoteFrom: string[]
   managerCount: int
@@ -15,6 +17,8 @@ type options = {
   cascade: bool
   flexible: bool
 }
+
+func secretSetting(o options) object => o.agent && !empty(o.joinSecret) ? { 'join.secret': o.joinSecret } : {}
 
 func ownSettings(o options) object =>
   union(
@@ -28,6 +32,7 @@ func ownSettings(o options) object =>
     },
     // An older binary refuses keys that it does not know, so these are written only when they are needed.
     o.promote ? { 'managers.groups': o.promoteFrom, 'managers.count': o.managerCount } : {},
+    secretSetting(o),
     o.repair ? { 'policy.failed.action': 'repair' } : {}
   )
 
@@ -35,6 +40,18 @@ func ownSettings(o options) object =>
 @export()
 func renderSettings(o options, extra object) string =>
   string(toObject(concat(items(ownSettings(o)), items(extra)), item => item.key, item => item.value))
+
+// Without the extra settings, which may hold the webhook's URL.
+@export()
+func workerSettings(o options) string =>
+  string(union(
+    { 'azure.subscription': o.subscription, 'azure.resource_group': o.resourceGroup, 'service.dry_run': o.dryRun },
+    secretSetting(o)
+  ))
+
+@export()
+func secretActions(role string) array =>
+  filter(loadJsonContent('../permissions.json', 'azure.agent'), action => role == 'manager' || contains(action, '/getSecret/'))
 
 func chooseActions(o options, permissions object) array =>
   concat(
@@ -55,10 +72,14 @@ func installScript() string => loadTextContent('../install/install.sh')
 func fill(text string, marker string, value string) string => replace(text, '@${marker}@', base64(value))
 
 @export()
-func preamble(url string, sha256 string, clientId string, settings string) string =>
+func preamble(url string, sha256 string, clientId string, agent string, settings string) string =>
   fill(
     fill(
-      fill(fill(loadTextContent('../install/preamble.sh'), 'PACKAGE_URL', url), 'PACKAGE_SHA256', sha256),
+      fill(
+        fill(fill(loadTextContent('../install/preamble.sh'), 'AGENT', agent), 'PACKAGE_URL', url),
+        'PACKAGE_SHA256',
+        sha256
+      ),
       'AZURE_CLIENT_ID',
       clientId
     ),

@@ -8,6 +8,7 @@
 #   PACKAGE_SHA256   its checksum
 #   SETTINGS_BASE64  the settings file; if empty, the installed one is kept
 #   AZURE_CLIENT_ID  a user-assigned identity; read together with SETTINGS_BASE64
+#   AGENT            off, on, or only for a worker; if empty, it stays as it is
 #   ONLY_IF_ABSENT   if set, a machine that has nodekeeper is left as it is
 set -eu
 umask 077
@@ -15,6 +16,7 @@ export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 binary=/usr/bin/nodekeeper
 unit=/usr/lib/systemd/system/nodekeeper.service
+agent_unit=/usr/lib/systemd/system/nodekeeper-agent.service
 settings=/etc/nodekeeper/nodekeeper.yaml
 identity=/etc/nodekeeper/identity
 # The installed package is kept, so that a failed upgrade can go back to it.
@@ -58,6 +60,38 @@ check_inputs() {
 	case $AZURE_CLIENT_ID in
 	*[!0-9a-fA-F-]*) die 'AZURE_CLIENT_ID must be a GUID' ;;
 	esac
+}
+
+# Lists the services for which "systemctl $1" holds.
+services_where() {
+	for name in nodekeeper nodekeeper-agent; do
+		! systemctl "$1" --quiet "$name" 2>/dev/null || printf '%s ' "$name"
+	done
+}
+
+among() { case " $2" in *" $1 "*) ;; *) return 1 ;; esac; }
+
+choose_services() {
+	case $AGENT in
+	off) services='nodekeeper ' ;;
+	on) services='nodekeeper nodekeeper-agent ' ;;
+	only) services='nodekeeper-agent ' ;;
+	'')
+		services=$(services_where is-enabled)
+		among nodekeeper-agent "$services" || services='nodekeeper '
+		;;
+	*) die 'AGENT must be off, on or only' ;;
+	esac
+}
+
+# Disables the services that are not among $1, and stops those not among $2. An older package has no agent.
+turn_off_all_but() {
+	for name in $(services_where is-enabled); do
+		among "$name" "$1" || systemctl disable --quiet "$name"
+	done
+	for name in nodekeeper nodekeeper-agent; do
+		among "$name" "$2" || systemctl stop "$name" 2>/dev/null || true
+	done
 }
 
 stage_settings() {
@@ -128,22 +162,23 @@ remove_package() {
 
 # True if the service starts, and is still the same process a moment later.
 restart_service() {
-	systemctl restart nodekeeper || return 1
-	pid=$(systemctl show --property MainPID nodekeeper)
+	systemctl restart "$1" || return 1
+	pid=$(systemctl show --property MainPID "$1")
 	sleep 3
-	systemctl is-active --quiet nodekeeper && [ "$(systemctl show --property MainPID nodekeeper)" = "$pid" ]
+	systemctl is-active --quiet "$1" && [ "$(systemctl show --property MainPID "$1")" = "$pid" ]
 }
 
 save_install() {
 	mkdir "$work/saved"
-	for file in "$binary" "$unit" "$settings" "$identity"; do
+	for file in "$binary" "$unit" "$agent_unit" "$settings" "$identity"; do
 		mirror "$file" "$work/saved/${file##*/}"
 	done
-	was_active=$(systemctl is-active nodekeeper || true)
-	was_enabled=$(systemctl is-enabled nodekeeper 2>/dev/null || true)
+	was_active=$(services_where is-active)
+	was_enabled=$(services_where is-enabled)
 }
 
 restore_install() {
+	turn_off_all_but "$was_enabled" "$was_active"
 	if [ ! -f "$work/saved/nodekeeper" ]; then
 		say 'taking the new package off again' >&2
 		remove_package
@@ -155,17 +190,18 @@ restore_install() {
 			install_package "$kept"
 		fi
 	fi
-	for file in "$binary" "$unit" "$settings" "$identity"; do
+	for file in "$binary" "$unit" "$agent_unit" "$settings" "$identity"; do
 		same "$work/saved/${file##*/}" "$file" || mirror "$work/saved/${file##*/}" "$file"
 	done
 	[ -f "$binary" ] || return 0
 	systemctl daemon-reload
-	[ "$was_enabled" = enabled ] || systemctl disable --quiet nodekeeper
-	if [ "$was_active" != active ]; then
-		systemctl stop nodekeeper
-	elif [ "$phase" = restarting ] && ! restart_service; then
-		die 'the earlier install is back, but does not start either; see journalctl -u nodekeeper'
-	fi
+	for name in $was_enabled; do
+		systemctl enable --quiet "$name"
+	done
+	for name in $was_active; do
+		if [ "$phase" = restarting ]; then restart_service "$name"; else systemctl start "$name"; fi ||
+			die "the earlier install is back, but does not start either; see journalctl -u $name"
+	done
 	say 'the earlier install is back' >&2
 }
 
@@ -184,19 +220,22 @@ package_is_current() { same "$work/package" "$kept" && same "$work/new$binary" "
 settings_are_current() { same "$work/nodekeeper.yaml" "$settings" && same "$work/identity" "$identity"; }
 
 describe_service() {
-	systemctl show --property InvocationID nodekeeper
+	for name in $services; do
+		systemctl show --property InvocationID "$name"
+	done
 	sha256sum "$binary" "$settings" "$identity" 2>/dev/null || true
 }
 
-service_is_current() { [ "$was_active $was_enabled" = 'active enabled' ] && [ "$(describe_service)" = "$(cat "$started" 2>/dev/null)" ]; }
+service_is_current() { [ "$was_active $was_enabled" = "$services $services" ] && [ "$(describe_service)" = "$(cat "$started" 2>/dev/null)" ]; }
 
 install_nodekeeper() {
-	: "${PACKAGE_URL:=}" "${PACKAGE_SHA256:=}" "${SETTINGS_BASE64:=}" "${AZURE_CLIENT_ID:=}"
+	: "${PACKAGE_URL:=}" "${PACKAGE_SHA256:=}" "${SETTINGS_BASE64:=}" "${AZURE_CLIENT_ID:=}" "${AGENT:=}"
 	if [ -n "${ONLY_IF_ABSENT:-}" ] && [ -f "$binary" ]; then
 		say 'already installed'
 		return
 	fi
 	check_inputs
+	choose_services
 	stage_settings
 	download
 	unpack "$work/package" "$work/new" || die 'the download is not a nodekeeper deb or rpm that this machine can unpack'
@@ -211,18 +250,20 @@ install_nodekeeper() {
 	fi
 
 	phase=changing
+	turn_off_all_but "$services" "$services"
 	package_is_current || install_package "$work/package" || die 'could not install the package'
 	chgrp nodekeeper "$work/nodekeeper.yaml"
 	chmod 640 "$work/nodekeeper.yaml"
 	mirror "$work/nodekeeper.yaml" "$settings"
 	mirror "$work/identity" "$identity"
-	systemctl enable --quiet nodekeeper
 
 	phase=restarting
-	if ! restart_service; then
-		journalctl --unit nodekeeper --lines 20 --no-pager >&2
-		die 'the service did not start'
-	fi
+	for name in $services; do
+		if ! systemctl enable --quiet "$name" || ! restart_service "$name"; then
+			journalctl --unit "$name" --lines 20 --no-pager >&2
+			die "the service $name did not start"
+		fi
+	done
 	mkdir -p "${kept%/*}"
 	mirror "$work/package" "$kept"
 	describe_service >"$started"
@@ -232,7 +273,7 @@ install_nodekeeper() {
 
 uninstall_nodekeeper() {
 	remove_package || die 'could not remove the package'
-	rm -rf "${settings%/*}" "${kept%/*}" "$started"
+	rm -rf "${settings%/*}" "${kept%/*}" "$started" /var/lib/nodekeeper
 	say 'removed'
 }
 

@@ -18,7 +18,7 @@ export PACKAGE_VERSION
 
 stage=$work/nodekeeper
 mkdir -p "$stage/completions" "$stage/docs" "$work/scripts"
-install -m 644 LICENSE deploy/systemd/nodekeeper.service deploy/package/nodekeeper.yaml "$stage"
+install -m 644 LICENSE deploy/systemd/*.service deploy/package/nodekeeper.yaml "$stage"
 install -m 644 docs/*.md "$stage/docs"
 install -m 755 deploy/install/install.sh "$stage"
 cp deploy/package/postinstall.sh deploy/package/preremove.sh deploy/package/postremove.sh "$work/scripts"

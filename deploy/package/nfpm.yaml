@@ -10,6 +10,7 @@ description: Removes Docker Swarm nodes whose Azure or AWS machines are gone
 contents:
   - {src: nodekeeper, dst: /usr/bin/nodekeeper}
   - {src: nodekeeper.service, dst: /usr/lib/systemd/system/nodekeeper.service}
+  - {src: nodekeeper-agent.service, dst: /usr/lib/systemd/system/nodekeeper-agent.service}
   - {dst: /etc/nodekeeper, type: dir, file_info: {mode: 0755}}
   - {src: nodekeeper.yaml, dst: /etc/nodekeeper/nodekeeper.yaml, type: config|noreplace, file_info: {mode: 0640}}
   - {src: install.sh, dst: /usr/share/nodekeeper/install.sh}

@@ -47,6 +47,10 @@
 #  cloud: true                  # write zone, size, spot and pool, and the group's label tags
 #  inherit: []                  # globs of label keys that a machine's new node takes over
 
+# Where the lease holder keeps the join record, for "systemctl enable --now nodekeeper-agent".
+#join:
+#  secret: ""                   # a Secrets Manager name or ARN, or a Key Vault secret's URL
+
 #drain:
 #  enabled: true
 #  poll: 15s

@@ -13,5 +13,5 @@ getent passwd nodekeeper >/dev/null ||
 [ -d /run/systemd/system ] || exit 0
 systemctl daemon-reload
 # install.sh restarts once its settings are in place: the new binary must not act on the old ones.
-[ -n "${DEFER_NODEKEEPER_RESTART:-}" ] || systemctl try-restart nodekeeper ||
-	echo 'nodekeeper did not restart; see journalctl -u nodekeeper' >&2
+[ -n "${DEFER_NODEKEEPER_RESTART:-}" ] || systemctl try-restart nodekeeper nodekeeper-agent ||
+	echo 'nodekeeper did not restart; see journalctl -u nodekeeper -u nodekeeper-agent' >&2

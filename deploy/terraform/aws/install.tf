@@ -12,15 +12,18 @@ locals {
   fillings = {
     standalone = local.inputs
     document   = { for name in keys(local.inputs) : name => "{{ ${name} }}" }
+    worker     = merge(local.inputs, { Settings = base64encode(local.worker_settings) })
   }
+  manager_agent = var.agent ? "on" : "off"
   scripts = {
     for kind, filling in local.fillings : kind => join("", [
-      replace(replace(replace(local.preamble,
+      replace(replace(replace(replace(local.preamble,
+        "@AGENT@", base64encode(kind == "worker" ? "only" : local.manager_agent)),
         "@PACKAGE_URL@", filling.PackageUrl),
         "@PACKAGE_SHA256@", filling.PackageSha256),
       "@SETTINGS@", filling.Settings),
       # User data grows old, and must not undo what Systems Manager has installed.
-      kind == "standalone" ? "export ONLY_IF_ABSENT=1\n" : "",
+      kind == "document" ? "" : "export ONLY_IF_ABSENT=1\n",
       local.install_script,
     ])
   }

@@ -18,3 +18,14 @@ output "cloud_init" {
   value       = local.scripts.standalone
   sensitive   = true
 }
+
+output "worker_cloud_init" {
+  description = "With agent, a user-data script that installs only the agent, on a worker that lacks nodekeeper."
+  value       = var.agent ? local.scripts.worker : null
+  sensitive   = true
+}
+
+output "join_secret" {
+  description = "With agent, the ARN of the secret that holds the join record."
+  value       = local.secret_arn
+}

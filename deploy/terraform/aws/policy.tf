@@ -34,6 +34,12 @@ locals {
     Action   = local.write_actions
     Resource = [for name in local.escaped_group_names : "${local.group_arn_prefix}/${name}"]
   }
+  secret_statement = {
+    Sid      = "JoinRecord"
+    Effect   = "Allow"
+    Action   = var.agent ? local.permissions.agent : []
+    Resource = [local.secret_arn]
+  }
 }
 
 resource "aws_iam_policy" "nodekeeper" {
@@ -41,7 +47,7 @@ resource "aws_iam_policy" "nodekeeper" {
   description = "What nodekeeper may do to its Auto Scaling groups"
   policy = jsonencode({
     Version   = "2012-10-17"
-    Statement = [for statement in [local.read_statement, local.write_statement] : statement if length(statement.Action) > 0]
+    Statement = [for statement in [local.read_statement, local.write_statement, local.secret_statement] : statement if length(statement.Action) > 0]
   })
 }
 

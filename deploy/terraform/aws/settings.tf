@@ -13,6 +13,7 @@ locals {
     # An older binary refuses keys that it does not know, so these are written only when they are needed.
     var.promote ? { "managers.groups" = var.promote_from } : {},
     var.promote ? { "managers.count" = var.manager_count } : {},
+    var.agent ? { "join.secret" = local.secret_arn } : {},
     var.repair ? { "policy.failed.action" = "repair" } : {},
   )
   settings = jsonencode(merge(var.extra_settings, local.own_settings))

@@ -96,6 +96,25 @@ variable "lifecycle_hook" {
   }
 }
 
+variable "agent" {
+  description = "Run the node agent on the managers, create the secret for the join record, and grant its use."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "worker_role_names" {
+  description = "With agent, the IAM roles in the workers' instance profiles. Each may read the secret, and nothing else."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for name in var.worker_role_names : can(regex("^[\\w+=,.@-]{1,64}$", name))])
+    error_message = "Give the roles' names, not their ARNs."
+  }
+}
+
 variable "promote" {
   description = "Promote workers of promote_from whenever the swarm has fewer than manager_count managers."
   type        = bool

@@ -3,12 +3,19 @@ locals {
   manager_compute        = "/subscriptions/${local.subscription_id}/resourceGroups/${local.manager_resource_group}/providers/Microsoft.Compute"
 
   install_script = file("${path.module}/../../install/install.sh")
-  preamble = replace(replace(replace(replace(file("${path.module}/../../install/preamble.sh"),
-    "@PACKAGE_URL@", base64encode(var.package_url)),
-    "@PACKAGE_SHA256@", base64encode(var.package_sha256)),
-    "@AZURE_CLIENT_ID@", base64encode(var.identity_client_id)),
-  "@SETTINGS@", base64encode(local.settings))
-  standalone_script = "${local.preamble}${local.install_script}"
+  inputs = {
+    manager = { agent = var.agent ? "on" : "off", client_id = var.identity_client_id, settings = local.settings }
+    worker  = { agent = "only", client_id = var.worker_identity_client_id, settings = local.worker_settings }
+  }
+  preambles = {
+    for role, input in local.inputs : role => replace(replace(replace(replace(replace(file("${path.module}/../../install/preamble.sh"),
+      "@PACKAGE_URL@", base64encode(var.package_url)),
+      "@PACKAGE_SHA256@", base64encode(var.package_sha256)),
+      "@AZURE_CLIENT_ID@", base64encode(input.client_id)),
+      "@AGENT@", base64encode(input.agent)),
+    "@SETTINGS@", base64encode(input.settings))
+  }
+  standalone_script = "${local.preambles.manager}${local.install_script}"
 }
 
 resource "terraform_data" "revision" {
@@ -40,6 +47,11 @@ resource "azurerm_virtual_machine_run_command" "install" {
   parameter {
     name  = "PACKAGE_SHA256"
     value = var.package_sha256
+  }
+
+  parameter {
+    name  = "AGENT"
+    value = local.inputs.manager.agent
   }
 
   # azurerm refuses an empty value.

@@ -10,6 +10,23 @@ output "settings" {
 
 output "cloud_init" {
   description = "A user-data script that installs nodekeeper on a manager that lacks it. Changing the custom_data of existing managers replaces or reimages them."
-  value       = "${local.preamble}export ONLY_IF_ABSENT=1\n${local.install_script}"
+  value       = "${local.preambles.manager}export ONLY_IF_ABSENT=1\n${local.install_script}"
   sensitive   = true
+}
+
+output "worker_cloud_init" {
+  description = "With agent, a user-data script that installs only the agent, on a worker that lacks nodekeeper."
+  value       = var.agent ? "${local.preambles.worker}export ONLY_IF_ABSENT=1\n${local.install_script}" : null
+  sensitive   = true
+}
+
+output "extension_scripts" {
+  description = "By role, manager or worker, a script that installs or upgrades, for a CustomScript extension of your own."
+  value       = { for role, preamble in local.preambles : role => "${preamble}${local.install_script}" if var.agent || role == "manager" }
+  sensitive   = true
+}
+
+output "join_secret" {
+  description = "With agent and join_secret, the URL of the secret that holds the join record."
+  value       = local.secret_url
 }

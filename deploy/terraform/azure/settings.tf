@@ -18,6 +18,7 @@ locals {
     # An older binary refuses keys that it does not know, so these are written only when they are needed.
     var.promote ? { "managers.groups" = local.promote_from } : {},
     var.promote ? { "managers.count" = var.manager_count } : {},
+    local.uses_secret ? { "join.secret" = local.secret_url } : {},
     var.repair ? { "policy.failed.action" = "repair" } : {},
   )
   settings = jsonencode(merge(var.extra_settings, local.own_settings))

@@ -129,6 +129,48 @@ variable "drain" {
   nullable    = false
 }
 
+variable "agent" {
+  description = "Run the node agent on the managers. With join_secret, also create the secret for the join record, and grant its use."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "join_secret" {
+  description = "With agent, the Key Vault for the join record; it must use Azure RBAC. With null, the agent only answers Scheduled Events."
+  type        = object({ key_vault_id = string, name = optional(string, "nodekeeper-join") })
+  default     = null
+
+  validation {
+    condition     = var.join_secret == null || can(regex("(?i)^/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft.KeyVault/vaults/[^/]+$", var.join_secret.key_vault_id))
+    error_message = "Give the vault's resource id, not its name or URL."
+  }
+}
+
+variable "worker_principal_ids" {
+  description = "With join_secret, object ids of the workers' managed identities. Each may read the secret, and nothing else."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for id in var.worker_principal_ids : can(regex(local.guid, id))])
+    error_message = "An object id is a GUID."
+  }
+}
+
+variable "worker_identity_client_id" {
+  description = "The client id of the workers' identity, if it is user-assigned."
+  type        = string
+  default     = ""
+  nullable    = false
+
+  validation {
+    condition     = var.worker_identity_client_id == "" || can(regex(local.guid, var.worker_identity_client_id))
+    error_message = "A client id is a GUID."
+  }
+}
+
 variable "promote" {
   description = "Promote workers of promote_from whenever the swarm has fewer than manager_count managers, and grant the read of their addresses."
   type        = bool

@@ -11,6 +11,9 @@ mock_provider "aws" {
   mock_resource "aws_iam_policy" {
     defaults = { arn = "arn:aws:iam::123456789012:policy/nodekeeper" }
   }
+  mock_resource "aws_secretsmanager_secret" {
+    defaults = { arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:nodekeeper-join" }
+  }
   mock_resource "aws_ssm_document" {
     defaults = { latest_version = "1" }
   }
@@ -168,5 +171,24 @@ run "spot_notices_are_read_in_the_whole_region" {
   assert {
     condition     = contains(jsondecode(aws_iam_policy.nodekeeper.policy).Statement[0].Action, "ec2:DescribeSpotInstanceRequests")
     error_message = "AWS ignores this read where it is limited to a group: ${aws_iam_policy.nodekeeper.policy}"
+  }
+}
+
+run "workers_only_read_the_secret" {
+  command = plan
+
+  variables {
+    agent             = true
+    worker_role_names = ["worker"]
+  }
+
+  assert {
+    condition     = jsondecode(aws_iam_policy.workers[0].policy).Statement == [{ Effect = "Allow", Action = ["secretsmanager:GetSecretValue"], Resource = [output.join_secret] }]
+    error_message = "Unexpected policy: ${aws_iam_policy.workers[0].policy}"
+  }
+
+  assert {
+    condition     = aws_iam_role_policy_attachment.workers[0].role == "worker" && jsondecode(aws_iam_policy.nodekeeper.policy).Statement[1].Resource == [output.join_secret]
+    error_message = "The workers lack their policy, or the managers may use another secret."
   }
 }

@@ -2,6 +2,12 @@ mock_provider "azurerm" {
   mock_data "azurerm_client_config" {
     defaults = { subscription_id = "00000000-0000-0000-0000-000000000001" }
   }
+  mock_resource "azurerm_key_vault_secret" {
+    defaults = {
+      versionless_id          = "https://vault.example/secrets/nodekeeper-join"
+      resource_versionless_id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm/secrets/nodekeeper-join"
+    }
+  }
   mock_resource "azurerm_role_definition" {
     defaults = {
       role_definition_resource_id = "/subscriptions/00000000-0000-0000-0000-000000000001/providers/Microsoft.Authorization/roleDefinitions/00000000-0000-0000-0000-000000000002"
@@ -135,5 +141,43 @@ run "promotion_defaults_to_the_managers_scale_sets" {
   assert {
     condition     = jsondecode(output.settings)["managers.groups"] == ["managers"] && jsondecode(output.settings)["managers.count"] == 3
     error_message = "Unexpected settings: ${output.settings}"
+  }
+}
+
+run "the_agent_without_a_vault_gets_no_secret" {
+  command = plan
+
+  variables {
+    agent = true
+  }
+
+  assert {
+    condition     = length(azurerm_role_definition.secret) == 0 && !contains(keys(jsondecode(output.settings)), "join.secret")
+    error_message = "Unexpected settings: ${output.settings}"
+  }
+}
+
+run "workers_only_read_the_secret" {
+  command = plan
+
+  variables {
+    agent                = true
+    join_secret          = { key_vault_id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm" }
+    worker_principal_ids = ["33333333-3333-3333-3333-333333333333"]
+  }
+
+  assert {
+    condition     = azurerm_role_definition.secret["worker"].permissions[0].data_actions == toset(["Microsoft.KeyVault/vaults/secrets/getSecret/action"])
+    error_message = "A worker may do more than read."
+  }
+
+  assert {
+    condition     = alltrue([for given in [azurerm_role_assignment.worker_secret[0], azurerm_role_assignment.manager_secret[0]] : endswith(given.scope, "/secrets/nodekeeper-join")])
+    error_message = "A role is assigned on more than the one secret."
+  }
+
+  assert {
+    condition     = jsondecode(azurerm_key_vault_secret.join[0].value) == { format = 1 }
+    error_message = "The secret does not start empty."
   }
 }

@@ -4,81 +4,84 @@ data "aws_ssm_parameter" "image" {
 }
 
 locals {
-  cloud_config = {
-    for role in ["manager", "worker"] : role => join("\n", ["#cloud-config", jsonencode({
-      packages = ["docker", "jq"]
-      write_files = [
-        { path = "/opt/swarm/join.sh", permissions = "0700", content = file("${path.module}/../boot/join.sh") },
-        { path = "/opt/swarm/token-store.sh", permissions = "0700", content = file("${path.module}/../boot/secrets-manager.sh") },
-        {
-          path        = "/opt/swarm/swarm.json"
-          permissions = "0600"
-          content = jsonencode({
-            role            = role
-            manager_address = local.manager_address
-            secret_arn      = aws_secretsmanager_secret.worker_token.arn
-            region          = var.region
-          })
-        },
+  # Plain names, since the user data holds them before the groups exist.
+  groups = { manager = "${var.name}-managers", worker = "${var.name}-workers" }
+
+  installers = { manager = module.nodekeeper.cloud_init, worker = module.nodekeeper.worker_cloud_init }
+  user_data = {
+    for role, group in local.groups : role => join("\n", ["#cloud-config", jsonencode({
+      write_files = [{ path = "/root/install-nodekeeper.sh", permissions = "0700", encoding = "gz+b64", content = base64gzip(local.installers[role]) }]
+      runcmd = [
+        "set -e",
+        # At first boot Systems Manager may hold the rpm lock.
+        "for try in $(seq 30); do dnf install -y docker && break; sleep 10; done",
+        "systemctl enable --now docker",
+        "/root/install-nodekeeper.sh",
+        "aws autoscaling complete-lifecycle-action --region ${var.region} --auto-scaling-group-name '${group}' --lifecycle-hook-name installed --lifecycle-action-result CONTINUE --instance-id \"$(cat /var/lib/cloud/data/instance-id)\"",
       ]
-      runcmd = [["/opt/swarm/join.sh"]]
     })])
   }
 }
 
-resource "aws_instance" "manager" {
-  ami                    = data.aws_ssm_parameter.image.insecure_value
+resource "aws_launch_template" "node" {
+  for_each = local.groups
+
+  name_prefix            = "${var.name}-${each.key}-"
+  image_id               = data.aws_ssm_parameter.image.insecure_value
   instance_type          = var.instance_type
-  subnet_id              = aws_subnet.private.id
-  private_ip             = local.manager_address
   vpc_security_group_ids = [aws_security_group.swarm.id]
-  iam_instance_profile   = aws_iam_instance_profile.node["manager"].name
-  user_data              = local.cloud_config.manager
-  tags                   = { Name = "${var.name}-manager" }
+  user_data              = base64encode(local.user_data[each.key])
+
+  iam_instance_profile {
+    arn = aws_iam_instance_profile.node[each.key].arn
+  }
 
   # One hop keeps the role's credentials from containers on a bridge or an overlay.
   metadata_options {
     http_tokens                 = "required"
     http_put_response_hop_limit = 1
   }
-
-  # A new image would replace the only manager, and the swarm with it.
-  lifecycle {
-    ignore_changes = [ami, user_data]
-  }
-
-  depends_on = [aws_route_table_association.private, aws_iam_role_policy.token, aws_iam_role_policy_attachment.systems_manager]
 }
 
-resource "aws_launch_template" "worker" {
-  name_prefix            = "${var.name}-worker-"
-  image_id               = data.aws_ssm_parameter.image.insecure_value
-  instance_type          = var.instance_type
-  vpc_security_group_ids = [aws_security_group.swarm.id]
-  user_data              = base64encode(local.cloud_config.worker)
+resource "aws_autoscaling_group" "node" {
+  for_each = local.groups
 
-  iam_instance_profile {
-    arn = aws_iam_instance_profile.node["worker"].arn
-  }
-
-  metadata_options {
-    http_tokens                 = "required"
-    http_put_response_hop_limit = 1
-  }
-}
-
-resource "aws_autoscaling_group" "workers" {
-  name                = "${var.name}-workers"
-  vpc_zone_identifier = [aws_subnet.private.id]
-  min_size            = 0
-  max_size            = max(var.workers, 10)
-  desired_capacity    = var.workers
+  name                = each.value
+  vpc_zone_identifier = aws_subnet.private[*].id
+  min_size            = each.key == "manager" ? 3 : 0
+  max_size            = each.key == "manager" ? 4 : max(var.workers + 1, 10)
+  desired_capacity    = each.key == "manager" ? 3 : var.workers
 
   launch_template {
-    id      = aws_launch_template.worker.id
-    version = aws_launch_template.worker.latest_version
+    id      = aws_launch_template.node[each.key].id
+    version = aws_launch_template.node[each.key].latest_version
   }
 
-  # Otherwise a worker could take the manager's address.
-  depends_on = [aws_instance.manager]
+  # A replacement is in service before the instance that it replaces is terminated.
+  instance_maintenance_policy {
+    min_healthy_percentage = 100
+    max_healthy_percentage = 110
+  }
+
+  # An instance is in service only once its user data has installed everything, and the apply waits for that.
+  initial_lifecycle_hook {
+    name                 = "installed"
+    lifecycle_transition = "autoscaling:EC2_INSTANCE_LAUNCHING"
+    heartbeat_timeout    = 900
+    default_result       = "ABANDON"
+  }
+  wait_for_capacity_timeout = "20m"
+
+  depends_on = [aws_route_table_association.private, aws_iam_role_policy.launch_hook, aws_iam_role_policy_attachment.systems_manager]
+}
+
+# Here and not in the module, which knows the groups only by name, and so could not wait for them.
+resource "aws_autoscaling_lifecycle_hook" "drain" {
+  for_each = local.drains ? local.groups : {}
+
+  name                   = "nodekeeper"
+  autoscaling_group_name = aws_autoscaling_group.node[each.key].name
+  lifecycle_transition   = "autoscaling:EC2_INSTANCE_TERMINATING"
+  heartbeat_timeout      = 300
+  default_result         = "CONTINUE"
 }

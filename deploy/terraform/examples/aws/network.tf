@@ -1,7 +1,6 @@
 locals {
-  network         = "10.42.0.0/16"
-  private_subnet  = cidrsubnet(local.network, 8, 1)
-  manager_address = cidrhost(local.private_subnet, 4)
+  network = "10.42.0.0/16"
+  zones   = 3
 }
 
 data "aws_ec2_instance_type_offerings" "zones" {
@@ -19,17 +18,21 @@ resource "aws_vpc" "swarm" {
   tags                 = { Name = var.name }
 }
 
-# Holds only the NAT gateway.
+# Each holds only its zone's NAT gateway.
 resource "aws_subnet" "public" {
+  count = local.zones
+
   vpc_id            = aws_vpc.swarm.id
-  cidr_block        = cidrsubnet(local.network, 8, 0)
-  availability_zone = aws_subnet.private.availability_zone
+  cidr_block        = cidrsubnet(local.network, 8, 100 + count.index)
+  availability_zone = aws_subnet.private[count.index].availability_zone
 }
 
 resource "aws_subnet" "private" {
+  count = local.zones
+
   vpc_id                  = aws_vpc.swarm.id
-  cidr_block              = local.private_subnet
-  availability_zone       = sort(data.aws_ec2_instance_type_offerings.zones.locations)[0]
+  cidr_block              = cidrsubnet(local.network, 8, 1 + count.index)
+  availability_zone       = sort(data.aws_ec2_instance_type_offerings.zones.locations)[count.index]
   map_public_ip_on_launch = false
 
   lifecycle {
@@ -51,33 +54,43 @@ resource "aws_route_table" "public" {
 }
 
 resource "aws_route_table_association" "public" {
-  subnet_id      = aws_subnet.public.id
+  count = local.zones
+
+  subnet_id      = aws_subnet.public[count.index].id
   route_table_id = aws_route_table.public.id
 }
 
 resource "aws_eip" "outbound" {
+  count = local.zones
+
   domain = "vpc"
 }
 
 resource "aws_nat_gateway" "outbound" {
-  subnet_id     = aws_subnet.public.id
-  allocation_id = aws_eip.outbound.id
+  count = local.zones
+
+  subnet_id     = aws_subnet.public[count.index].id
+  allocation_id = aws_eip.outbound[count.index].id
 
   depends_on = [aws_route_table_association.public]
 }
 
 resource "aws_route_table" "private" {
+  count = local.zones
+
   vpc_id = aws_vpc.swarm.id
 
   route {
     cidr_block     = "0.0.0.0/0"
-    nat_gateway_id = aws_nat_gateway.outbound.id
+    nat_gateway_id = aws_nat_gateway.outbound[count.index].id
   }
 }
 
 resource "aws_route_table_association" "private" {
-  subnet_id      = aws_subnet.private.id
-  route_table_id = aws_route_table.private.id
+  count = local.zones
+
+  subnet_id      = aws_subnet.private[count.index].id
+  route_table_id = aws_route_table.private[count.index].id
 }
 
 resource "aws_security_group" "swarm" {
@@ -85,8 +98,9 @@ resource "aws_security_group" "swarm" {
   description = "Swarm ports, between its nodes only"
   vpc_id      = aws_vpc.swarm.id
 
+  # Protocol 50 is ESP, which encrypted overlay networks use.
   dynamic "ingress" {
-    for_each = [["tcp", 2377], ["tcp", 7946], ["udp", 7946], ["udp", 4789]]
+    for_each = [["tcp", 2377], ["tcp", 7946], ["udp", 7946], ["udp", 4789], ["50", 0]]
     content {
       protocol  = ingress.value[0]
       from_port = ingress.value[1]

@@ -1,14 +1,25 @@
+locals {
+  # A dry run answers no hook.
+  drains = var.drain && !var.dry_run
+}
+
 module "nodekeeper" {
   source = "../../aws"
 
-  group_names        = [aws_autoscaling_group.workers.name]
+  group_names        = values(local.groups)
   manager_role_names = [aws_iam_role.node["manager"].name]
-  manager_tag        = { key = "Name", values = [aws_instance.manager.tags.Name] }
+  worker_role_names  = [aws_iam_role.node["worker"].name]
+  manager_tag        = { key = "aws:autoscaling:groupName", values = [aws_autoscaling_group.node["manager"].name] }
+
+  agent          = true
+  promote        = true
+  promote_from   = [local.groups.manager]
+  drain          = local.drains
+  lifecycle_hook = { name = "nodekeeper", create = false }
 
   package_url    = var.package_url
   package_sha256 = var.package_sha256
   dry_run        = var.dry_run
-  drain          = var.drain
   repair         = var.repair
   cascade        = var.cascade
   extra_settings = var.extra_settings

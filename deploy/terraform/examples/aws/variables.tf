@@ -5,12 +5,12 @@ variable "name" {
 }
 
 variable "region" {
-  description = "The AWS region."
+  description = "An AWS region that offers instance_type in three zones."
   type        = string
 }
 
 variable "instance_type" {
-  description = "The type of the manager and the workers; an amd64 one."
+  description = "The type of the managers and the workers; an amd64 one."
   type        = string
   default     = "t3.small"
 }
@@ -33,15 +33,15 @@ variable "workers" {
 }
 
 variable "dry_run" {
-  description = "Report what would be done, and write nothing."
+  description = "Report what would be done, and write nothing. No swarm is founded, and no machine joins."
   type        = bool
   default     = false
 }
 
 variable "drain" {
-  description = "Drain a worker before its machine goes."
+  description = "Drain a node, and demote a manager, before its machine goes."
   type        = bool
-  default     = false
+  default     = true
 }
 
 variable "repair" {

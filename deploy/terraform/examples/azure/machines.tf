@@ -1,92 +1,34 @@
 locals {
-  cloud_config = {
-    for role, identity in azurerm_user_assigned_identity.node : role => join("\n", ["#cloud-config", jsonencode({
-      # nodekeeper's install can hold the package lock at the same moment.
-      apt            = { conf = "DPkg::Lock::Timeout \"300\";" }
-      package_update = true
-      packages       = ["curl", "docker.io", "jq"]
-      write_files = [
-        { path = "/opt/swarm/join.sh", permissions = "0700", content = file("${path.module}/../boot/join.sh") },
-        { path = "/opt/swarm/token-store.sh", permissions = "0700", content = file("${path.module}/../boot/key-vault.sh") },
-        {
-          path        = "/opt/swarm/swarm.json"
-          permissions = "0600"
-          content = jsonencode({
-            role            = role
-            manager_address = local.manager_address
-            secret_url      = "${azurerm_key_vault.swarm.vault_uri}secrets/worker-token"
-            client_id       = identity.client_id
-          })
-        },
-      ]
-      runcmd = [["/opt/swarm/join.sh"]]
-    })])
-  }
-  image = { publisher = "Canonical", offer = "ubuntu-24_04-lts", sku = "server", version = "latest" }
+  # Plain names, since the install script holds them before the sets exist.
+  scale_sets = { manager = "managers", worker = "workers" }
+
+  cloud_config = join("\n", ["#cloud-config", jsonencode({
+    apt            = { conf = "DPkg::Lock::Timeout \"300\";" }
+    package_update = true
+    packages       = ["curl", "docker.io"]
+  })])
+  # cloud-init also exits with an error after a mere warning, so Docker itself shows whether it has done its work.
+  await_docker = "#!/bin/sh\ncloud-init status --wait >/dev/null\ndocker version >/dev/null || exit 1\n"
 }
 
-resource "azurerm_network_interface" "manager" {
-  name                = "manager"
-  resource_group_name = local.resource_group
-  location            = var.location
+resource "azurerm_linux_virtual_machine_scale_set" "node" {
+  for_each = local.scale_sets
 
-  ip_configuration {
-    name                          = "swarm"
-    subnet_id                     = azurerm_subnet.swarm.id
-    private_ip_address_allocation = "Static"
-    private_ip_address            = local.manager_address
-  }
-}
-
-resource "azurerm_linux_virtual_machine" "manager" {
-  name                  = "manager"
-  resource_group_name   = local.resource_group
-  location              = var.location
-  size                  = var.vm_size
-  admin_username        = "swarm"
-  network_interface_ids = [azurerm_network_interface.manager.id]
-  custom_data           = base64encode(local.cloud_config.manager)
-
-  admin_ssh_key {
-    username   = "swarm"
-    public_key = var.ssh_public_key
-  }
-
-  identity {
-    type         = "UserAssigned"
-    identity_ids = [azurerm_user_assigned_identity.node["manager"].id]
-  }
-
-  os_disk {
-    caching              = "ReadWrite"
-    storage_account_type = "StandardSSD_LRS"
-  }
-
-  source_image_reference {
-    publisher = local.image.publisher
-    offer     = local.image.offer
-    sku       = local.image.sku
-    version   = local.image.version
-  }
-
-  # A change would replace the only manager, and the swarm with it.
-  lifecycle {
-    ignore_changes = [custom_data]
-  }
-
-  depends_on = [azurerm_subnet_nat_gateway_association.outbound, azurerm_role_assignment.token]
-}
-
-resource "azurerm_linux_virtual_machine_scale_set" "workers" {
-  name                 = "workers"
-  computer_name_prefix = "worker"
+  name                 = each.value
+  computer_name_prefix = each.key
   resource_group_name  = local.resource_group
   location             = var.location
   sku                  = var.vm_size
-  instances            = var.workers
-  overprovision        = true
+  instances            = each.key == "manager" ? 3 : var.workers
+  zones                = ["1", "2", "3"]
+  zone_balance         = each.key == "manager"
   admin_username       = "swarm"
-  custom_data          = base64encode(local.cloud_config.worker)
+  custom_data          = base64encode(local.cloud_config)
+
+  # Azure could delete the founder as a surplus VM.
+  overprovision = false
+  # A reimage gives no notice, so nothing may start one by itself.
+  upgrade_mode = "Manual"
 
   admin_ssh_key {
     username   = "swarm"
@@ -95,7 +37,7 @@ resource "azurerm_linux_virtual_machine_scale_set" "workers" {
 
   identity {
     type         = "UserAssigned"
-    identity_ids = [azurerm_user_assigned_identity.node["worker"].id]
+    identity_ids = [azurerm_user_assigned_identity.node[each.key].id]
   }
 
   network_interface {
@@ -115,23 +57,27 @@ resource "azurerm_linux_virtual_machine_scale_set" "workers" {
   }
 
   source_image_reference {
-    publisher = local.image.publisher
-    offer     = local.image.offer
-    sku       = local.image.sku
-    version   = local.image.version
+    publisher = "Canonical"
+    offer     = "ubuntu-24_04-lts"
+    sku       = "server"
+    version   = "latest"
   }
 
-  # The notice gives nodekeeper time to drain.
+  # Part of the set, so that a VM is provisioned only once it is installed, and a failed install fails the apply.
+  extension {
+    name                 = "nodekeeper"
+    publisher            = "Microsoft.Azure.Extensions"
+    type                 = "CustomScript"
+    type_handler_version = "2.1"
+    force_update_tag     = substr(sha256(module.nodekeeper.extension_scripts[each.key]), 0, 32)
+    protected_settings   = jsonencode({ script = base64encode("${local.await_docker}${module.nodekeeper.extension_scripts[each.key]}") })
+  }
+
+  # The notice gives nodekeeper time to drain. The agent ends it as soon as that is done.
   termination_notification {
     enabled = var.drain
-    timeout = "PT5M"
+    timeout = "PT10M"
   }
 
-  # A change would reimage every worker at once.
-  lifecycle {
-    ignore_changes = [custom_data]
-  }
-
-  # Otherwise a worker could take the manager's address.
-  depends_on = [azurerm_linux_virtual_machine.manager]
+  depends_on = [azurerm_subnet_nat_gateway_association.outbound]
 }

@@ -4,9 +4,8 @@ resource "azurerm_resource_group" "swarm" {
 }
 
 locals {
-  resource_group  = azurerm_resource_group.swarm.name
-  subnet          = "10.42.0.0/24"
-  manager_address = cidrhost(local.subnet, 4)
+  resource_group = azurerm_resource_group.swarm.name
+  subnet         = "10.42.0.0/24"
 }
 
 resource "azurerm_virtual_network" "swarm" {
@@ -24,7 +23,7 @@ resource "azurerm_subnet" "swarm" {
   default_outbound_access_enabled = false
 }
 
-# Azure's default rules admit the virtual network and refuse the internet, which is all that a swarm needs.
+# Azure's default rules admit the virtual network and refuse the internet, which is all that a swarm needs, ESP included.
 resource "azurerm_network_security_group" "swarm" {
   name                = var.name
   resource_group_name = local.resource_group

@@ -1,12 +1,18 @@
 module "nodekeeper" {
   source = "../../azure"
 
-  resource_group_name = local.resource_group
-  location            = var.location
-  scale_set_names     = [azurerm_linux_virtual_machine_scale_set.workers.name]
-  manager_vm_names    = [azurerm_linux_virtual_machine.manager.name]
-  principal_ids       = [azurerm_user_assigned_identity.node["manager"].principal_id]
-  identity_client_id  = azurerm_user_assigned_identity.node["manager"].client_id
+  resource_group_name       = local.resource_group
+  scale_set_names           = values(local.scale_sets)
+  principal_ids             = [azurerm_user_assigned_identity.node["manager"].principal_id]
+  identity_client_id        = azurerm_user_assigned_identity.node["manager"].client_id
+  worker_principal_ids      = [azurerm_user_assigned_identity.node["worker"].principal_id]
+  worker_identity_client_id = azurerm_user_assigned_identity.node["worker"].client_id
+
+  agent        = true
+  promote      = true
+  promote_from = [local.scale_sets.manager]
+  # The vault's id is taken from the assignment, so that the secret is created after it.
+  join_secret = { key_vault_id = azurerm_role_assignment.deployer.scope }
 
   package_url    = var.package_url
   package_sha256 = var.package_sha256

@@ -1,9 +1,19 @@
+data "azurerm_virtual_machine_scale_set" "managers" {
+  name                = azurerm_linux_virtual_machine_scale_set.node["manager"].name
+  resource_group_name = local.resource_group
+}
+
 output "manager_id" {
-  description = "For `az vm run-command invoke --ids`, the way to reach the manager."
-  value       = azurerm_linux_virtual_machine.manager.id
+  description = "One of the managers, for `az vmss run-command invoke --ids`."
+  value       = try("${data.azurerm_virtual_machine_scale_set.managers.id}/virtualMachines/${data.azurerm_virtual_machine_scale_set.managers.instances[0].instance_id}", null)
+}
+
+output "join_secret" {
+  description = "The secret that holds the join record."
+  value       = module.nodekeeper.join_secret
 }
 
 output "settings" {
-  description = "The settings file on the manager."
+  description = "The settings file on the managers."
   value       = module.nodekeeper.settings
 }

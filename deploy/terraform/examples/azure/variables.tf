@@ -5,7 +5,7 @@ variable "name" {
 }
 
 variable "location" {
-  description = "The Azure region."
+  description = "An Azure region with three availability zones."
   type        = string
 }
 
@@ -15,9 +15,9 @@ variable "ssh_public_key" {
 }
 
 variable "vm_size" {
-  description = "The size of the manager and the workers; an amd64 one."
+  description = "The size of the managers and the workers; an amd64 one."
   type        = string
-  default     = "Standard_B2s"
+  default     = "Standard_D2s_v5"
 }
 
 variable "package_url" {
@@ -38,15 +38,15 @@ variable "workers" {
 }
 
 variable "dry_run" {
-  description = "Report what would be done, and write nothing."
+  description = "Report what would be done, and write nothing. No swarm is founded, and no machine joins."
   type        = bool
   default     = false
 }
 
 variable "drain" {
-  description = "Drain a worker before its machine goes."
+  description = "Drain a node, and demote a manager, before its machine goes."
   type        = bool
-  default     = false
+  default     = true
 }
 
 variable "repair" {

@@ -11,5 +11,11 @@ terraform {
 
 # The subscription comes from ARM_SUBSCRIPTION_ID.
 provider "azurerm" {
-  features {}
+  features {
+    # By default, a change to a scale set makes azurerm reimage its VMs one after another, which loses the quorum.
+    virtual_machine_scale_set {
+      reimage_on_manual_upgrade    = false
+      roll_instances_when_required = false
+    }
+  }
 }

@@ -7,7 +7,7 @@ mock_provider "aws" {
     defaults = { partition = "aws" }
   }
   mock_data "aws_ec2_instance_type_offerings" {
-    defaults = { locations = ["eu-west-1b", "eu-west-1a"] }
+    defaults = { locations = ["eu-west-1b", "eu-west-1a", "eu-west-1c"] }
   }
   mock_data "aws_ssm_parameter" {
     defaults = { insecure_value = "ami-0123456789abcdef0" }
@@ -20,6 +20,9 @@ mock_provider "aws" {
   }
   mock_resource "aws_launch_template" {
     defaults = { id = "lt-0123456789abcdef0", latest_version = 1 }
+  }
+  mock_resource "aws_secretsmanager_secret" {
+    defaults = { arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:nodekeeper-join" }
   }
   mock_resource "aws_ssm_document" {
     defaults = { latest_version = "1" }
@@ -39,22 +42,37 @@ run "a_private_swarm_with_nodekeeper" {
   }
 
   assert {
-    condition     = aws_instance.manager.subnet_id == aws_subnet.private.id && one(aws_autoscaling_group.workers.vpc_zone_identifier) == aws_subnet.private.id && !aws_subnet.private.map_public_ip_on_launch
+    condition     = contains([for rule in aws_security_group.swarm.ingress : rule.protocol], "50")
+    error_message = "Encrypted overlay networks need ESP."
+  }
+
+  assert {
+    condition     = alltrue([for group in aws_autoscaling_group.node : group.vpc_zone_identifier == toset(aws_subnet.private[*].id)]) && !anytrue(aws_subnet.private[*].map_public_ip_on_launch)
     error_message = "A machine can have a public address."
   }
 
   assert {
-    condition     = jsondecode(aws_iam_role_policy.token["worker"].policy).Statement == [{ Effect = "Allow", Action = "secretsmanager:GetSecretValue", Resource = aws_secretsmanager_secret.worker_token.arn }]
-    error_message = "A worker may only read the token."
+    condition     = aws_autoscaling_group.node["manager"].desired_capacity == 3 && length(distinct(aws_subnet.private[*].availability_zone)) == 3
+    error_message = "There are not three managers in three zones."
   }
 
   assert {
-    condition     = jsondecode(jsondecode(trimprefix(base64decode(aws_launch_template.worker.user_data), "#cloud-config")).write_files[2].content).manager_address == aws_instance.manager.private_ip
-    error_message = "The workers do not join the manager's address."
+    condition     = alltrue([for group in aws_autoscaling_group.node : one(group.initial_lifecycle_hook).default_result == "ABANDON"])
+    error_message = "An instance can be in service before it is installed."
   }
 
   assert {
-    condition     = jsondecode(output.settings)["aws.groups"] == [aws_autoscaling_group.workers.name]
-    error_message = "nodekeeper does not look after the workers."
+    condition     = alltrue([for text in values(local.user_data) : length(text) < 16000])
+    error_message = "EC2 takes 16 KB of user data."
+  }
+
+  assert {
+    condition     = jsondecode(output.settings)["managers.groups"] == [aws_autoscaling_group.node["manager"].name] && jsondecode(output.settings)["join.secret"] == output.join_secret
+    error_message = "Nothing founds the swarm, or promotes."
+  }
+
+  assert {
+    condition     = alltrue([for role, group in aws_autoscaling_group.node : contains(jsondecode(output.settings)["aws.groups"], group.name) && aws_autoscaling_lifecycle_hook.drain[role].name == jsondecode(output.settings)["aws.lifecycle_hook"]])
+    error_message = "nodekeeper does not look after a group, or does not answer its hook."
   }
 }

@@ -4,6 +4,13 @@ mock_provider "azurerm" {
     defaults = {
       subscription_id = "00000000-0000-0000-0000-000000000001"
       tenant_id       = "00000000-0000-0000-0000-000000000003"
+      object_id       = "00000000-0000-0000-0000-000000000004"
+    }
+  }
+  mock_resource "azurerm_key_vault_secret" {
+    defaults = {
+      versionless_id          = "https://vault.example/secrets/nodekeeper-join"
+      resource_versionless_id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm/secrets/nodekeeper-join"
     }
   }
   mock_resource "azurerm_role_definition" {
@@ -33,9 +40,6 @@ mock_provider "azurerm" {
   mock_resource "azurerm_nat_gateway" {
     defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.Network/natGateways/outbound" }
   }
-  mock_resource "azurerm_network_interface" {
-    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.Network/networkInterfaces/manager" }
-  }
 }
 
 variables {
@@ -47,31 +51,37 @@ variables {
 
 run "a_private_swarm_with_nodekeeper" {
   assert {
-    condition     = azurerm_linux_virtual_machine_scale_set.workers.overprovision
-    error_message = "The workers are not overprovisioned."
+    condition = (
+      azurerm_linux_virtual_machine_scale_set.node["manager"].instances == 3 &&
+      length(azurerm_linux_virtual_machine_scale_set.node["manager"].zones) == 3 &&
+      !azurerm_linux_virtual_machine_scale_set.node["manager"].overprovision &&
+      azurerm_linux_virtual_machine_scale_set.node["manager"].upgrade_mode == "Manual"
+    )
+    error_message = "The managers must be three, in three zones, in a set that neither overprovisions nor upgrades itself."
   }
 
   assert {
     condition = (
       length(azurerm_network_security_group.swarm.security_rule) == 0 &&
-      azurerm_network_interface.manager.ip_configuration[0].public_ip_address_id == null &&
-      length(azurerm_linux_virtual_machine_scale_set.workers.network_interface[0].ip_configuration[0].public_ip_address) == 0
+      alltrue([for set in azurerm_linux_virtual_machine_scale_set.node : length(set.network_interface[0].ip_configuration[0].public_ip_address) == 0])
     )
     error_message = "A machine can be reached from the internet."
   }
 
   assert {
-    condition     = azurerm_role_assignment.token["worker"].role_definition_name == "Key Vault Secrets User" && azurerm_role_assignment.token["worker"].scope == azurerm_key_vault.swarm.id
-    error_message = "A worker may only read the token."
+    condition = alltrue([
+      for role, agent in { manager = "on", worker = "only" } :
+      strcontains(base64decode(jsondecode(one(azurerm_linux_virtual_machine_scale_set.node[role].extension).protected_settings).script), "AGENT=$(printf %s '${base64encode(agent)}'")
+    ])
+    error_message = "A set does not install the agent."
   }
 
   assert {
-    condition     = jsondecode(jsondecode(trimprefix(base64decode(azurerm_linux_virtual_machine_scale_set.workers.custom_data), "#cloud-config")).write_files[2].content).manager_address == azurerm_network_interface.manager.ip_configuration[0].private_ip_address
-    error_message = "The workers do not join the manager's address."
-  }
-
-  assert {
-    condition     = jsondecode(output.settings)["azure.scale_sets"] == ["workers"]
-    error_message = "nodekeeper does not look after the workers."
+    condition = (
+      jsondecode(output.settings)["azure.scale_sets"] == ["managers", "workers"] &&
+      jsondecode(output.settings)["managers.groups"] == ["managers"] &&
+      jsondecode(output.settings)["join.secret"] == output.join_secret
+    )
+    error_message = "Unexpected settings: ${output.settings}"
   }
 }
