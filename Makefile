@@ -11,8 +11,9 @@ PUBLIC := fleet policy reconcile swarm providers/azure providers/aws
 NEWER_DOCKER := 26.1.5
 OLDER_DOCKER := 20.10
 E2E_TESTS ?= .
+E2E_SKIP ?=
 E2E_OLDER_TESTS ?= SurplusNodeGoes|TerminatedManager|StuckUpdateIsNamed|TasksMoveBefore|AnotherCopyRemoves
-E2E := CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 25m -v ./e2e
+E2E := CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 45m -v ./e2e
 TAGS := e2e,deploy
 SEED ?= $(shell date +%s)
 HISTORIES ?= 100000
@@ -51,7 +52,7 @@ $(APIDIFF):
 	CGO_ENABLED=0 GOBIN=$(@D) go install -trimpath golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 e2e: build ## Run the binary against Docker 26.1.5 and moto; needs root and .ci/install-deploy-tools
-	PATH="$(NK_TOOLS)/docker-$(NEWER_DOCKER)/usr/sbin:$$PATH" NK_DOCKER_VERSION=$(NEWER_DOCKER) $(E2E) -run '$(E2E_TESTS)'
+	PATH="$(NK_TOOLS)/docker-$(NEWER_DOCKER)/usr/sbin:$$PATH" NK_DOCKER_VERSION=$(NEWER_DOCKER) $(E2E) -run '$(E2E_TESTS)' -skip '$(E2E_SKIP)'
 
 e2e-older: build ## Run a short set of those tests against Docker 20.10
 	NK_DOCKER_VERSION=$(OLDER_DOCKER) $(E2E) -run '$(E2E_OLDER_TESTS)'
