@@ -28,10 +28,16 @@ func (r *rig) scaleIn(leaving ...*vm) {
 			v.machine.Lifecycle = sim.Waiting
 		}
 	})
+	r.takeOnceReleased(func(*vm) {}, leaving...)
+}
+
+func (r *rig) takeOnceReleased(lastLook func(*vm), leaving ...*vm) {
+	r.tb.Helper()
 	r.Eventually("every hook is completed", func() bool {
 		leaving = slices.DeleteFunc(slices.Clone(leaving), func(v *vm) bool {
 			released := r.machineOf(v).HooksCompleted > 0
 			if released {
+				lastLook(v)
 				r.destroy(v)
 			}
 			return released

@@ -3,10 +3,8 @@
 package e2e
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -18,9 +16,6 @@ import (
 
 // longestElection is more than raft takes to replace a dead leader. A swarm that has lost its quorum stays leaderless.
 const longestElection = 45 * time.Second
-
-// lifetime is when one container ran.
-type lifetime struct{ start, end time.Time }
 
 // turnover replaces a swarm's machines as a cloud would, and keeps what is needed to judge that.
 type turnover struct {
@@ -136,33 +131,8 @@ func (r *turnover) terminate(v *agentVM) {
 	r.live = slices.DeleteFunc(r.live, func(other *agentVM) bool { return other == v })
 }
 
-// collectLifetimes is the last look at a machine, so a container that still runs ends now.
 func (r *turnover) collectLifetimes(v *agentVM) {
-	for id := range strings.FieldsSeq(v.Docker("ps", "-aq")) {
-		state := decode[struct {
-			Running               bool
-			StartedAt, FinishedAt time.Time
-		}](r.tb, v.Docker("inspect", "--format", "{{json .State}}", id))
-		if state.Running {
-			state.FinishedAt = time.Now()
-		}
-		if !state.StartedAt.IsZero() {
-			r.lifetimes = append(r.lifetimes, lifetime{state.StartedAt, state.FinishedAt})
-		}
-	}
-}
-
-// downtime is how long no container ran, from the first start to the last.
-func downtime(lifetimes []lifetime) (total time.Duration) {
-	slices.SortFunc(lifetimes, func(a, b lifetime) int { return a.start.Compare(b.start) })
-	var covered time.Time
-	for _, l := range lifetimes {
-		total += max(l.start.Sub(cmp.Or(covered, l.start)), 0)
-		if l.end.After(covered) {
-			covered = l.end
-		}
-	}
-	return total
+	r.lifetimes = append(r.lifetimes, r.lifetimesOn(v.vm)...)
 }
 
 // watchLeader asks the managers five times a second. Its result gives the longest time for which none had a leader.

@@ -175,6 +175,14 @@ func (r *rig) start(on *vm, env ...string) *service {
 
 func (r *rig) startProcess(where string, process *exec.Cmd, env ...string) *service {
 	r.tb.Helper()
+	s := r.launchProcess(where, process, env...)
+	lab.Within(r.tb, lab.Patience, "the copy on "+where+" is ready", func() bool { return s.get("/readyz") != "" })
+	return s
+}
+
+// launchProcess does not wait until the copy is ready, which one on a worker never is.
+func (r *rig) launchProcess(where string, process *exec.Cmd, env ...string) *service {
+	r.tb.Helper()
 	probe, err := new(net.ListenConfig).Listen(r.tb.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		r.tb.Fatal(err)
@@ -197,7 +205,6 @@ func (r *rig) startProcess(where string, process *exec.Cmd, env ...string) *serv
 			r.tb.Logf("the log of the copy on %s:\n%s", where, s.log())
 		}
 	})
-	lab.Within(r.tb, lab.Patience, "the copy on "+where+" is ready", func() bool { return s.get("/readyz") != "" })
 	return s
 }
 

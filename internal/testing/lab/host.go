@@ -132,6 +132,14 @@ func (h *Host) Unplug() { h.lab.ip("-n", h.lab.name, "link", "set", h.port, "dow
 // Plug undoes Unplug.
 func (h *Host) Plug() { h.lab.ip("-n", h.lab.name, "link", "set", h.port, "up") }
 
+// BlockPort drops what the host answers from a TCP port, as a firewall would drop what is sent there. It needs no netfilter.
+func (h *Host) BlockPort(port int) {
+	h.lab.tb.Helper()
+	if output, err := h.Command(h.lab.tb.Context(), "ip", "rule", "add", "ipproto", "tcp", "sport", strconv.Itoa(port), "blackhole").CombinedOutput(); err != nil {
+		h.lab.tb.Fatalf("block port %d of %s: %v: %s", port, h.Name, err, output)
+	}
+}
+
 // Try runs the docker command against the host's engine.
 func (h *Host) Try(args ...string) (string, error) {
 	return run(nil, "docker", append([]string{"-H", h.DockerHost()}, args...)...)
