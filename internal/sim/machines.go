@@ -88,9 +88,13 @@ type Machine struct {
 // Waiting is the lifecycle state of an instance that a hook holds.
 const Waiting = "Terminating:Wait"
 
+// Interrupted is the status of a spot request in its two minutes of notice.
+const Interrupted = "marked-for-termination"
+
 // Doomed reports whether the machine is gone, or the cloud has said that it will go.
 func (m *Machine) Doomed() bool {
-	return m.Gone || m.Deleting || strings.HasPrefix(m.Lifecycle, "Terminating")
+	terminating := m.Deleting || strings.HasPrefix(m.Lifecycle, "Terminating")
+	return m.Gone || terminating || m.Spot == Interrupted
 }
 
 // AwaitsHook reports whether the machine is in a state in which the termination hook fires.

@@ -16,6 +16,7 @@ type Node struct {
 	Machine   *Machine
 	DownSince time.Time // on the clouds' clock
 	Removed   bool
+	Wiped     bool // its machine has joined afresh
 
 	blocked bool // it is Down only because its promotion hangs
 }

@@ -83,7 +83,7 @@ func (l *Link) UpdateNode(_ context.Context, id string, version uint64, spec fle
 		if promoted {
 			w.after(w.RaftEntry, func() { w.seatIfReachable(node) })
 		}
-		w.recheckTasks(node)
+		w.recheckTasks(node, promoted)
 		return nil
 	})
 }
@@ -91,7 +91,7 @@ func (l *Link) UpdateNode(_ context.Context, id string, version uint64, spec fle
 // seatIfReachable ends a promotion. A node whose port is blocked goes Down, and joins raft once it is open.
 func (w *World) seatIfReachable(node *Node) {
 	switch m := node.Machine; {
-	case node.Removed || node.InRaft() || m.Gone:
+	case node.Removed, node.Wiped, node.InRaft(), m.Gone:
 	case m.Blocked, m.Power != Running, node.State == fleet.NodeDown && !node.blocked:
 		if m.Blocked && node.State != fleet.NodeDown {
 			node.State, node.DownSince, node.blocked = fleet.NodeDown, w.now(), true
@@ -111,7 +111,7 @@ func (w *World) unseat(node *Node) {
 	w.ensureLeader()
 }
 
-func (w *World) recheckTasks(node *Node) {
+func (w *World) recheckTasks(node *Node, promoted bool) {
 	var reserved int64
 	for _, task := range w.Tasks {
 		if task.NodeID == node.ID && task.Desired != fleet.TaskShutdown {
@@ -127,7 +127,9 @@ func (w *World) recheckTasks(node *Node) {
 		case node.Availability == fleet.Paused:
 		case overbooked || !constraint.Parse(w.service(task.ServiceID).Constraints).Fits(&node.Node):
 			task.State, task.Desired = "rejected", fleet.TaskShutdown
-			w.Evictions++
+			if !promoted {
+				w.Evictions++
+			}
 		}
 	}
 	w.schedule()

@@ -34,7 +34,7 @@ type World struct {
 	Networks []fleet.Network
 	// ZoneDown is the zone of EC2, if any, that has an outage.
 	ZoneDown string
-	// Evictions counts the tasks that a node update has killed.
+	// Evictions counts the tasks that a node update has killed, other than a promotion, which may.
 	Evictions int
 	// Control is the first manager. It runs on no group's machine.
 	Control *Node

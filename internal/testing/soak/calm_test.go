@@ -26,17 +26,19 @@ func (s *stage) calmDown() {
 			}
 		}
 	})
-	// The last two are for a manager whose hook timed out: it leaves raft slowly, and that restarts its grace.
-	for _, minutes := range []int{2, 2, 25, 25, 121, 25, 3, 1} {
+	// The last ones are for managers whose hooks timed out: each leaves raft slowly, which restarts its grace, and then another is promoted.
+	for _, minutes := range []int{2, 2, 25, 25, 121, 25, 3, 3, 3, 3, 1} {
 		wait := time.Duration(minutes) * time.Minute
 		s.pass(wait)
 		s.locked(s.rejoinTheRemoved)
+		s.locked(s.allowPromotions)
 		if wait > time.Hour {
 			s.locked(s.spareTheQuorum)
 		}
 		s.last = describe(s.cleanup(blue, nil)) + describe(s.cleanup(green, nil))
 	}
 	s.locked(s.checkNothingIsLeft)
+	s.locked(s.checkAllIsPutBack)
 	s.locked(s.checkHistory)
 	told := len(s.story)
 	if s.cleanup(blue, nil); len(s.story) > told+1 {
@@ -57,6 +59,9 @@ func (s *stage) spareTheQuorum() {
 	for _, h := range s.hosts {
 		if !h.Gone && h.node.InRaft() && h.Lifecycle != "Terminating:Proceed" {
 			h.Deleting, h.Lifecycle = false, ""
+			if h.Spot != "" {
+				h.Spot = "fulfilled"
+			}
 		}
 	}
 }
@@ -75,7 +80,7 @@ func (s *stage) checkNothingIsLeft() {
 		if h := s.hostOf[node.Machine]; (h.Gone || h.node != node) && !s.mayStay(node) {
 			s.wrong("dead node %.6s on %s was left behind", node.ID, node.Hostname)
 		}
-		if node.Availability == fleet.Drained && node.State == fleet.NodeReady && !s.truth.retired[node] && !s.truth.drainedByHand[node] {
+		if node.Availability != fleet.Active && node.State == fleet.NodeReady && !s.truth.retired[node] && !s.truth.drainedByHand[node] {
 			s.wrong("node %.6s stays drained", node.ID)
 		}
 	}

@@ -49,7 +49,7 @@ var meddles = []string{"recover", "recover", "recover", "elect", "stop", "ignore
 var everyday = append([]string{
 	"nothing", "scale out", "scale out", "scale in", "notice", "notice", "reimage", "break", "break", "stop", "start", "start", "partition", "heal", "heal",
 	"fault", "mend", "mend", "detach", "mute", "impostor", "delete group", "stall update", "resume", "resume", "retire", "service", "service", "activate",
-	"finish jobs", "hinder", "reimage a manager",
+	"finish jobs", "hinder", "reimage a manager", "tag", "label", "interrupt",
 }, meddles...)
 
 // A theme is half of a history's events, so that mishaps which only matter together do meet.
@@ -59,7 +59,9 @@ var themes = [][]string{
 	{"replace", "unjoin", "impostor", "tunnel", "clone", "restore", "fault", "stop", "notice"},
 	{"unlist", "fault", "hide group", "scale out", "scale out", "stop", "break"},
 	{"break", "break", "detach", "rename", "reimage", "replace", "retire", "retire", "copy labels"},
-	{"partition", "heal", "heal", "elect", "nothing"},
+	{"partition", "heal", "heal", "elect", "nothing", "tag"},
+	{"lose a manager", "lose a manager", "notice to a manager", "scale out", "scale out", "block", "impostor", "tunnel", "unjoin", "serve"},
+	{"notice to several", "notice to several", "interrupt", "scale out", "scale out", "serve", "serve", "label", "tag"},
 	{"hinder", "hinder", "serve", "serve", "others go on", "others go on", "others go on", "break", "stop", "notice"},
 	{"balancer", "balancer", "bake", "stop", "stop", "break", "leave out a standby", "fail a health check", "scale out"},
 	{"reimage a manager", "reimage a manager", "notice to a manager", "retire", "service", "step clock", "step clock", "break"},
@@ -140,13 +142,7 @@ func (s *stage) happen(e event) {
 			g.Fault = sim.Refusal([]int{http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusNotFound}[e.How/4%4], "SomeFault")
 		}
 	case "mend":
-		clear(s.delays)
-		for _, g := range s.groups {
-			g.Fault, g.Busy, g.CausesFail = nil, false, false
-		}
-		for _, h := range s.hosts {
-			h.witness = false
-		}
+		s.endFaults()
 	case "delete group":
 		s.deleteGroup(g)
 	case "pause":
@@ -157,6 +153,17 @@ func (s *stage) happen(e event) {
 		if _, err := store.Resume(s.ctx, operator); err == nil {
 			s.truth.paused = time.Time{}
 		}
+		s.allowPromotions()
+	}
+}
+
+func (s *stage) endFaults() {
+	clear(s.delays)
+	for _, g := range s.groups {
+		g.Fault, g.Busy, g.CausesFail = nil, false, false
+	}
+	for _, h := range s.hosts {
+		h.witness, h.firewalled = false, false
 	}
 }
 

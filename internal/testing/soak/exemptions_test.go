@@ -54,6 +54,13 @@ var (
 	labelledForeign     = newExemption("labelled foreign", "it once stayed Ready for ten minutes with no machine")
 )
 
+// From the checks of promotions and waves.
+var (
+	passesForAMember     = newExemption("passes for a member", "it connects through a member that has no live node, so it has that machine's address and nothing tells them apart")
+	deadVoterStays       = newExemption("dead voter stays", "a member of raft that may not be removed comes before any promotion")
+	replicaLostMeanwhile = newExemption("replica lost meanwhile", "the other replica went after the swarm was read")
+)
+
 // From the checks of each write.
 var (
 	recordsAnswer       = newExemption("records the cloud's answer", "the machine was written to before the pause or the label, and only the outcome is noted")

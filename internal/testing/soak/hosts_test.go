@@ -29,6 +29,9 @@ func (s *stage) expendable(h *host) bool {
 	changing := func(node *sim.Node) bool {
 		return node.InRaft() && (node.Role == fleet.Worker || node.Labels[fleet.LabelOp] != "")
 	}
+	if h.node != nil && h.node.Role == fleet.Manager && !h.node.InRaft() && !h.Blocked { // it is joining raft
+		return false
+	}
 	return h.node == nil || !h.node.InRaft() || !slices.ContainsFunc(s.world.Nodes(), changing) && s.quorumOutlasts(h, (*host).Doomed)
 }
 

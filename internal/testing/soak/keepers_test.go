@@ -106,6 +106,9 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 	settings := policy.Defaults()
 	settings.Owner, settings.MinManagers, settings.DrainTimeout = owner, s.Floor, drainTimeout
 	settings.Rules[policy.Failed] = policy.Rule{Action: map[bool]policy.Action{true: policy.Repair, false: policy.Remove}[s.Repair], Grace: failedGrace}
+	if s.Promote {
+		settings.ManagerGroups, settings.ManagerCount = []string{s.groups[0].Name}, s.managerCount()
+	}
 	if s.KeepReplaced {
 		settings.Rules[policy.Replaced] = policy.Rule{Action: policy.None}
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -70,14 +71,17 @@ func play(t *testing.T, h history) (s *stage) {
 // A world in which nothing is ever written would pass every check, so count the writes that the checks saw.
 func TestHistoriesReachEveryKindOfWrite(t *testing.T) {
 	histories, writes := historiesOf(40, 40), map[string]int{}
-	for seed := range 150 {
+	rare := []string{
+		"adopts", "drains", "demotes", "RemoveNode", "CompleteHook", "ExtendHook", "Repair", "Delete", "labels as foreign", "removes beside a hindered group",
+		"promotes", "labels", "pauses", "drains in a wave", "drains a spot instance",
+	}
+	for seed := 0; seed < 400 && len(rare) > 0; seed++ {
 		for kind, count := range play(t, histories.Example(seed)).truth.writes {
 			writes[kind] += count
 		}
+		rare = slices.DeleteFunc(rare, func(kind string) bool { return writes[kind] >= 3 })
 	}
-	for _, kind := range []string{"adopts", "drains", "demotes", "RemoveNode", "CompleteHook", "ExtendHook", "Repair", "Delete", "labels as foreign", "removes beside a hindered group"} {
-		if writes[kind] < 3 {
-			t.Errorf("150 histories have %d writes of the kind %q", writes[kind], kind)
-		}
+	if len(rare) > 0 {
+		t.Errorf("400 histories have under three writes of each of the kinds %q", rare)
 	}
 }

@@ -20,6 +20,7 @@ const (
 	hook        = "nodekeeper"
 	// neighbourNumber places an instance that shares a group's subnet, and is no member.
 	neighbourNumber = 200
+	replicas        = 3
 )
 
 // setting is what stays the same throughout a history.
@@ -39,6 +40,7 @@ type setting struct {
 	KeepReplaced bool // policy.replaced.action is keep
 	SharedSubnet bool // the first group, if it is on AWS, is in a subnet of another account
 	Adopted      bool // nodekeeper was there from the start
+	Promote      bool // the first group's workers may be promoted
 	NAT          bool // the first group's workers all connect from one address
 }
 
@@ -55,7 +57,7 @@ func drawSetting(t *rapid.T) setting {
 		Namesakes: rarely.Draw(t, "namesakes"), Strangers: rarely.Draw(t, "strangers"), NAT: rarely.Draw(t, "nat"),
 		Discover: rapid.Bool().Draw(t, "discover"), Claim: rapid.Bool().Draw(t, "claim"),
 		KeepReplaced: evenly(t, "keep replaced", 8) == 1, SharedSubnet: rarely.Draw(t, "shared subnet"),
-		Repair: rarely.Draw(t, "repair"), Adopted: rapid.Bool().Draw(t, "adopted"),
+		Promote: rapid.Bool().Draw(t, "promote"), Repair: rarely.Draw(t, "repair"), Adopted: rapid.Bool().Draw(t, "adopted"),
 	}
 }
 
@@ -65,6 +67,7 @@ type host struct {
 	node *sim.Node // the one on its disk
 
 	broken, cut bool      // its engine is dead; it is partitioned
+	firewalled  bool      // its port 2377 is blocked
 	mute        bool      // a manager that raft reaches, but that shows Down
 	stranger    bool      // it is no configured group's
 	posesAs     string    // for a stranger that bears a member's name or address: that member's hostname
@@ -93,20 +96,21 @@ type stage struct {
 	world *sim.World
 
 	// mu guards the stage and the world's fields. Whoever holds it does not sleep.
-	mu       sync.Mutex
-	groups   []*sim.Group
-	hosts    []*host
-	hostOf   map[*sim.Machine]*host
-	numbers  map[*sim.Group]int           // the first that was never used
-	delays   map[*sim.Group]time.Duration // of its listing
-	focus    *host                        // the last that something befell
-	truth    truth
-	service  *runningService
-	began    time.Time
-	wrongs   []string
-	story    []string
-	last     string // what the last cleanup said of the nodes that were not healthy
-	nestings int
+	mu         sync.Mutex
+	groups     []*sim.Group
+	hosts      []*host
+	hostOf     map[*sim.Machine]*host
+	numbers    map[*sim.Group]int           // the first that was never used
+	delays     map[*sim.Group]time.Duration // of its listing
+	focus      *host                        // the last that something befell
+	truth      truth
+	service    *runningService
+	began      time.Time
+	wrongs     []string
+	story      []string
+	last       string // what the last cleanup said of the nodes that were not healthy
+	nestings   int
+	replicated string // the id of the service that the world schedules
 }
 
 func newStage(ctx context.Context, set setting) *stage {
@@ -131,6 +135,7 @@ func newStage(ctx context.Context, set setting) *stage {
 		}
 	}
 	s.world.AddService("web", nil, nodes...)
+	s.replicated = s.world.AddReplicated("api", nil, nil, nodes[len(nodes)-replicas:]...)
 	s.addStrangers()
 	time.Sleep(20 * time.Minute)
 	if set.Adopted {
@@ -180,6 +185,9 @@ func (s *stage) track(m *sim.Machine) *host {
 func (s *stage) launch(g *sim.Group, number int) *host {
 	s.numbers[g] = max(s.numbers[g], number+1)
 	h := s.track(s.world.Launch(g, number))
+	if number%4 == 3 && number >= s.Managers && g.Kind != sim.Uniform {
+		h.Spot = "fulfilled"
+	}
 	if s.Claim && g.Kind == sim.AutoScaling && number != neighbourNumber {
 		h.Hostname = fmt.Sprint(g.Name, "-host-", number)
 	}
@@ -187,6 +195,9 @@ func (s *stage) launch(g *sim.Group, number int) *host {
 }
 
 func (s *stage) join(h *host) {
+	if h.node != nil {
+		h.node.Wiped = true
+	}
 	h.node, h.broken, h.mute, h.repairs, h.healed = s.world.Join(h.Machine), false, false, 0, time.Time{}
 	for earlier := range s.truth.last { // no name joins twice in one instant
 		if !h.stranger && earlier.Hostname == h.Hostname && !h.node.Joined.After(earlier.Joined) {
@@ -214,7 +225,14 @@ func (s *stage) locked(work func()) {
 		}
 	})
 	s.noteTruth()
+	serving := s.world.Serving(s.replicated)
 	work()
+	if s.world.Serving(s.replicated) < serving {
+		s.truth.replicaLost = time.Now()
+	}
+	for _, h := range s.hosts {
+		h.Blocked = h.firewalled || !h.alive()
+	}
 	s.noteTruth()
 }
 
@@ -271,7 +289,7 @@ func (s *stage) cloudsGoOn() {
 			s.world.Forget(h.Machine)
 		case h.Gone || age < time.Minute:
 		case h.Doomed() && h.Lifecycle != "Terminating:Proceed" && !s.quorumOutlasts(h, func(other *host) bool { return other.Lifecycle == "Terminating:Proceed" }):
-		case h.Deleting, h.Surplus, h.Lifecycle == "Terminating:Proceed", h.Lifecycle == sim.Waiting && age > 2*time.Hour:
+		case h.Deleting, h.Surplus, h.Spot == sim.Interrupted, h.Lifecycle == "Terminating:Proceed", h.Lifecycle == sim.Waiting && age > 2*time.Hour:
 			s.destroy(h)
 		case h.Power == sim.Starting:
 			s.world.Start(h.Machine)

@@ -28,6 +28,11 @@ type truth struct {
 	lastRetirement string    // its label
 	drainedByHand  map[*sim.Node]bool
 	retired        map[*sim.Node]bool
+	labelledByHand map[*sim.Node]map[string]string
+	promoted       *sim.Node // the last, unless an operator has resumed since
+	replicaLost    time.Time // to the world's own doing
+	drainer        *process  // the last that drained a node
+	drainedAt      time.Time
 
 	condemned    map[*sim.Machine]bool
 	impersonated map[string]bool
@@ -38,19 +43,21 @@ type truth struct {
 }
 
 type conditions struct {
-	doomed     time.Time // its machine was gone, or going
-	ranThrough time.Time // its machine had run for a whole grace
-	downLong   time.Time // it had been Down for a whole grace
-	heeded     time.Time // it was not labelled to be ignored
-	unbraked   time.Time // its group had no mass failure
-	spare      time.Time // enough other managers were Reachable
-	inService  time.Time // its machine was not on standby
-	unwatched  time.Time // for an impostor: the member that it poses as was not there to show it up
+	doomed      time.Time // its machine was gone, or going
+	ranThrough  time.Time // its machine had run for a whole grace
+	downLong    time.Time // it had been Down for a whole grace
+	heeded      time.Time // it was not labelled to be ignored
+	unbraked    time.Time // its group had no mass failure
+	spare       time.Time // enough other managers were Reachable
+	replaceable time.Time // so would be, with the candidates
+	inService   time.Time // its machine was not on standby
+	unwatched   time.Time // for an impostor: the member that it poses as was not there to show it up
 }
 
 func newTruth() truth {
 	return truth{
-		retired: map[*sim.Node]bool{}, writes: map[string]int{}, hindered: map[*sim.Group]time.Time{}, removedBy: map[*sim.Node]*process{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
+		labelledByHand: map[*sim.Node]map[string]string{},
+		retired:        map[*sim.Node]bool{}, writes: map[string]int{}, hindered: map[*sim.Group]time.Time{}, removedBy: map[*sim.Node]*process{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
 		drainedByHand: map[*sim.Node]bool{}, drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
 	}
 }
@@ -62,8 +69,11 @@ func (s *stage) noteTruth() {
 			*field = now
 		}
 	}
-	reachable := 0
+	reachable, candidates := 0, 0
 	for node := range s.truth.last {
+		if isWorker := node.Role == fleet.Worker && node.State == fleet.NodeReady; s.Promote && isWorker && node.Machine.Group == s.groups[0] {
+			candidates++
+		}
 		if node.Raft == fleet.RaftReachable {
 			reachable++
 		}
@@ -88,6 +98,7 @@ func (s *stage) noteTruth() {
 			others--
 		}
 		set(&c.spare, others >= s.Floor)
+		set(&c.replaceable, others+candidates >= s.Floor)
 	}
 }
 
@@ -136,7 +147,8 @@ func (s *stage) judge(w sim.Write) {
 	onlyRecords := s.recordsAnswer(p, w)
 	s.noteOrder(p, w)
 	// An operator's pause takes up to a second to reach a busy pass.
-	if paused := s.truth.paused; !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond && !recordsAnswer.when(onlyRecords) {
+	pausable := w.Call != "ExtendHook" || !s.hasOrHadSeat(w.Machine)
+	if paused := s.truth.paused; pausable && !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond && !recordsAnswer.when(onlyRecords) {
 		s.wrong("%s during a pause", w.Call)
 	}
 	if w.Machine != nil {
@@ -158,6 +170,16 @@ func (s *stage) judge(w sim.Write) {
 		s.judgeUpdate(p, w)
 		s.noteUndo(w)
 	}
+}
+
+// hasOrHadSeat allows for the heartbeats that are sent until the next pass sees that a manager has left raft.
+func (s *stage) hasOrHadSeat(m *sim.Machine) bool {
+	for node := range s.truth.last {
+		if node.Machine == m && (node.InRaft() || time.Since(s.truth.demoted[node]) < s.RaftExit+2*time.Minute) {
+			return true
+		}
+	}
+	return false
 }
 
 func operationOf(spec fleet.Spec) *fleet.Operation {
@@ -208,6 +230,10 @@ func verb(w sim.Write) string {
 		return w.Call
 	}
 	switch before := w.Node.Spec; {
+	case w.Spec.Role == fleet.Manager && before.Role == fleet.Worker:
+		return "promotes"
+	case w.Spec.Availability == fleet.Paused && before.Availability != fleet.Paused:
+		return "pauses"
 	case w.Spec.Role != before.Role:
 		return "demotes"
 	case w.Spec.Availability == fleet.Drained && before.Availability != fleet.Drained:
@@ -216,6 +242,8 @@ func verb(w sim.Write) string {
 		return "labels as foreign"
 	case w.Spec.Labels[fleet.LabelInstance] != before.Labels[fleet.LabelInstance]:
 		return "adopts"
+	case w.Spec.Labels[fleet.LabelWritten] != before.Labels[fleet.LabelWritten]:
+		return "labels"
 	default:
 		return "relabels"
 	}
@@ -288,13 +316,26 @@ func (s *stage) judgeUpdate(p request, w sim.Write) {
 	case op.Kind == fleet.OpRepair && node.Labels[fleet.LabelOp] == "":
 		s.judgeChoiceOfRepair(node, op)
 	}
+	s.judgeLabels(w)
 	switch verb(w) {
+	case "promotes":
+		s.judgePromotion(p, node)
+	case "pauses":
+		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused() {
+			s.wrong("paused node %.6s, which is not leaving", node.ID)
+		}
 	case "adopts":
 		if w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID && !excused() {
 			s.wrong("adopted node %.6s as another machine", node.ID)
 		}
 	case "drains":
-		s.truth.drained[node] = time.Now()
+		s.judgeWave(p, node)
+		if s.truth.drained[node] = time.Now(); operationOf(node.Spec) != nil { // its time has run since it was paused
+			s.truth.drained[node] = operationOf(node.Spec).Started.Add(-s.Skew)
+		}
+		if h.Spot == sim.Interrupted {
+			s.truth.writes["drains a spot instance"]++
+		}
 		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused() {
 			s.wrong("drained node %.6s, which is not leaving", node.ID)
 		}
@@ -322,7 +363,7 @@ func (s *stage) judgeDemotion(p request, node *sim.Node) {
 		s.wrong("demoted node %.6s, which may come back", node.ID)
 	case !leaving && node.Raft == fleet.RaftReachable:
 		s.wrong("demoted a Reachable manager")
-	case !leaving && !recently(c.spare):
+	case !leaving && !recently(c.replaceable):
 		s.wrong("demoted a manager that may come back, below the minimum")
 	case s.truth.retired[node] && node.Raft == fleet.RaftReachable && !recently(c.doomed) && !recently(c.spare):
 		s.wrong("retired a live manager below the minimum")
@@ -388,9 +429,8 @@ func (s *stage) judgeMachineWrite(p request, w sim.Write) {
 			s.wrong("completed the hook of %s, which was never drained", h.Name)
 		}
 	}
-	drained := s.truth.drained[node]
-	if w.Call == "CompleteHook" && !node.Removed && node.State == fleet.NodeReady && drained.Before(p.sent) && time.Since(drained) < drainTimeout-time.Second {
-		s.judgeEarlyRelease(node)
+	if w.Call == "CompleteHook" {
+		s.judgeEarlyRelease(p, node)
 	}
 	if w.Call == "Delete" && node.State == fleet.NodeDown {
 		s.truth.drained[node] = time.Now().Add(-drainTimeout) // its tasks have moved, so its drain is over even if it comes back
@@ -422,7 +462,12 @@ func (s *stage) judgeRepair(p request, h *host) {
 	}
 }
 
-func (s *stage) judgeEarlyRelease(node *sim.Node) {
+func (s *stage) judgeEarlyRelease(p request, node *sim.Node) {
+	drained := s.truth.drained[node]
+	early := drained.Before(p.sent) && time.Since(drained) < drainTimeout-time.Second
+	if !early || node.Removed || node.State != fleet.NodeReady {
+		return
+	}
 	if node.InRaft() {
 		s.wrong("let a manager go before it had left raft")
 	}
