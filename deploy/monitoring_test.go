@@ -28,7 +28,8 @@ func scrape(t *testing.T) []string {
 	t.Helper()
 	service := daemon.NewMetrics("test")
 	service.CountRequest("aws", "ok")
-	service.Observe(&reconcile.Turn{Leader: true, Report: &reconcile.Report{
+	service.Observe(&reconcile.Turn{Leader: true, Quorum: reconcile.Quorum{Managers: policy.Managers{Members: 3, Reachable: 2}}, Report: &reconcile.Report{
+		Alerts: []policy.Alert{{Kind: policy.AlertPromotionFailed}},
 		Nodes:  []reconcile.NodeReport{{Group: "workers", Class: policy.Failed, Action: policy.Hold, Rule: policy.GuardBrake}},
 		Groups: []reconcile.GroupReport{{Name: "workers", ReadAt: new(time.Now())}},
 	}})

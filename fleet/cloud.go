@@ -59,6 +59,7 @@ type Instance struct {
 	Weight      int  // how many units of its group's size it counts for; zero is one
 
 	Zone, Size  string // empty if the cloud does not say
+	Pooled      bool   // in a warm or standby pool; Reserve is set too
 	Spot        bool
 	Notice      Notice
 	DeleteWaits bool // it is terminating, and the cloud gives it some minutes first

@@ -19,7 +19,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 	node, then := Node{Spec: Spec{Labels: formatOne}}, time.Date(2026, 12, 25, 4, 5, 16, 0, time.UTC)
 	adoption, _ := node.Adoption()
 	op, err := node.Operation()
-	if err != nil || *op != (Operation{OpCascade, PhaseDemoting, "default", "abc", "i-0123abcd", then, then.Add(5 * time.Minute), Paused, false, "", false}) ||
+	if err != nil || *op != (Operation{OpCascade, PhaseDemoting, "default", "abc", "i-0123abcd", then, then.Add(5 * time.Minute), Paused, false, "", time.Time{}}) ||
 		adoption != (Adoption{"default", "aws:1:eu-west-1:workers", "i-0123abcd", "agents_2", then}) {
 		t.Fatalf("%+v\n%+v\n%v", adoption, op, err)
 	}
@@ -82,7 +82,7 @@ func sameToTheMillisecond(a, b Operation) bool {
 func TestOnlyWhatTheReleaseCannotFinishIsFormatTwo(t *testing.T) {
 	plain, _ := (&Node{Spec: Spec{Labels: formatOne}}).Operation()
 	hooked, spot := *plain, *plain
-	hooked.Hooked, spot.Notice = true, NoticeSpot
+	hooked.Hooked, spot.Notice = plain.Started, NoticeSpot
 	for op, format := range map[Operation]string{hooked: `{"format":1,`, spot: `{"format":2,`, plain.In(PhasePaused): `{"format":2,`} {
 		read, err := (&Node{Spec: Spec{Labels: map[string]string{LabelOp: op.Label()}}}).Operation()
 		if !strings.HasPrefix(op.Label(), format) || err != nil || *read != op {

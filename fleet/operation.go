@@ -47,7 +47,7 @@ type Operation struct {
 	Before   Availability `json:"before"`
 	Ignored  bool         `json:"ignored,omitempty"` // the node had LabelIgnore already, so the label does not hold the operation
 	Notice   Notice       `json:"notice,omitempty"`
-	Hooked   bool         `json:"hooked,omitempty"` // a lifecycle hook holds its machine
+	Hooked   time.Time    `json:"hooked,omitzero"` // since when a lifecycle hook holds its machine, if one does
 }
 
 // format is the oldest in which the operation can be stored. A version that knows only format 1 leaves the others alone.
@@ -72,6 +72,7 @@ func (o Operation) In(phase Phase) Operation {
 // Label is the operation as the value of LabelOp.
 func (o Operation) Label() string {
 	o.Started, o.Deadline = o.Started.UTC().Truncate(time.Millisecond), o.Deadline.UTC().Truncate(time.Millisecond)
+	o.Hooked = o.Hooked.UTC().Truncate(time.Millisecond)
 	text, err := json.Marshal(storedOperation{Format: o.format(), Operation: o})
 	if err != nil {
 		return err.Error() // only for a year past 9999; it reads back as a damaged label, which holds the node
@@ -102,6 +103,7 @@ func (n *Node) Operation() (*Operation, error) {
 // whole reports whether every field is there, and would be written back as it was read.
 func (s *storedOperation) whole() bool {
 	hasTimes := !s.Deadline.Truncate(time.Millisecond).IsZero() && storable(s.Deadline) && storable(s.Started)
+	hasTimes = hasTimes && storable(s.Hooked)
 	hasMachine := s.Instance != "" || s.Kind == OpRetire
 	knownKind := slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair}, s.Kind)
 	knownPhase := slices.Contains([]Phase{PhasePaused, PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase)

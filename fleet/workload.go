@@ -97,7 +97,9 @@ type Service struct {
 type Workload struct {
 	Services []Service
 	Tasks    []Task
-	Volumes  []Volume // read only where a service uses one
+	// TasksOf, if it is not nil, holds the ids of the only nodes whose tasks were all read.
+	TasksOf map[string]bool
+	Volumes []Volume // read only where a service uses one
 }
 
 // Volume is a cluster volume.

@@ -47,3 +47,13 @@ func (s Spec) Written() (Written, error) {
 		return stored.Written, nil
 	}
 }
+
+// WriteLag is how far apart the time in a label and that of its write may be.
+const WriteLag = 15 * time.Second
+
+// LastChangeWasLabels reports whether the node's last change was nodekeeper's own write of labels, and so no sign of life.
+func (n *Node) LastChangeWasLabels() bool {
+	adoption, _ := n.Adoption()
+	written, _ := n.Written()
+	return n.Updated.Sub(adoption.Time).Abs() <= WriteLag || n.Updated.Sub(written.Time).Abs() <= WriteLag
+}

@@ -45,8 +45,9 @@ func (d *decider) writeAdoption(v *Verdict) {
 	adopted := withAdoption(v.Node.Spec, adoption)
 	v.Action = Adopt
 	v.note("a Ready node is adopted, so that its machine stays known when names are reused")
-	if v.write(StepAdopt, d.withPlacementLabels(v, adopted, inherited)); d.evictsTask(v) != nil {
-		v.write(StepAdopt, adopted) // the adoption need not wait for the other labels
+	if v.write(StepAdopt, d.withPlacementLabels(v, adopted, inherited, d.settings.CloudLabels)); d.evictsTask(v) != nil {
+		// The cloud's labels can come later. Those that it inherits come now or never.
+		v.write(StepAdopt, d.withPlacementLabels(v, adopted, inherited, false))
 	}
 }
 

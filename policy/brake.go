@@ -9,12 +9,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
-const (
-	// healingTime is how long a node that came back still counts toward the brake.
-	healingTime = 10 * time.Minute
-	// writeLag is how far apart the time in a label and that of its write may be.
-	writeLag = 15 * time.Second
-)
+// healingTime is how long a node that came back still counts toward the brake.
+const healingTime = 10 * time.Minute
 
 // tally counts a group's nodes: those that the network may have cut off, and the rest.
 type tally struct {
@@ -72,12 +68,7 @@ func (d *decider) count(t tally, v *Verdict) tally {
 // justCameBack reports whether a Ready node changed lately, though it is neither new nor just adopted or labelled.
 func (d *decider) justCameBack(node *fleet.Node) bool {
 	changedLately := d.now.Sub(node.Updated) < healingTime && d.now.Sub(node.Joined) >= healingTime
-	if node.State != fleet.NodeReady || !changedLately {
-		return false
-	}
-	adoption, _ := node.Adoption()
-	written, _ := node.Written()
-	return node.Updated.Sub(later(adoption.Time, written.Time)).Abs() > writeLag
+	return node.State == fleet.NodeReady && changedLately && !node.LastChangeWasLabels()
 }
 
 // holdWhileItCountsForBrake puts off a write to a node that has just come back, which would hide that from the brake.

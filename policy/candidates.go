@@ -69,6 +69,8 @@ func whyNoCandidate(v *Verdict) string {
 		return v.Group.Name + " cannot be read in full"
 	case !machine.InService() || machine.Failed || machine.Group != v.Group.ID:
 		return machine.Name + " is not in service in " + v.Group.Name
+	case v.Group.Overprovisions && v.Group.Surplus():
+		return v.Group.Name + " has surplus VMs, and may delete this one without notice"
 	case machine.Spot:
 		return machine.Name + " is a spot machine"
 	// A promotion hands over the swarm, and a worker chooses its own hostname and engine labels. It cannot choose where it is seen.

@@ -128,6 +128,11 @@ func TestLookalikes(t *testing.T) {
 			newborn.Created = ago(10 * time.Second)
 			return s.node().adopted().on(fleet.Gone).like(newborn).with(func(n *subject) { n.Updated = now })
 		}},
+		{"of which its own adoption is no sign", "leaving none", func(s *scene) *subject {
+			newborn := booting
+			newborn.Created = ago(10 * time.Second)
+			return s.node().with(func(n *subject) { n.Joined, n.Updated = now, now }).adopted().on(fleet.Gone).like(newborn)
+		}},
 		{"never to another's machine", "leaving none", func(s *scene) *subject {
 			s.node().finding.Machine = booting
 			return s.node().adopted().on(fleet.Gone).like(booting)

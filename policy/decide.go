@@ -28,6 +28,8 @@ type Snapshot struct {
 
 	// ContradictedSince holds, by node id, when a service first saw Verdict.Contradicted without a break.
 	ContradictedSince map[string]time.Time
+	// HookedSince holds, by instance id, when a service first saw the machine wait for its hook.
+	HookedSince map[string]time.Time
 	// ClockStepped is when the engine's clock was last seen to jump forward. Every grace starts again from then.
 	ClockStepped time.Time
 	// LockTrouble says why nothing more is to be done under the swarm-wide lock in this pass.
@@ -63,8 +65,9 @@ func Decide(snapshot Snapshot, settings Settings, now time.Time) Plan {
 	plan := Plan{Verdicts: d.verdicts, Deleted: d.swarm.Deleted, Unattended: d.unattendedHooks()}
 	for _, v := range d.oldest {
 		d.chooseAction(v)
+		intended := v.Step
 		d.guardStep(v)
-		d.keepManagersHookInPause(v)
+		d.keepManagersHook(v, intended)
 		d.warnOfLastFit(v)
 		d.warnOfUnansweredHook(v)
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -35,7 +36,10 @@ func (d *decider) startDeparture(v *Verdict, kind fleet.OpKind) {
 	}
 	op := d.newOperation(v, kind, fleet.PhaseDraining, timeout)
 	if kind == fleet.OpLeave {
-		op.Notice, op.Hooked = machine.Notice, heldByHook(machine)
+		op.Notice = machine.Notice
+	}
+	if kind == fleet.OpLeave && heldByHook(machine) {
+		op.Hooked = cmp.Or(d.HookedSince[machine.ID], d.now)
 	}
 	if why := d.whyPauseFirst(v); why != "" {
 		v.record(StepPause, op.In(fleet.PhasePaused))

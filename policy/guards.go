@@ -44,7 +44,7 @@ func (d *decider) expiry(v *Verdict) time.Time {
 	for _, id := range v.Finding.Groups {
 		group := cmp.Or(d.swarm.ByID[id], v.Group)
 		at := group.ReadAt
-		if v.Class.mayComeBack() { // its machine may have been stopped or started since the first page of a slow listing
+		if v.Class.mayComeBack() || v.Step == StepPromote { // its machine may have changed since the first page of a slow listing
 			at = cmp.Or(group.ReadBegan, at)
 		}
 		if at.Before(readAt) {

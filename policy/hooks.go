@@ -2,13 +2,17 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
+// keepHookAlive goes by the operation's record while the cloud cannot be read.
 func keepHookAlive(v *Verdict) {
-	if v.Finding.Machine.AwaitsHook {
+	machine := &v.Finding.Machine
+	lastSeenHooked := machine.State == fleet.CannotTell && v.Operation != nil && !v.Operation.Hooked.IsZero()
+	if v.KeepsHook = machine.AwaitsHook || lastSeenHooked; machine.AwaitsHook && v.Step == NoStep {
 		v.Step = StepExtendHook
 	}
 }
@@ -30,11 +34,16 @@ func (d *decider) answerHookOfUnknownNode(v *Verdict, op *fleet.Operation) {
 	d.lookAgainSoon(v)
 }
 
-// keepManagersHookInPause goes on with a manager's heartbeats. If its hook timed out, its machine would go with its raft seat.
-func (d *decider) keepManagersHookInPause(v *Verdict) {
+// keepManagersHook goes on with a manager's heartbeats in a pause, and while a step on its way out of raft is held or fails.
+// If its hook timed out, its machine would go with its seat.
+func (d *decider) keepManagersHook(v *Verdict, intended Step) {
 	underWay := v.Operation != nil && v.Class != Unmanaged
 	leaving := underWay || d.settings.Drain && v.Class == Leaving
-	if d.Pause != nil && v.Node.InRaft() && leaving {
+	onItsWay := slices.Contains([]Step{StepPause, StepDrain, StepDemote}, intended)
+	switch paused := d.Pause != nil; {
+	case !v.Node.InRaft():
+		v.KeepsHook = v.KeepsHook && !paused
+	case onItsWay, paused && leaving:
 		keepHookAlive(v)
 	}
 }

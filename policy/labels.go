@@ -18,7 +18,7 @@ const newNodeTime = 10 * time.Minute
 
 // keepLabelsCurrent writes the labels of an adopted node, if they have changed.
 func (d *decider) keepLabelsCurrent(v *Verdict) {
-	spec := d.withPlacementLabels(v, v.Node.Spec, nil)
+	spec := d.withPlacementLabels(v, v.Node.Spec, nil, d.settings.CloudLabels)
 	if maps.Equal(spec.Labels, v.Node.Labels) || d.holdWhileItCountsForBrake(v) {
 		return
 	}
@@ -33,13 +33,16 @@ func (d *decider) getsFirstLabels(v *Verdict) bool {
 
 // withPlacementLabels gives the spec with the labels that the cloud asks for, and those that it inherits.
 // It changes only the values that nodekeeper wrote: any other is an operator's.
-func (d *decider) withPlacementLabels(v *Verdict, spec fleet.Spec, inherited map[string]string) fleet.Spec {
+func (d *decider) withPlacementLabels(v *Verdict, spec fleet.Spec, inherited map[string]string, fromCloud bool) fleet.Spec {
 	before, err := spec.Written()
 	if err != nil {
 		v.warn(fmt.Sprintf("the labels of %s are left as they are: %v", v.Node.DisplayName(), err))
 		return spec
 	}
-	wanted := d.cloudLabels(v, before)
+	var wanted map[string]string
+	if fromCloud {
+		wanted = d.cloudLabels(v, before)
+	}
 	after := fleet.Written{Time: d.now, Cloud: map[string]string{}, Inherited: stillSet(before.Inherited, spec)}
 	next := withoutLabels(spec, before.Cloud)
 	for key, value := range inherited {
@@ -68,10 +71,7 @@ func (d *decider) withPlacementLabels(v *Verdict, spec fleet.Spec, inherited map
 // cloudLabels gives the labels that describe a node's machine and group. What the cloud does not say just now stays as it was.
 func (d *decider) cloudLabels(v *Verdict, before fleet.Written) map[string]string {
 	machine := &v.Finding.Machine
-	switch {
-	case !d.settings.CloudLabels:
-		return nil
-	case v.Group.Err != nil || machine.Group != v.Group.ID:
+	if v.Group.Err != nil || machine.Group != v.Group.ID {
 		return before.Cloud
 	}
 	labels := map[string]string{

@@ -90,7 +90,8 @@ func (d *decider) promotionState() promotionState {
 	neverPromoted := v != nil && v.Node.Role == fleet.Worker && age >= roleWriteTime
 	machineWentFirst := v != nil && v.Class.machineGone() && age < PromotionTime
 	switch {
-	case v != nil && v.Node.Raft == fleet.RaftReachable, neverPromoted, machineWentFirst:
+	// The leader adds a member only once it has reached it, so one that is Unreachable by now was promoted too.
+	case v != nil && v.Node.InRaft(), neverPromoted, machineWentFirst:
 		return promotionOver
 	case age < PromotionTime:
 		return promotionUnderWay

@@ -66,7 +66,7 @@ func (d *decider) startRepair(v *Verdict) {
 
 func (d *decider) continueRepair(v *Verdict, op *fleet.Operation) {
 	machine := &v.Finding.Machine
-	changedSince := machine.Started.After(op.Started) || v.Node.Updated.Sub(op.Started) > writeLag
+	changedSince := machine.Started.After(op.Started) || v.Node.Updated.Sub(op.Started) > fleet.WriteLag
 	stillDue := v.Class == Failed && d.settings.Rules[Failed].Action == Repair && !changedSince
 	// A cloud that does not say when a machine's last operation was gives the time of its creation.
 	neverReimaged := machine.Started.After(machine.Created) && machine.Started.Before(op.Started.Add(-time.Minute))

@@ -16,9 +16,9 @@ const (
 	shortestHookTimeout        = 30 * time.Second
 )
 
-// heldByHook reports whether a terminating machine waits for as long as it gets heartbeats.
+// heldByHook reports whether a machine that is leaving waits for as long as it gets heartbeats.
 func heldByHook(machine *fleet.Instance) bool {
-	return machine.State == fleet.Terminating && !machine.Dying() && machine.Notice == ""
+	return (machine.AwaitsHook || machine.HookToCome) && machine.Notice != fleet.NoticeSpot
 }
 
 // awaitsReplacement keeps a live manager in raft until another has been promoted, where that can be waited for.
@@ -59,14 +59,16 @@ func (d *decider) leavesShort(v *Verdict) bool {
 // With slow boots, an instance refresh would otherwise take a swarm from three managers to none. It raises the alert once that is overdue.
 func (d *decider) hookAwaitsReplacement(v *Verdict, op *fleet.Operation) bool {
 	machine := &v.Finding.Machine
-	hooked := heldByHook(machine) || machine.State == fleet.CannotTell && op.Hooked
+	hooked := heldByHook(machine) || machine.State == fleet.CannotTell && !op.Hooked.IsZero()
 	canBeHeld := hooked && op.Kind == fleet.OpLeave && d.now.Before(d.endOfHook(v, op))
-	if !canBeHeld || !d.leavesShort(v) || !d.groupsCanSupplyCount() {
+	// No machine is launched for a root volume's replacement. Its own comes back, so one manager goes, and the next waits for that.
+	goesFirst := op.Notice == fleet.NoticeRootVolume && d.raft.reachable >= d.settings.ManagerCount
+	if worthHolding := !goesFirst && d.leavesShort(v); !canBeHeld || !worthHolding || !d.groupsCanSupplyCount() {
 		return false
 	}
 	if name := v.Node.DisplayName(); d.overdue(op) {
 		d.alerts = append(d.alerts, Alert{Kind: AlertReplacementOverdue, NodeID: v.Node.ID, Subject: name, Message: fmt.Sprintf(
-			"%s is terminating, and no manager has replaced it within drain.timeout. Its hook is kept until %s; "+
+			"%s is leaving, and no manager has replaced it within drain.timeout. Its hook is kept until %s; "+
 				"check that new machines of managers.groups start and join", name, d.endOfHook(v, op).UTC().Format(time.RFC3339))})
 	}
 	return true
@@ -75,7 +77,7 @@ func (d *decider) hookAwaitsReplacement(v *Verdict, op *fleet.Operation) bool {
 // endOfHook leaves a tenth of the time that the cloud allows, so that the manager still leaves raft before its machine goes.
 func (d *decider) endOfHook(v *Verdict, op *fleet.Operation) time.Time {
 	timeout := cmp.Or(cmp.Or(v.Group, &fleet.Group{}).HookTimeout, shortestHookTimeout)
-	return later(op.Started, d.ClockStepped).Add(min(hookLimitFactor*timeout, hookLimit) / 10 * 9)
+	return later(cmp.Or(op.Hooked, op.Started), d.ClockStepped).Add(min(hookLimitFactor*timeout, hookLimit) / 10 * 9)
 }
 
 // groupsCanSupplyCount reports whether the groups mean to have enough machines for managers.count, and those could be promoted.

@@ -115,6 +115,7 @@ type Verdict struct {
 	// Expires is when the cloud reading behind Step grows too old to act on. It is zero if that never happens.
 	Expires time.Time
 
+	KeepsHook    bool      // its machine's hook is to get heartbeats, even if Step is held or fails
 	Unsettled    bool      // the swarm or the cloud is about to change this verdict
 	Contradicted bool      // Ready, though the cloud has no machine for it
 	LookAgain    time.Time // when to decide again, even if nothing is heard of

@@ -5,12 +5,16 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
 // Swarm stops a drained node's tasks before it starts their replacements, and puts those on any active node, a leaving
 // one too. So nodes that leave together are all paused first, and then drained in waves that leave each service a running replica.
+
+// shortestDeleteWait is the least notice that a cloud gives of a delete, if it gives any.
+const shortestDeleteWait = 5 * time.Minute
 
 // leaverView is what the nodes that leave need to know of each other.
 type leaverView struct {
@@ -49,11 +53,15 @@ func (l *leaverView) add(leavers ...*Verdict) {
 
 // hasTimeToWait reports whether a node's machine will last for a turn. A manager that no hook holds must leave raft at once.
 func hasTimeToWait(v *Verdict) bool {
+	mustLeaveRaft := v.Node.InRaft() && cannotBeHeld(v)
+	return runsTasks(v) && !mustLeaveRaft
+}
+
+// runsTasks reports whether a node's tasks can be counted on. The swarm shows them as running for a while after a drain, or after the machine has gone.
+func runsTasks(v *Verdict) bool {
 	machine := &v.Finding.Machine
 	goesAtOnce := machine.Dying() && !machine.DeleteWaits
-	mustLeaveRaft := v.Node.InRaft() && cannotBeHeld(v)
-	inUse := v.Node.State == fleet.NodeReady && v.Node.Availability != fleet.Drained
-	return inUse && !goesAtOnce && !mustLeaveRaft
+	return v.Node.State == fleet.NodeReady && v.Node.Availability != fleet.Drained && !goesAtOnce
 }
 
 // whyPauseFirst says why a node that starts to leave is not drained at once, or gives "".
@@ -72,9 +80,8 @@ func (d *decider) whyPauseFirst(v *Verdict) string {
 
 // drainInTurn drains a paused node once each of its services has a running replica elsewhere, or its time is nearly up.
 func (d *decider) drainInTurn(v *Verdict, op *fleet.Operation) {
-	lastMoment := d.deadline(op).Add(-reserve(op))
 	awaited := ""
-	if hasTimeToWait(v) && d.now.Before(lastMoment) {
+	if hasTimeToWait(v) && (d.hookAwaitsReplacement(v, op) || d.now.Before(d.lastTurn(v, op))) {
 		awaited = d.awaitedBeforeDrain(v, op)
 	}
 	if awaited == "" {
@@ -83,14 +90,29 @@ func (d *decider) drainInTurn(v *Verdict, op *fleet.Operation) {
 	}
 	v.say(Drain, "it is paused, and waits for "+awaited)
 	d.lookAgainSoon(v)
-	if keepHookAlive(v); len(v.Services) > 0 {
+	if len(v.Services) > 0 {
 		v.Step = StepMoveServices
 	}
+	keepHookAlive(v)
+}
+
+// lastTurn is when a paused node is drained whatever its services' state, so that its tasks still have time to stop.
+func (d *decider) lastTurn(v *Verdict, op *fleet.Operation) time.Time {
+	deadline := d.deadline(op)
+	switch machine := &v.Finding.Machine; {
+	case machine.Notice == fleet.NoticeSpot && op.Notice != fleet.NoticeSpot: // it came after the deadline was set
+		return time.Time{}
+	case machine.DeleteWaits && deadline.After(op.Started.Add(shortestDeleteWait)):
+		deadline = op.Started.Add(shortestDeleteWait)
+	case v.Node.InRaft() && d.promotes(): // its replacement needs time to start the tasks that are bound to managers
+		deadline = later(deadline, d.seatDeadline(op).Add(reserve(op)/2))
+	}
+	return deadline.Add(-reserve(op))
 }
 
 // awaitedBeforeDrain says what keeps a paused node out of this wave, and chooses the services to move by an update.
 func (d *decider) awaitedBeforeDrain(v *Verdict, op *fleet.Operation) string {
-	if d.work == nil {
+	if !d.work.hasTasksOf(v.Node) {
 		v.needsWorkload = true
 		return "its tasks to be read"
 	}
@@ -133,15 +155,14 @@ func (d *decider) awaitedOfService(v *Verdict, op *fleet.Operation, service repl
 	}
 }
 
-// runningReplicas counts none on a drained node, though the swarm may not have told them to stop yet.
 func (d *decider) runningReplicas() map[string]int {
 	leavers := d.viewLeavers()
 	if leavers.counts == nil {
 		leavers.counts = map[string]int{}
 		for _, v := range d.oldest {
-			stays := v.Node.State == fleet.NodeReady && v.Node.Availability != fleet.Drained
+
 			for _, task := range d.work.tasks[v.Node.ID] {
-				if stays && runs(task) {
+				if runsTasks(v) && runs(task) {
 					leavers.counts[task.ServiceID]++
 				}
 			}
@@ -152,8 +173,7 @@ func (d *decider) runningReplicas() map[string]int {
 
 // takeTasksOff counts a node's replicas as stopped, and warns of the services that then have none.
 func (d *decider) takeTasksOff(v *Verdict) {
-	inUse := v.Node.State == fleet.NodeReady && v.Node.Availability != fleet.Drained
-	if d.work == nil || !inUse {
+	if !d.work.hasTasksOf(v.Node) || !runsTasks(v) {
 		return
 	}
 	var interrupted []string

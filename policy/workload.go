@@ -20,6 +20,7 @@ type workView struct {
 	starting         map[replica]bool
 	wanted           map[string]int // by service id: the tasks that are meant to run
 	volumes          []fleet.Volume
+	tasksOf          map[string]bool
 	anyMovesByUpdate bool
 	stranded         map[string][]string // by node id, filled on demand: the services that lose their last node with it
 }
@@ -38,13 +39,17 @@ func (s *placedService) movesByUpdate() bool {
 	return strings.EqualFold(strings.TrimSpace(s.Labels[fleet.LabelMove]), "update")
 }
 
+func (w *workView) hasTasksOf(node *fleet.Node) bool {
+	return w != nil && (w.tasksOf == nil || w.tasksOf[node.ID])
+}
+
 func isWanted(task *fleet.Task) bool { return !task.State.Finished() && !task.Desired.Finished() }
 
 func viewWork(workload *fleet.Workload) *workView {
 	if workload == nil {
 		return nil
 	}
-	view := &workView{services: map[string]*placedService{}, tasks: map[string][]*fleet.Task{}, starting: map[replica]bool{}, wanted: map[string]int{}, volumes: workload.Volumes}
+	view := &workView{services: map[string]*placedService{}, tasks: map[string][]*fleet.Task{}, starting: map[replica]bool{}, wanted: map[string]int{}, volumes: workload.Volumes, tasksOf: workload.TasksOf}
 	for i := range workload.Services {
 		service := &placedService{&workload.Services[i], constraint.Parse(workload.Services[i].Constraints)}
 		view.services[service.ID], view.anyMovesByUpdate = service, view.anyMovesByUpdate || service.movesByUpdate()
@@ -73,7 +78,7 @@ func (d *decider) evictsTask(v *Verdict) *hold {
 	if !rechecksTasks || v.Step == StepPromote { // a promotion has its own check
 		return nil
 	}
-	if d.work == nil {
+	if !d.work.hasTasksOf(v.Node) {
 		v.needsWorkload = true
 		return &hold{guard: GuardConstraints, why: "its tasks could not be read, and a write could evict one"}
 	}
@@ -100,7 +105,7 @@ func (d *decider) awaitedTasks(v *Verdict) string {
 	if v.Node.State == fleet.NodeDown {
 		return ""
 	}
-	if d.work == nil {
+	if !d.work.hasTasksOf(v.Node) {
 		v.needsWorkload = true
 		return "its tasks to move"
 	}

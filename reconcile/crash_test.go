@@ -3,6 +3,7 @@ package reconcile_test
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,7 +16,10 @@ import (
 // crashAt kills the process just before or after its nth write, and reports whether it got that far.
 func (k *keeper) crashAt(n int, after bool) (crashed func() bool) {
 	seen, dead := 0, false
+	var oneAtATime sync.Mutex
 	k.intercept(func(call sim.Call, proceed func() error) error {
+		oneAtATime.Lock()
+		defer oneAtATime.Unlock()
 		if call.Write && !dead {
 			seen++
 			if dead = seen == n; dead && after {

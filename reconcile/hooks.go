@@ -124,12 +124,15 @@ func (p *pass) wantHeartbeats(verdicts []policy.Verdict) {
 	for i := range verdicts {
 		v := &verdicts[i]
 		machine := v.Finding.Machine
-		if provider, answers := p.clouds.byID[machine.Group].provider.(HookProvider); answers && v.Step == policy.StepExtendHook {
+		if machine.Group == "" && v.Group != nil { // the cloud was not read, so only the adoption names it
+			machine.Group = v.Group.ID
+		}
+		if provider, answers := p.clouds.byID[machine.Group].provider.(HookProvider); answers && v.KeepsHook {
 			wanted[machine.ID] = heartbeat{instance: machine, provider: provider, gap: heartbeatGap(v.Group)}
 		}
 		// A cloud that cannot be read just now, or another step of the same drain, is no reason to let a hook run out.
-		otherSteps := []policy.Step{policy.StepDrain, policy.StepMoveServices, policy.StepDemote, policy.StepReleaseHook}
-		between := machine.State == fleet.CannotTell || slices.Contains(otherSteps, v.Step)
+		otherStep := v.Step == policy.StepDrain || v.Step == policy.StepReleaseHook
+		between := machine.State == fleet.CannotTell || v.Guard == policy.GuardStale || otherStep
 		paused := p.snapshot.Pause != nil && !v.Node.InRaft()
 		if v.Operation != nil && between && !paused {
 			undecided[machine.ID] = true

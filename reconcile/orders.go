@@ -29,9 +29,7 @@ func (r *Reconciler) Retire(ctx context.Context, order Retirement) (*Report, err
 		if _, err := p.readClouds(ctx, nil); err != nil {
 			return nil, err
 		}
-		if workload, err := p.readWorkload(ctx, order.NodeIDs, order.NodeIDs); err == nil { // without it, the order lacks its warnings
-			p.snapshot.Workload = workload
-		}
+		p.snapshot.Workload, _ = p.readWorkload(ctx, order.NodeIDs, order.NodeIDs) // without it, the order only lacks its warnings
 		return policy.Retire(p.snapshot, r.config.Settings, r.clock.now(), order.NodeIDs, order.Cascade)
 	})
 	if err != nil || order.DryRun || !slices.ContainsFunc(started.Nodes, func(row NodeReport) bool { return row.Error == "" }) {
@@ -79,7 +77,6 @@ func (r *Reconciler) Release(ctx context.Context, nodeIDs []string, dryRun bool)
 		}
 		workload, err := p.readWorkload(ctx, all, nil)
 		if p.snapshot.Workload = workload; err != nil {
-			p.snapshot.Workload = nil
 			p.report.fail(err)
 		}
 		return policy.Release(p.snapshot, r.config.Settings), nil

@@ -62,7 +62,7 @@ func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
 		}
 		p.removals = append(p.removals, store.Removal{
 			ID: row.ID, Hostname: row.Hostname, Role: row.Role, Group: row.Group, Instance: row.Instance,
-			Class: string(row.Class), Reason: row.Reason, Time: now.UTC(), By: p.config.Identity, Labels: v.Node.Labels,
+			Class: string(row.Class), Reason: row.Reason, Time: now.UTC(), By: p.config.Identity, Labels: v.Node.Labels, Joined: v.Node.Joined.UTC(),
 		})
 	}
 	p.report.Deeds = append(p.report.Deeds, deed)
@@ -98,7 +98,8 @@ func (p *pass) reportNodes(verdicts []policy.Verdict) {
 	for i := range verdicts {
 		v := &verdicts[i]
 		if v.Node.ID == p.snapshot.LocalID {
-			p.report.localLeaving = isLeaving(v.Node)
+			// While every manager leaves, no copy is a better holder than this one.
+			p.report.localLeaving = isLeaving(v.Node) && slices.ContainsFunc(p.snapshot.Nodes, isStayingManager)
 		}
 		if !p.concerns(v.Node.ID) {
 			continue
@@ -126,6 +127,10 @@ func (p *pass) reportNodes(verdicts []policy.Verdict) {
 func isLeaving(node *fleet.Node) bool {
 	op, _ := node.Operation()
 	return op != nil && op.Kind != fleet.OpRepair
+}
+
+func isStayingManager(node fleet.Node) bool {
+	return node.Raft == fleet.RaftReachable && !isLeaving(&node)
 }
 
 // overlay lays what was done over the latest verdicts, except where a verdict has moved on to something new.

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -30,6 +31,7 @@ type Options struct {
 	service      bool      // also roll back stalled updates, and keep the local manager for last
 	lastResort   bool
 	contradicted map[string]time.Time
+	hooked       map[string]time.Time
 	authorized   func() bool // whether this copy still holds the lease
 }
 
@@ -113,7 +115,7 @@ func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) 
 		return nil, err
 	}
 	p.began, p.snapshot = engine.Time, policy.Snapshot{
-		LocalID: engine.NodeID, Autolock: engine.Autolock, Preview: options.DryRun, ContradictedSince: options.contradicted,
+		LocalID: engine.NodeID, Autolock: engine.Autolock, Preview: options.DryRun, ContradictedSince: options.contradicted, HookedSince: options.hooked,
 		ClockStepped: r.clock.mark.Load().stepped, MayDemoteLocal: !options.service || options.lastResort,
 	}
 	return p, nil
@@ -141,10 +143,16 @@ func (p *pass) withinLimit(plan policy.Plan) bool {
 
 // conclude writes the history, and completes the report.
 func (p *pass) conclude(ctx context.Context, verdicts []policy.Verdict) {
-	if len(p.removals) > 0 {
-		if err := store.Remember(context.WithoutCancel(ctx), p.config.Swarm, p.removals, p.clock.now()); err != nil {
+	if p.unrecorded = append(p.unrecorded, p.removals...); len(p.unrecorded) > 0 && !p.DryRun {
+		err := store.Remember(context.WithoutCancel(ctx), p.config.Swarm, p.unrecorded, p.clock.now())
+		if err != nil {
 			p.report.warn("the history is incomplete: " + err.Error())
 		}
+		if err == nil || errors.Is(err, store.ErrUnreadable) { // another page's damage does not keep the new one from being stored
+			p.unrecorded = nil
+		}
+	}
+	if len(p.removals) > 0 {
 		p.checkReleased(ctx)
 	}
 	p.wantHeartbeats(verdicts)

@@ -391,3 +391,16 @@ func TestRetriedDemotionAlwaysHoldsTheLock(t *testing.T) {
 		})
 	}
 }
+
+func TestARemovalThatTheHistoryRefusedIsRecordedLater(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.Kill(b.nodes[0])
+		wait(time.Minute)
+		k := b.keeper(b.Control).failing("CreateRecord", fleet.ErrNoQuorum)
+		k.pass()
+		k.intercept(nil).pass()
+		if history, err := store.History(b.t.Context(), b.Connect(b.Control)); len(history) != 1 {
+			t.Errorf("the history has %+v, %v", history, err)
+		}
+	})
+}

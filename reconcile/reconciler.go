@@ -91,6 +91,8 @@ type Reconciler struct {
 	deleted map[string]bool // groups that were seen to be deleted, and are still missing
 	// dueSince holds, for each step that waits for a reading, when it first did.
 	dueSince map[attempt]time.Time
+	// unrecorded holds the removals that the history did not take, for the next pass. An agent rejoins only once its removal is there.
+	unrecorded []store.Removal
 }
 
 // New makes a Reconciler.

@@ -97,7 +97,7 @@ func (p *pass) awaitRaftExit(ctx context.Context, node *fleet.Node) (fleet.Node,
 type holdings map[string]Released
 
 func tasksByNode(workload *fleet.Workload) holdings {
-	if workload == nil {
+	if workload == nil || workload.TasksOf != nil && len(workload.TasksOf) == 0 {
 		return nil
 	}
 	held := holdings{}

@@ -77,8 +77,8 @@ type loop struct {
 	quorum   quorumWatch
 
 	// maxAge is how old each group's reading may grow, as of the last pass; askedAge is the same as of the one before.
-	maxAge, askedAge map[string]time.Duration
-	contradicted     map[string]time.Time
+	maxAge, askedAge     map[string]time.Duration
+	contradicted, hooked map[string]time.Time
 }
 
 // Run repeats the pass whenever there is a reason, for as long as this copy holds the lease.
@@ -93,7 +93,7 @@ func (r *Reconciler) Run(ctx context.Context, service Service) {
 	helpers.Go(func() { l.followEvents(ctx) })
 	if !l.DryRun {
 		helpers.Go(func() { l.tendLease(ctx) })
-		helpers.Go(func() { l.hooks.run(ctx, l.lease.Held) })
+		helpers.Go(func() { l.hooks.run(ctx, l.mayKeepHooks) })
 	}
 	for ctx.Err() == nil {
 		l.OnPulse()
@@ -106,6 +106,9 @@ func (r *Reconciler) Run(ctx context.Context, service Service) {
 		_ = l.lease.Release(parting) // if this fails, the lease runs out
 	}
 }
+
+// mayKeepHooks lets a copy that has handed its lease back go on with its heartbeats until another takes it.
+func (l *loop) mayKeepHooks() bool { return l.lease.Held() || l.lease.AwaitsSuccessor() }
 
 func (l *loop) nudge() {
 	select {
@@ -142,8 +145,9 @@ func (l *loop) turn(ctx context.Context) time.Time {
 			turn.Pause, next = turn.Report.Pause, earliest(next, l.nextReason(turn.Report))
 		}
 	} else {
-		l.contradicted = nil
-		l.hooks.want(map[string]heartbeat{}, nil)
+		if l.contradicted, l.hooked = nil, nil; !l.mayKeepHooks() {
+			l.hooks.want(map[string]heartbeat{}, nil)
+		}
 		turn.Pause, turn.SwarmErr = l.standBy(ctx)
 	}
 	if ctx.Err() != nil && turn.Report == nil {
@@ -170,7 +174,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 
 func (l *loop) lead(ctx context.Context) (*Report, error) {
 	options := Options{
-		DryRun: l.DryRun, service: true, lifetime: ctx, pulse: l.OnPulse, contradicted: l.contradicted, lastResort: l.lease.LastResort(),
+		DryRun: l.DryRun, service: true, lifetime: ctx, pulse: l.OnPulse, contradicted: l.contradicted, hooked: l.hooked, lastResort: l.lease.LastResort(),
 		reads: fleet.SurveyRequest{Audit: l.Audit, MaxAge: l.maxAge, Wake: l.nudge},
 	}
 	if l.config.Settings.Drain {
@@ -186,13 +190,17 @@ func (l *loop) lead(ctx context.Context) (*Report, error) {
 	l.lease.Yield(report.localLeaving)
 	l.quorum.count(report.managers, l.config.Settings)
 	l.askedAge, l.maxAge = l.maxAge, l.readingAges(report)
-	since := map[string]time.Time{}
+	contradicted, hooked := map[string]time.Time{}, map[string]time.Time{}
 	for i := range report.Nodes {
-		if row := &report.Nodes[i]; row.Verdict.Contradicted {
-			since[row.ID] = earliest(l.contradicted[row.ID], report.Time)
+		v := report.Nodes[i].Verdict
+		if v.Contradicted {
+			contradicted[v.Node.ID] = earliest(l.contradicted[v.Node.ID], report.Time)
+		}
+		if machine := &v.Finding.Machine; machine.AwaitsHook {
+			hooked[machine.ID] = earliest(l.hooked[machine.ID], report.Time)
 		}
 	}
-	l.contradicted = since
+	l.contradicted, l.hooked = contradicted, hooked
 	return report, nil
 }
 

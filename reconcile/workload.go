@@ -16,54 +16,80 @@ import (
 const countingTime = time.Second
 
 // judgeWithWorkload decides, and decides again with the tasks of those nodes for which they matter.
+// What it then knows can make the tasks of other nodes matter, as when another candidate is chosen.
 func (p *pass) judgeWithWorkload(ctx context.Context) policy.Plan {
 	p.snapshot.Workload, p.snapshot.PreviousLabels = nil, nil
 	plan := p.judge()
 	if plan.NeedsHistory {
 		p.readPreviousLabels(ctx)
 	}
-	nodeIDs := slices.DeleteFunc(plan.NeedsTasks, func(id string) bool { return !p.concerns(id) })
-	needed, removing, going := len(nodeIDs) > 0, false, false
-	var aboutToDrain []string
+	var wanted wantedWorkload
+	for attempt := 1; wanted.add(p, plan); attempt++ {
+		read := p.readWanted(ctx, &wanted)
+		if p.snapshot.Workload != nil {
+			plan = p.judge()
+		}
+		if !read || attempt == 2 || !slices.ContainsFunc(plan.NeedsTasks, p.concerns) {
+			break
+		}
+	}
+	return plan
+}
+
+// wantedWorkload is what a plan would like read.
+type wantedWorkload struct {
+	nodeIDs, aboutToDrain []string
+	needed                bool // some verdict cannot go on without it
+	removing              bool
+}
+
+// add takes in a plan's wishes, and reports whether there is anything to read.
+func (w *wantedWorkload) add(p *pass, plan policy.Plan) bool {
+	servicesOnly := false
+	for _, id := range plan.NeedsTasks {
+		if p.concerns(id) {
+			w.nodeIDs, w.needed = append(w.nodeIDs, id), true
+		}
+	}
 	for i := range plan.Verdicts {
 		switch v := &plan.Verdicts[i]; {
 		case v.Removes() && p.wants(v):
-			nodeIDs, removing = append(nodeIDs, v.Node.ID), true
+			w.nodeIDs, w.removing = append(w.nodeIDs, v.Node.ID), true
 		case v.Step == policy.StepDrain:
-			nodeIDs, aboutToDrain = append(nodeIDs, v.Node.ID), append(aboutToDrain, v.Node.ID)
+			w.nodeIDs, w.aboutToDrain = append(w.nodeIDs, v.Node.ID), append(w.aboutToDrain, v.Node.ID)
 		case v.Step == policy.StepPause, p.DryRun && v.Action == policy.Wait:
-			going = true // only the services are read, to warn of a last node
+			servicesOnly = true // to warn of a service's last node
 		case v.Operation != nil && v.Operation.Phase == fleet.PhasePaused:
-			aboutToDrain = append(aboutToDrain, v.Node.ID)
+			w.aboutToDrain = append(w.aboutToDrain, v.Node.ID)
 		}
 	}
-	if len(nodeIDs) == 0 && !going {
-		return plan
-	}
-	hurried := removing && !p.DryRun || !needed
+	return len(w.nodeIDs) > 0 || servicesOnly
+}
+
+// readWanted puts in the snapshot as much as could be read, and reports whether that was all.
+func (p *pass) readWanted(ctx context.Context, wanted *wantedWorkload) bool {
+	hurried := wanted.removing && !p.DryRun || !wanted.needed
 	if hurried {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, countingTime)
 		defer cancel()
 	}
-	workload, err := p.readWorkload(ctx, nodeIDs, aboutToDrain)
-	switch {
+	workload, err := p.readWorkload(ctx, wanted.nodeIDs, wanted.aboutToDrain)
+	switch p.snapshot.Workload = workload; {
 	case err == nil:
-		p.snapshot.Workload = workload
 		p.report.tasksRead = max(p.report.tasksRead, len(workload.Tasks))
-		return p.judge()
-	case needed && hurried:
+	case wanted.needed && hurried:
 		p.again = true // once the removals are out of the way, there is time
-	case needed:
+	case wanted.needed:
 		p.report.fail(err)
 	}
-	return plan
+	return err == nil
 }
 
 // readPreviousLabels makes do with the pages of the history that are whole.
 func (p *pass) readPreviousLabels(ctx context.Context) {
 	history, err := store.History(ctx, p.config.Swarm)
-	if err != nil && !errors.Is(err, store.ErrDamaged) {
+	if err != nil && !errors.Is(err, store.ErrUnreadable) {
 		p.report.fail(err)
 		return
 	}
@@ -77,30 +103,37 @@ func (p *pass) readPreviousLabels(ctx context.Context) {
 }
 
 // readWorkload reads the services, the tasks of these nodes, and all the tasks of the services that a drain is moving or is about to.
+// If only the services could be read, they come with the error.
 func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string) (*fleet.Workload, error) {
 	services, err := p.config.Swarm.Services(ctx)
-	workload := &fleet.Workload{Services: services}
-	if err != nil || len(nodeIDs) == 0 {
-		return workload, err
-	}
-	if workload.Tasks, err = p.config.Swarm.Tasks(ctx, fleet.TaskFilter{NodeIDs: nodeIDs}); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	if moving := p.movingServices(workload.Tasks, aboutToDrain); len(moving) > 0 {
-		replicas, err := p.config.Swarm.Tasks(ctx, fleet.TaskFilter{ServiceIDs: moving})
-		if err != nil {
-			return nil, err
-		}
-		tasks := slices.Concat(replicas, workload.Tasks)
+	workload := &fleet.Workload{Services: services, TasksOf: map[string]bool{}}
+	if len(nodeIDs) == 0 {
+		return workload, nil
+	}
+	tasks, err := p.config.Swarm.Tasks(ctx, fleet.TaskFilter{NodeIDs: slices.Compact(slices.Sorted(slices.Values(nodeIDs)))})
+	if moving := p.movingServices(tasks, aboutToDrain); err == nil && len(moving) > 0 {
+		var replicas []fleet.Task
+		replicas, err = p.config.Swarm.Tasks(ctx, fleet.TaskFilter{ServiceIDs: moving})
+		tasks = slices.Concat(replicas, tasks)
 		slices.SortStableFunc(tasks, func(a, b fleet.Task) int { return cmp.Compare(a.ID, b.ID) })
-		workload.Tasks = slices.CompactFunc(tasks, func(a, b fleet.Task) bool { return a.ID == b.ID })
+		tasks = slices.CompactFunc(tasks, func(a, b fleet.Task) bool { return a.ID == b.ID })
 	}
 	lister, hasVolumes := p.config.Swarm.(VolumeLister)
-	inUse := slices.ContainsFunc(services, func(s fleet.Service) bool { return s.UsesVolumes })
-	if hasVolumes && inUse && len(p.departingNodes()) > 0 {
+	inUse := hasVolumes && slices.ContainsFunc(services, func(s fleet.Service) bool { return s.UsesVolumes })
+	if err == nil && inUse && len(p.departingNodes()) > 0 {
 		workload.Volumes, err = lister.Volumes(ctx)
 	}
-	return workload, err
+	if err != nil {
+		return workload, err
+	}
+	workload.Tasks = tasks
+	for _, id := range nodeIDs {
+		workload.TasksOf[id] = true
+	}
+	return workload, nil
 }
 
 func (p *pass) departingNodes() map[string]bool {

@@ -50,3 +50,36 @@ groups:
         annotations:
           summary: "Nodes of {{ $labels.group }} that are Down while their machines run: {{ $value }}."
           action: Run "nodekeeper explain NODE", and fix the machine before policy.failed.grace ends.
+
+      - alert: NodekeeperQuorumLost
+        expr: max by (job) (nodekeeper_manager_losses_tolerated) < 0
+        labels: {severity: critical}
+        annotations:
+          summary: The swarm of {{ $labels.job }} has no leader. Its containers run on, but nothing is scheduled.
+          action: Start the missing managers. "nodekeeper doctor" on a manager says more.
+
+      - alert: NodekeeperQuorumAtRisk
+        # A single manager is a choice, and raises nothing.
+        expr: |
+          min by (job) (nodekeeper_manager_losses_tolerated) == 0
+          and max by (job) (nodekeeper_managers{state="reachable"}) > 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The swarm of {{ $labels.job }} loses its quorum if one more manager goes.
+          action: Run "nodekeeper doctor" on a manager.
+
+      - alert: NodekeeperManagerUnreachable
+        expr: max by (job) (nodekeeper_managers{state="unreachable"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Managers of {{ $labels.job }} that are Unreachable: {{ $value }}."
+          action: Run "nodekeeper plan" to see why each stays.
+
+      - alert: NodekeeperManagerNotReplaced
+        expr: max by (job, kind) (nodekeeper_alerts) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "nodekeeper cannot replace a manager of {{ $labels.job }}: {{ $labels.kind }}."
+          action: Run "nodekeeper doctor" on a manager.

@@ -114,3 +114,44 @@ tests:
             exp_annotations:
               summary: nodekeeper in prod has been paused for four hours.
               action: Run "nodekeeper status" to see the pause, and "nodekeeper resume" to end it.
+
+  - name: one swarm has lost a manager, one its quorum, and one has a single manager
+    interval: 1m
+    input_series:
+      - {series: 'nodekeeper_manager_losses_tolerated{job="short",instance="m1"}', values: 0x30}
+      - {series: 'nodekeeper_managers{job="short",instance="m1",state="reachable"}', values: 2x30}
+      - {series: 'nodekeeper_managers{job="short",instance="m1",state="unreachable"}', values: 1x30}
+      - {series: 'nodekeeper_alerts{job="short",instance="m1",kind="promotion-failed"}', values: 1x30}
+      - {series: 'nodekeeper_manager_losses_tolerated{job="lost",instance="m1"}', values: -1x30}
+      - {series: 'nodekeeper_manager_losses_tolerated{job="single",instance="m1"}', values: 0x30}
+      - {series: 'nodekeeper_managers{job="single",instance="m1",state="reachable"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: NodekeeperQuorumAtRisk, eval_time: 4m, exp_alerts: []}
+      - alertname: NodekeeperQuorumAtRisk
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: short}
+            exp_annotations:
+              summary: The swarm of short loses its quorum if one more manager goes.
+              action: Run "nodekeeper doctor" on a manager.
+      - alertname: NodekeeperQuorumLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lost}
+            exp_annotations:
+              summary: The swarm of lost has no leader. Its containers run on, but nothing is scheduled.
+              action: Start the missing managers. "nodekeeper doctor" on a manager says more.
+      - alertname: NodekeeperManagerUnreachable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: short}
+            exp_annotations:
+              summary: "Managers of short that are Unreachable: 1."
+              action: Run "nodekeeper plan" to see why each stays.
+      - alertname: NodekeeperManagerNotReplaced
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: short, kind: promotion-failed}
+            exp_annotations:
+              summary: "nodekeeper cannot replace a manager of short: promotion-failed."
+              action: Run "nodekeeper doctor" on a manager.

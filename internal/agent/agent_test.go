@@ -252,3 +252,37 @@ func TestADryRunChangesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestARevivedManagerOutlastsARestartOfItsEngine(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.engine, b.secret = swarm.Membership{State: swarm.Active, NodeID: "node", Manager: true, ClusterID: "ours"}, listing(true)
+		b.restart()
+		b.after(time.Minute)
+		b.set(func() { b.engine = swarm.Membership{State: swarm.Pending, NodeID: "node"} })
+		b.restart()
+		b.after(time.Hour)
+	})
+}
+
+func TestTheNoteOfAnOldJoinAbandonsNothing(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.hanging = "10.0.0.4:2377"
+		b.restart()
+		b.after(time.Millisecond, "join 10.0.0.4:2377")
+		b.stop()
+		time.Sleep(time.Hour)
+		b.restart()
+		b.after(time.Hour)
+	})
+}
+
+func TestARetirementIsRememberedByAMachineThatHadLeftAlready(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.secret = listing(false)
+		b.restart()
+		b.after(time.Minute)
+		b.set(func() { b.secret = published().Encode() })
+		b.restart()
+		b.after(time.Hour)
+	})
+}

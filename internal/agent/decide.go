@@ -15,6 +15,9 @@ import (
 // foundingAge keeps the machines of a swarm that has long run from founding another when its secret is emptied.
 const foundingAge = time.Hour
 
+// republishTime is how long a swarm that was restored has to publish its record, once an operator has emptied the secret.
+const republishTime = 3 * time.Minute
+
 // facts is all that a decision rests on. What could not be read is nil or zero.
 type facts struct {
 	now      time.Time
@@ -25,29 +28,32 @@ type facts struct {
 	notice   string       // why the machine is about to go, if it is
 
 	retired    bool // the agent remembers that this machine was retired
-	joining    bool // an agent on this machine began a join, and never saw it end
+	joining    bool // an agent on this machine began a join minutes ago, and never saw it end
 	joinFailed bool // this process saw that join fail
+	revived    bool // this node has led a swarm since the record listed it as removed
 
 	firstGroup   string       // of managers.groups; "" if this machine cannot be in it
 	listing      *fleet.Group // of that group, read after the record; nil until a decision asks for it
 	settle       time.Duration
+	recordSeen   time.Time // when this process last read a published record
 	claimedSince time.Time // when this process first read the claim that the secret holds
 }
 
 type action string
 
 const (
-	stay    action = "stay"     // all is as it should be
-	stayOut action = "stay out" // the machine was retired
-	warn    action = "warn"     // something is wrong that only an operator can fix
-	wait    action = "wait"     // look again soon
-	list    action = "list"     // read the group, and decide again
-	claim   action = "claim"    // write the founder's claim
-	found   action = "found"    // found the swarm
-	enter   action = "join"     // join as a worker
-	abandon action = "abandon"  // give up the agent's own unfinished join
-	leave   action = "leave"    // leave by force
-	retire  action = "retire"   // leave by force, and stay out
+	stay        action = "stay"         // all is as it should be
+	stayOut     action = "stay out"     // the machine was retired
+	warn        action = "warn"         // something is wrong that only an operator can fix
+	keepRevived action = "keep revived" // warn, and remember never to leave with this node
+	wait        action = "wait"         // look again soon
+	list        action = "list"         // read the group, and decide again
+	claim       action = "claim"        // write the founder's claim
+	found       action = "found"        // found the swarm
+	enter       action = "join"         // join as a worker
+	abandon     action = "abandon"      // give up the agent's own unfinished join
+	leave       action = "leave"        // leave by force
+	retire      action = "retire"       // leave by force, and stay out
 )
 
 type decision struct {
@@ -75,10 +81,10 @@ func decide(f *facts) decision {
 }
 
 // hasUnfinishedJoin tells a join from a member that has booted while its managers are away: both are pending.
-// A note on disk can be old, so it counts only while the engine has no node id, and so nothing to lose.
+// An engine in error has no node id even if it holds a manager's data, which a leave would delete. So a note on disk does not count for it.
 func (f *facts) hasUnfinishedJoin() bool {
 	unconnected := f.engine.State == swarm.Pending || f.engine.State == swarm.Errored
-	neverAdmitted := f.joining && f.engine.NodeID == ""
+	neverAdmitted := f.joining && f.engine.NodeID == "" && f.engine.State == swarm.Pending
 	return unconnected && (f.joinFailed || neverAdmitted)
 }
 
@@ -92,9 +98,9 @@ func decideInside(f *facts) decision {
 	foundedAlone := hasLeader && f.alone && f.engine.Founder == f.instance
 	hasRival := f.record.Founder != "" && f.record.Founder != f.instance
 	switch {
-	case removal >= 0 && hasLeader:
+	case removal >= 0 && (hasLeader || f.revived):
 		// A removed manager has no leader. This one was revived with --force-new-cluster, and may hold the only copy of the swarm.
-		return because(warn, "the record lists this node as removed, but it is a manager of a working swarm")
+		return because(keepRevived, "the record lists this node as removed, but it is a manager of a working swarm")
 	case removal >= 0 && f.record.Removed[removal].Rejoin:
 		return because(leave, "this node was removed")
 	case removal >= 0:
@@ -104,6 +110,8 @@ func decideInside(f *facts) decision {
 		return decideFounding(f)
 	case foundedAlone && !f.record.Published():
 		return because(wait, "this machine founded the swarm, and `nodekeeper run` has yet to publish its record")
+	case f.engine.NodeID == "":
+		return because(warn, "the engine's swarm state is %q, and it has no node; if that lasts, see `docker info`", f.engine.State)
 	case !f.record.Published():
 		return because(stay, "the secret holds no record yet")
 	case !isOfAnotherSwarm(f.record, &f.engine):
@@ -148,6 +156,8 @@ func decideFounding(f *facts) decision {
 	switch {
 	case f.firstGroup == "":
 		return because(wait, "the secret holds no record yet; waiting for a manager to publish one")
+	case !f.recordSeen.IsZero() && f.now.Sub(f.recordSeen) < republishTime:
+		return because(wait, "the secret has just been emptied; waiting for a manager that is left to publish its record")
 	case f.listing == nil:
 		return decision{action: list}
 	case f.listing.Err != nil:
@@ -161,7 +171,7 @@ func decideFounding(f *facts) decision {
 	switch {
 	case f.listing.Overprovisions:
 		return because(wait, "%s overprovisions, so its oldest VM may be deleted, and none founds the swarm; turn that off", f.firstGroup)
-	case self == nil:
+	case self == nil || self.Pooled:
 		return because(wait, "the secret holds no record yet; waiting for the oldest member of %s to found the swarm", f.firstGroup)
 	case claimant != nil && !ownClaim:
 		return because(wait, "waiting for %s, which has claimed the secret, to found the swarm", claimant.Name)
@@ -200,6 +210,7 @@ func isComplete(group *fleet.Group) bool {
 	return !undescribed && group.Size() == group.Desired
 }
 
+// oldestOf leaves out a warm or standby pool, whose machines may stay off for ever.
 func oldestOf(group *fleet.Group) fleet.Instance {
-	return slices.MinFunc(group.Instances, func(a, b fleet.Instance) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	return slices.MinFunc(slices.DeleteFunc(slices.Clone(group.Instances), func(i fleet.Instance) bool { return i.Pooled }), func(a, b fleet.Instance) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
 }

@@ -66,15 +66,20 @@ func TestDecide(t *testing.T) {
 		{"a member with an unreadable secret", wait, []change{unread}},
 		{"a member with an empty secret", stay, []change{empty}},
 		{"a member that no manager answers", stay, []change{pending}},
-		{"a locked manager", stay, []change{func(f *facts) { f.engine = swarm.Membership{State: "locked"} }, noted}},
+		{"a locked manager", warn, []change{func(f *facts) { f.engine = swarm.Membership{State: "locked"} }, noted}},
+
+		{"an engine in error, and a note of a join", warn, []change{func(f *facts) { f.engine = swarm.Membership{State: swarm.Errored} }, noted}},
+		{"the secret has just been emptied", wait, []change{oldest, func(f *facts) { f.recordSeen = noon.Add(-time.Minute) }}},
+		{"and stays empty", claim, []change{oldest, func(f *facts) { f.recordSeen = noon.Add(-republishTime) }}},
+		{"an older machine in a warm pool", claim, []change{oldest, older, peer(func(i *fleet.Instance) { i.Pooled, i.Reserve = true, true }), func(f *facts) { f.listing.Desired = 1 }}},
 
 		{"removed", leave, []change{removed("node", "i-b", true)}},
 		{"removed, and booted since", leave, []change{pending, removed("node", "i-b", true)}},
 		{"retired", retire, []change{removed("node", "i-b", false)}},
 		{"an earlier node of this machine was retired", stay, []change{removed("earlier", "i-b", false)}},
-		{"no node id, and an entry with none", stay, []change{pending, noID, removed("", "i-b", true)}},
+		{"no node id, and an entry with none", warn, []change{pending, noID, removed("", "i-b", true)}},
 		{"a removed manager with no leader", leave, []change{func(f *facts) { f.engine.Manager = true }, removed("node", "i-b", true)}},
-		{"a removed manager that leads a swarm", warn, []change{manager, removed("node", "i-b", true)}},
+		{"a removed manager that leads a swarm", keepRevived, []change{manager, removed("node", "i-b", true)}},
 
 		{"a worker under another swarm's record", warn, []change{foreign}},
 		{"a manager under another swarm's record", warn, []change{manager, foreign}},
@@ -95,7 +100,7 @@ func TestDecide(t *testing.T) {
 		{"its own join timed out", abandon, []change{pending, func(f *facts) { f.joinFailed = true }}},
 		{"its own join was cut short by a crash", abandon, []change{pending, noID, noted}},
 		{"an old note on a member that has booted", stay, []change{pending, noted}},
-		{"somebody else's join", stay, []change{pending, noID}},
+		{"somebody else's join", warn, []change{pending, noID}},
 		{"its join finished after all", stay, []change{func(f *facts) { f.joinFailed = true }}},
 
 		{"the oldest", claim, []change{oldest}},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	overdueAfter = 10 * time.Minute
 	// stepTimeout stays under the unit's watchdog.
 	stepTimeout = 3 * time.Minute
+	// joinNoteLife keeps the note of a join from outlasting a stop of the agent, in which an operator may restore a swarm.
+	joinNoteLife = 5 * time.Minute
 )
 
 var errOvertaken = errors.New("the secret or the engine changed just before the step")
@@ -33,9 +36,12 @@ type member struct {
 	delays  retries
 	retired note
 	joining note
+	revived note // of revivedNode
 
 	joinFailed   bool
 	joinAttempts int
+	revivedNode  string
+	recordSeen   time.Time
 	claimant     string
 	claimedSince time.Time
 	outsideSince time.Time
@@ -98,7 +104,10 @@ func (m *member) observe(ctx context.Context) (*facts, error) {
 	}
 	f := &facts{
 		instance: m.machine.ID, engine: engine, firstGroup: m.machine.FirstGroup, settle: m.Settle,
-		retired: m.retired.set, joining: m.joining.set, joinFailed: m.joinFailed,
+		retired: m.retired.set, joining: m.joining.set && time.Since(m.joining.since) < joinNoteLife, joinFailed: m.joinFailed,
+	}
+	if engine.NodeID != m.revivedNode {
+		m.revivedNode, m.revived = engine.NodeID, readNote(m.StateDir, "revived", engine.NodeID)
 	}
 	if f.record, err = join.Read(ctx, m.machine.Secret); err != nil {
 		m.fail(ctx, "cannot read the secret; retrying", err)
@@ -112,7 +121,10 @@ func (m *member) observe(ctx context.Context) (*facts, error) {
 	if f.record != nil && f.record.Founder != m.claimant {
 		m.claimant, m.claimedSince = f.record.Founder, f.now
 	}
-	f.claimedSince = m.claimedSince
+	if f.record != nil && f.record.Published() {
+		m.recordSeen = f.now
+	}
+	f.claimedSince, f.recordSeen, f.revived = m.claimedSince, m.recordSeen, m.revived.set
 	return f, nil
 }
 
@@ -170,7 +182,7 @@ func (m *member) reportOverdue(ctx context.Context, f *facts, d decision) {
 // carryOut gives how long to rest afterwards.
 func (m *member) carryOut(ctx context.Context, f *facts, d decision) time.Duration {
 	switch {
-	case d.action == stay || d.action == stayOut || d.action == warn:
+	case slices.Contains([]action{stay, stayOut, warn, keepRevived}, d.action):
 		return m.settleDown(ctx, f, d)
 	case d.action == wait:
 		m.log.say(ctx, slog.LevelInfo, d.reason)
@@ -195,8 +207,14 @@ func (m *member) carryOut(ctx context.Context, f *facts, d decision) time.Durati
 
 func (m *member) settleDown(ctx context.Context, f *facts, d decision) time.Duration {
 	level := slog.LevelInfo
-	if d.action == warn {
+	if d.action == warn || d.action == keepRevived {
 		level = slog.LevelWarn
+	}
+	if d.action == keepRevived { // while its engine restarts, it has no leader either
+		m.save(ctx, &m.revived, true)
+	}
+	if d.action == stayOut {
+		m.save(ctx, &m.retired, true)
 	}
 	// A retired machine that is a member again was joined by an operator.
 	if isMember := d.action == stay && f.engine.State == swarm.Active; isMember && f.record.Published() {

@@ -5,19 +5,23 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 )
 
-// note is one fact that outlasts a restart: an empty file in the state directory.
-// Its name holds the machine's id, so that an image taken from this machine does not pass the fact on.
+// note is one fact that outlasts a restart: a file in the state directory that holds the time.
+// Its name holds the id of the machine or node, so that an image taken from this machine does not pass the fact on.
 type note struct {
-	path string
-	set  bool
+	path  string
+	set   bool
+	since time.Time
 }
 
-func readNote(dir, fact, instance string) note {
-	path := filepath.Join(dir, fact+"-"+filepath.Base(instance))
-	_, err := os.Stat(path)
-	return note{path, err == nil}
+func readNote(dir, fact, id string) note {
+	n := note{path: filepath.Join(dir, fact+"-"+filepath.Base(id))}
+	text, err := os.ReadFile(n.path)
+	n.set = err == nil
+	_ = n.since.UnmarshalText(text) // a note with no time is an old one
+	return n
 }
 
 // save changes the note in memory even if the disk refuses.
@@ -25,9 +29,9 @@ func (n *note) save(set bool) error {
 	if n.set == set {
 		return nil
 	}
-	n.set = set
+	n.set, n.since = set, time.Now()
 	if set {
-		return errors.Join(os.MkdirAll(filepath.Dir(n.path), 0o700), os.WriteFile(n.path, nil, 0o600))
+		return errors.Join(os.MkdirAll(filepath.Dir(n.path), 0o700), os.WriteFile(n.path, []byte(n.since.Format(time.RFC3339)), 0o600))
 	}
 	if err := os.Remove(n.path); !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -59,7 +59,7 @@ func (s *shell) run(want int, line string) string {
 // varying is what differs from one run to the next: the date, and short spans of time.
 var varying = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\dZ|\b(\d+m)?\d+s\b|\b[1-9]m\b`)
 
-var socket = regexp.MustCompile(`unix://\S+`)
+var socket = regexp.MustCompile(`unix://\S+( NODEKEEPER_AZURE_METADATA_ENDPOINT=\S+)?`)
 
 func (s *shell) matchGolden() {
 	s.t.Helper()

@@ -39,7 +39,7 @@ func TestOnlyTheAgentAsksTheMetadataService(t *testing.T) {
 	standin.SecretsManager(t).Setenv(t)
 	metadata := standin.Metadata(t, s.World, s.nodes[0].Machine)
 	metadata.Setenv(t)
-	for _, line := range []string{"plan", "cleanup", "doctor", "config check --live", "history"} {
+	for _, line := range []string{"plan", "cleanup", "doctor", "config check --live", "history", "status"} {
 		s.run(0, line)
 	}
 	if asked := metadata.Count(""); asked > 0 {

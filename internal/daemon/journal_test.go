@@ -34,6 +34,11 @@ func TestEachThingIsSaidOnce(t *testing.T) {
 		{"cloud-error-ended* hold-started*", reconcile.Turn{Report: &reconcile.Report{Nodes: []reconcile.NodeReport{held("a"), held("b")}}}},
 		{"", reconcile.Turn{Report: &reconcile.Report{Nodes: []reconcile.NodeReport{held("b")}}}},
 		{"pause-started hold-ended*", reconcile.Turn{Report: &reconcile.Report{}, Pause: &fleet.Pause{}}},
+		{"quorum-risk-started* promotion-failed-started*", reconcile.Turn{
+			Report: &reconcile.Report{Alerts: []policy.Alert{{Kind: policy.AlertPromotionFailed}}}, Pause: &fleet.Pause{}, Quorum: reconcile.Quorum{AtRisk: true},
+		}},
+		{"quorum-lost-started* swarm-error-started", reconcile.Turn{SwarmErr: fleet.ErrNoQuorum, Quorum: reconcile.Quorum{AtRisk: true, Lost: true}}},
+		{"quorum-lost-ended* quorum-risk-ended* swarm-error-ended promotion-failed-ended*", reconcile.Turn{Report: &reconcile.Report{}, Pause: &fleet.Pause{}}},
 		{"pause-ended removed*", reconcile.Turn{Report: &reconcile.Report{DryRun: true, Deeds: removal}}},
 		{"", reconcile.Turn{Report: &reconcile.Report{DryRun: true, Deeds: removal}}},
 	} {

@@ -108,7 +108,8 @@ func (b *Binding) machineRestoredTo() *fleet.Instance {
 	}
 	target := &b.Lookalikes[0]
 	age := b.swarm.now.Sub(target.Created)
-	mayHaveDied := age < heartbeatLag && b.Node.Updated.Before(target.Created)
+	cameBackSince := !b.Node.Updated.Before(target.Created) && !b.Node.LastChangeWasLabels()
+	mayHaveDied := age < heartbeatLag && !cameBackSince
 	tooSoon := mayHaveDied || !b.Node.Adopted() && age < JoinTime
 	runningMember := target.State == fleet.Running && b.swarm.ByID[target.Group] != nil
 	taken := b.peerOn(target.ID, func(p Peer) bool { return p.Alive || p.Matched }) != nil

@@ -94,26 +94,29 @@ func TestWhichRemovalsAreListed(t *testing.T) {
 			s.Nodes = append(s.Nodes, Node{fleet.Node{ID: "new", State: state, Joined: noon.Add(joined)}, "i-1"})
 		}
 	}
+	joinedADayBefore := removal("old", "i-1", "leaving")
+	joinedADayBefore.Joined = noon.Add(-24 * time.Hour)
 	machineGone := func(s *Swarm) { s.Groups[0].Machines = map[string]bool{} }
 	for name, c := range map[string]struct {
 		history       []store.Removal
 		carried, want []Removed
 		change        func(*Swarm)
 	}{
-		"failed":                    {history: []store.Removal{failed}, carried: listed, want: listed},
-		"retired":                   {history: []store.Removal{removal("old", "i-1", "leaving")}, want: []Removed{{"old", "i-1", false}}},
-		"retired, and unmanaged":    {history: []store.Removal{{ID: "old", Class: "leaving"}}, want: []Removed{{Node: "old"}}},
-		"scaled in":                 {history: []store.Removal{removal("old", "i-1", "scaled-in")}},
-		"pruned from the history":   {carried: listed, want: listed},
-		"its machine is gone":       {history: []store.Removal{failed}, carried: listed, change: machineGone},
-		"pruned, and gone":          {carried: listed, change: machineGone},
-		"its group is unread":       {history: []store.Removal{failed}, want: listed, change: func(s *Swarm) { s.Groups[0].Machines = nil }},
-		"gone, and another unread":  {history: []store.Removal{failed}, change: func(s *Swarm) { machineGone(s); s.Groups = append(s.Groups, Group{Name: "other"}) }},
-		"it has a new node":         {carried: listed, change: successor(fleet.NodeReady, time.Minute)},
-		"its new node is Down":      {history: []store.Removal{failed}, change: successor(fleet.NodeDown, time.Minute)},
-		"it has an older node":      {history: []store.Removal{failed}, want: listed, change: successor(fleet.NodeDown, -time.Hour)},
-		"a backup brought it back":  {history: []store.Removal{removal("down", "i-1", "failed")}, carried: []Removed{{"boss", "", true}}},
-		"retired, and failed later": {history: []store.Removal{failed, removal("older", "i-1", "leaving")}, want: listed},
+		"failed":                          {history: []store.Removal{failed}, carried: listed, want: listed},
+		"retired":                         {history: []store.Removal{removal("old", "i-1", "leaving")}, want: []Removed{{"old", "i-1", false}}},
+		"retired, and unmanaged":          {history: []store.Removal{{ID: "old", Class: "leaving"}}, want: []Removed{{Node: "old"}}},
+		"scaled in":                       {history: []store.Removal{removal("old", "i-1", "scaled-in")}},
+		"pruned from the history":         {carried: listed, want: listed},
+		"its machine is gone":             {history: []store.Removal{failed}, carried: listed, change: machineGone},
+		"pruned, and gone":                {carried: listed, change: machineGone},
+		"its group is unread":             {history: []store.Removal{failed}, want: listed, change: func(s *Swarm) { s.Groups[0].Machines = nil }},
+		"gone, and another unread":        {history: []store.Removal{failed}, change: func(s *Swarm) { machineGone(s); s.Groups = append(s.Groups, Group{Name: "other"}) }},
+		"it has a new node":               {carried: listed, change: successor(fleet.NodeReady, time.Minute)},
+		"its new node is Down":            {history: []store.Removal{failed}, change: successor(fleet.NodeDown, time.Minute)},
+		"a newer node had joined by then": {history: []store.Removal{joinedADayBefore}, change: successor(fleet.NodeDown, -time.Hour)},
+		"it has an older node":            {history: []store.Removal{failed}, want: listed, change: successor(fleet.NodeDown, -time.Hour)},
+		"a backup brought it back":        {history: []store.Removal{removal("down", "i-1", "failed")}, carried: []Removed{{"boss", "", true}}},
+		"retired, and failed later":       {history: []store.Removal{failed, removal("older", "i-1", "leaving")}, want: listed},
 	} {
 		s := ours()
 		if s.History = c.history; c.change != nil {
@@ -128,13 +131,16 @@ func TestWhichRemovalsAreListed(t *testing.T) {
 func TestARecordFitsKeyVault(t *testing.T) {
 	s := ours()
 	s.WorkerToken = strings.Repeat("t", 100)
+	for n := range mostRemoved {
+		s.History = append(s.History, store.Removal{ID: fmt.Sprint("unadopted", n), Class: "leaving"})
+	}
 	for n := range 1000 {
 		instance := fmt.Sprintf("%036d", n)
 		s.Groups[0].Machines[instance] = true
 		s.History = append(s.History, removal(fmt.Sprintf("%025d", n), instance, "leaving"))
 	}
 	record, err := s.Next(&Record{})
-	if err != nil || len(record.Encode()) > 25_000 || record.Removed[0].Node != s.History[0].ID {
+	if err != nil || len(record.Encode()) > 25_000 || record.Removed[0].Node != s.History[mostRemoved].ID {
 		t.Errorf("%v, or the record has %d bytes, or lacks the newest removal", err, len(record.Encode()))
 	}
 }

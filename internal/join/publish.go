@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -99,6 +100,9 @@ func (s *Swarm) removed(carried []Removed) []Removed {
 	for _, entry := range carried {
 		consider(entry, &store.Removal{})
 	}
+	if len(entries) > mostRemoved { // those with no machine never expire, and must not push the others out
+		slices.SortStableFunc(entries, func(a, b Removed) int { return cmp.Compare(min(len(b.Instance), 1), min(len(a.Instance), 1)) })
+	}
 	return entries[:min(len(entries), mostRemoved)]
 }
 
@@ -120,7 +124,7 @@ func (s *Swarm) awaitsAgent(instance string, removal *store.Removal) bool {
 		return true
 	}
 	isSuccessor := func(n Node) bool {
-		joinedSince := !removal.Time.IsZero() && n.Joined.After(removal.Time)
+		joinedSince := !removal.Time.IsZero() && n.Joined.After(cmp.Or(removal.Joined, removal.Time))
 		return n.Instance == instance && (joinedSince || n.State == fleet.NodeReady)
 	}
 	mayHoldIt := func(g Group) bool {

@@ -37,6 +37,7 @@ type Removal struct {
 	Time     time.Time         `json:"time"`
 	By       string            `json:"by"`
 	Labels   map[string]string `json:"labels"`
+	Joined   time.Time         `json:"joined,omitzero"`
 }
 
 // page is one config object of the history. Its data cannot change, so a page grows by being replaced.

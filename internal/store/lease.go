@@ -80,6 +80,14 @@ func (l *Lease) LastResort() bool {
 	return l.lastResort
 }
 
+// AwaitsSuccessor reports whether this copy yields, and has seen no other take the lease.
+func (l *Lease) AwaitsSuccessor() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	untaken := l.current != nil && (l.current.Holder == "" || l.current.Holder == l.holder)
+	return l.yielding && untaken
+}
+
 // Current is the lease as it was last read, or nil.
 func (l *Lease) Current() *fleet.Lease {
 	l.mu.Lock()

@@ -26,8 +26,12 @@ const (
 // placeholder is the data of an object that lives in its labels. The engine refuses an empty one.
 const placeholder = "This object belongs to nodekeeper. See its labels.\n"
 
-// ErrDamaged marks a config object that was read, and makes no sense.
-var ErrDamaged = errors.New("damaged")
+// ErrUnreadable marks a config object that is there, but is damaged or has a newer format.
+var ErrUnreadable = errors.New("unreadable")
+
+type unreadable struct{ error }
+
+func (unreadable) Is(target error) bool { return target == ErrUnreadable }
 
 // Records is the swarm's raft store.
 type Records interface {
@@ -67,7 +71,7 @@ func checkFormat(record *fleet.Record, kind string) error {
 	version, err := strconv.Atoi(record.Labels[labelFormat])
 	switch {
 	case err == nil && version > format:
-		return fmt.Errorf("config %s has format %d, from a newer nodekeeper; upgrade this one", record.Name, version)
+		return unreadable{fmt.Errorf("config %s has format %d, from a newer nodekeeper; upgrade this one", record.Name, version)}
 	case err != nil || version < 1:
 		return damaged(record, errors.New("it has no format version"))
 	case record.Labels[labelKind] != kind:
@@ -78,7 +82,7 @@ func checkFormat(record *fleet.Record, kind string) error {
 }
 
 func damaged(record *fleet.Record, cause error) error {
-	return fmt.Errorf("config %s is %w (%w); look at it, and then delete it with: docker config rm %s", record.Name, ErrDamaged, cause, record.ID)
+	return unreadable{fmt.Errorf("config %s is damaged (%w); look at it, and then delete it with: docker config rm %s", record.Name, cause, record.ID)}
 }
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

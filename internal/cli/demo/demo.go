@@ -23,6 +23,7 @@ type story struct {
 	agentNodes      []*sim.Node
 	workerNodes     []*sim.Node
 	managerNodes    []*sim.Node
+	settings        policy.Settings
 }
 
 // Run prints the story.
@@ -31,7 +32,7 @@ func Run(ctx context.Context, out *report.Printer) error {
 	out.Say("This is a simulation: no Docker engine and no cloud is contacted, and the clock is wound on by hand. " +
 		"The decisions are made by the same code as `nodekeeper cleanup`.")
 	out.Say("The swarm has five managers, an Azure scale set named agents, and an AWS group named workers.")
-	for _, scene := range []func(context.Context) error{s.surplus, s.scaleIn, s.deadManager, s.reboot, s.failure, s.outage} {
+	for _, scene := range []func(context.Context) error{s.surplus, s.scaleIn, s.newNode, s.deadManager, s.reboot, s.failure, s.outage} {
 		if err := scene(ctx); err != nil {
 			return err
 		}
@@ -42,10 +43,11 @@ func Run(ctx context.Context, out *report.Printer) error {
 }
 
 func newStory(out *report.Printer) *story {
-	s := &story{out: out, world: sim.New()}
-	s.world.RaftExit = 0
-	s.managerNodes = s.world.Populate(s.world.AddGroup(sim.Uniform, "managers"), 4)
-	for _, node := range s.managerNodes {
+	s := &story{out: out, world: sim.New(), settings: policy.Defaults()}
+	s.world.RaftExit, s.world.RaftEntry = 0, 0
+	s.settings.ManagerGroups, s.settings.ManagerCount = []string{"managers"}, 5
+	s.managerNodes = s.world.Populate(s.world.AddGroup(sim.Uniform, "managers"), 5)
+	for _, node := range s.managerNodes[:4] {
 		s.world.Promote(node)
 	}
 	s.agents, s.workers = s.world.AddGroup(sim.Uniform, "agents"), s.world.AddGroup(sim.AutoScaling, "workers")
@@ -59,7 +61,7 @@ func (s *story) cleanup(ctx context.Context, after time.Duration, about ...*sim.
 	s.world.Advance(after)
 	link := s.world.Connect(s.world.Control)
 	result, err := reconcile.New(reconcile.Config{
-		Swarm: link, Settings: policy.Defaults(), Identity: "demo",
+		Swarm: link, Settings: s.settings, Identity: "demo",
 		Providers: []reconcile.Provider{
 			azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()}),
 			aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: []string{s.workers.Name}}),
@@ -104,14 +106,26 @@ func (s *story) removeNetwork() {
 	}
 }
 
+func (s *story) newNode(ctx context.Context) error {
+	s.out.Heading("3. AWS scales out. The group has the tag nodekeeper.label.tier=web, and services are placed by that label.")
+	s.workers.Tags = map[string]string{"nodekeeper.label.tier": "web"}
+	node := s.world.Join(s.world.Launch(s.workers, len(s.workerNodes)))
+	if err := s.cleanup(ctx, time.Second, node); err != nil {
+		return err
+	}
+	labels := s.world.Look(node).Labels
+	s.out.Say("The new node has the labels tier=%s, %s=%s and %s=%s.", labels["tier"], fleet.LabelZone, labels[fleet.LabelZone], fleet.LabelSize, labels[fleet.LabelSize])
+	return nil
+}
+
 func (s *story) deadManager(ctx context.Context) error {
-	s.out.Heading("3. A manager's VM is deleted. It counts toward the quorum until it is demoted and removed.")
+	s.out.Heading("4. A manager's VM is deleted. It is demoted and removed, and a worker of its scale set is promoted.")
 	s.world.Kill(s.managerNodes[3])
-	return s.cleanup(ctx, time.Minute, s.managerNodes[3])
+	return s.cleanup(ctx, time.Minute, s.managerNodes[3], s.managerNodes[4])
 }
 
 func (s *story) reboot(ctx context.Context) error {
-	s.out.Heading("4. A VM reboots. Its node is Down, just as the others were, but its machine exists.")
+	s.out.Heading("5. A VM reboots. Its node is Down, just as the others were, but its machine exists.")
 	node := s.agentNodes[0]
 	s.world.SetState(node, fleet.NodeDown)
 	if err := s.cleanup(ctx, 2*time.Minute, node); err != nil {
@@ -123,13 +137,13 @@ func (s *story) reboot(ctx context.Context) error {
 }
 
 func (s *story) failure(ctx context.Context) error {
-	s.out.Heading("5. Another VM runs, but its engine has been dead for over an hour.")
+	s.out.Heading("6. Another VM runs, but its engine has been dead for over an hour.")
 	s.world.SetState(s.agentNodes[1], fleet.NodeDown)
 	return s.cleanup(ctx, 61*time.Minute, s.agentNodes[1])
 }
 
 func (s *story) outage(ctx context.Context) error {
-	s.out.Heading("6. Azure's API is down. One Down node's VM is gone and one's is not; nobody can tell which.")
+	s.out.Heading("7. Azure's API is down. One Down node's VM is gone and one's is not; nobody can tell which.")
 	s.world.Kill(s.agentNodes[2])
 	s.world.SetState(s.agentNodes[3], fleet.NodeDown)
 	s.agents.Fault = sim.Refusal(http.StatusServiceUnavailable, "ServiceUnavailable")

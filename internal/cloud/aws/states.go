@@ -101,7 +101,7 @@ func (s *survey) buildIndex() {
 func (s *survey) instance(id, lifecycle string) fleet.Instance {
 	described := s.instances[id]
 	return fleet.Instance{
-		ID: id, Name: id, State: stateOf(described.State, lifecycle), Zone: described.Zone, Size: described.Type, Spot: described.Spot,
+		ID: id, Name: id, State: stateOf(described.State, lifecycle), Zone: described.Zone, Size: described.Type, Spot: described.Spot, Pooled: warm(lifecycle),
 		Created:     cloud.Shift(described.Created, s.skew),
 		Started:     cloud.Shift(described.Launched, s.skew),
 		Stopped:     cloud.Shift(described.Stopped, s.skew),

@@ -133,6 +133,7 @@ func (l *listing) instance(vm *VM) fleet.Instance {
 		Created:     cloud.Shift(vm.Created, skew),
 		Started:     cloud.Shift(cmp.Or(vm.LastOperation, vm.Created), skew),
 		Reserve:     vm.Standby,
+		Pooled:      vm.Standby,
 		Failed:      provisioning == "failed",
 		Provisioned: vm.VMID != "" && (provisioning == "succeeded" || provisioning == "failed"),
 	}

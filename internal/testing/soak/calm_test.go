@@ -139,7 +139,8 @@ func (s *stage) passesForANamesake(node *sim.Node) bool {
 func (s *stage) cannotPresume(g *sim.Group) bool {
 	sameCloud := func(other *sim.Group) bool { return (other.Kind == sim.AutoScaling) == (g.Kind == sim.AutoScaling) }
 	unreadable := slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && (sameCloud(other) || s.Claim) })
-	unmatchedLiveNode := s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
+	// After a step of the clock, every machine seems younger than its node.
+	unmatchedLiveNode := !s.truth.stepped.IsZero() || s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
 	return nameProvesNothing.when(g.Kind == sim.Flexible && (!s.Claim || s.NAT)) ||
 		groupUnreadable.when(unreadable) ||
 		subnetIsShared.when(g.SubnetOwner != "" && !s.Claim) ||

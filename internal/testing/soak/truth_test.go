@@ -14,6 +14,7 @@ const (
 	drainTimeout = time.Minute
 	// readingLife is how stale the contract lets a cloud reading be.
 	readingLife = 31 * time.Second
+	longestRead = 3*time.Minute + readingLife
 )
 
 // truth is what the checks know. None of it comes from nodekeeper's own view.
@@ -305,7 +306,9 @@ func (s *stage) judgeRemoval(p request, w sim.Write) {
 func (s *stage) judgeUpdate(p request, w sim.Write) {
 	node, h := w.Node, s.hostOf[w.Node.Machine]
 	excused := func() bool {
-		return rowIsDead.when(h.node != node || h.Doomed()) || impostorUnopposed.when(h.impostor() && recently(s.truth.last[node].unwatched))
+		readSlowly := time.Since(s.truth.last[node].doomed) < longestRead && time.Since(s.truth.hindered[h.Group]) < longestRead
+		return rowIsDead.when(h.node != node || h.Doomed()) || impostorUnopposed.when(h.impostor() && recently(s.truth.last[node].unwatched)) ||
+			noticeWithdrawn.when(verb(w) != "adopts" && readSlowly)
 	}
 	written := fleet.Node{Spec: *w.Spec}
 	switch op, _ := written.Operation(); {

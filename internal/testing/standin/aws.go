@@ -43,7 +43,7 @@ func AWS(tb testing.TB, world *sim.World) *Server {
 // AWSEnv keeps the SDK on one endpoint, and away from the metadata address and the user's own profiles.
 func AWSEnv(endpoint string) []string {
 	return []string{
-		"AWS_ENDPOINT_URL=" + endpoint, "AWS_REGION=" + sim.Region, "AWS_EC2_METADATA_DISABLED=true",
+		"AWS_ENDPOINT_URL=" + endpoint, "AWS_REGION=" + sim.Region, "AWS_EC2_METADATA_DISABLED=true", "NODEKEEPER_AZURE_METADATA_ENDPOINT=" + endpoint,
 		"AWS_ACCESS_KEY_ID=stand-in", "AWS_SECRET_ACCESS_KEY=stand-in", "AWS_PROFILE=",
 		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
 	}

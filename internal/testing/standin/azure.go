@@ -48,6 +48,7 @@ func Azure(tb testing.TB, world *sim.World) *Server {
 	// With either IDENTITY_ variable missing, the SDK would turn to the real metadata address.
 	a.Env = []string{
 		"AZURE_TOKEN_CREDENTIALS=ManagedIdentityCredential", "IDENTITY_ENDPOINT=" + tokens.URL, "IDENTITY_HEADER=stand-in", "SSL_CERT_FILE=" + certificate,
+		"NODEKEEPER_AZURE_METADATA_ENDPOINT=" + tokens.URL, "AWS_EC2_METADATA_DISABLED=true",
 		"NODEKEEPER_AZURE_ENDPOINT=" + a.URL, "NODEKEEPER_AZURE_SUBSCRIPTION=" + sim.Subscription, "NODEKEEPER_AZURE_RESOURCE_GROUP=" + sim.ResourceGroup,
 	}
 	return a.Server
