@@ -95,6 +95,7 @@ func rowOf(v *policy.Verdict) NodeReport {
 
 func (p *pass) reportNodes(verdicts []policy.Verdict) {
 	rows := make([]NodeReport, 0, len(verdicts))
+	var nextDrainStep time.Time
 	for i := range verdicts {
 		v := &verdicts[i]
 		if v.Node.ID == p.snapshot.LocalID {
@@ -108,16 +109,20 @@ func (p *pass) reportNodes(verdicts []policy.Verdict) {
 		if p.DryRun && v.Step != policy.NoStep && v.Step != policy.StepExtendHook {
 			p.report.Deeds = append(p.report.Deeds, deedOf(&row))
 		}
-		if outcome := p.outcomes[v.Node.ID]; !outcome.Removed() {
-			at := v.LookAgain
-			if paced := p.clock.now().Add(p.report.taskPoll()); v.Action == policy.Drain && !at.IsZero() && paced.After(at) {
-				at = paced
-			}
-			p.report.lookAgain = earliest(p.report.lookAgain, at)
+		switch outcome := p.outcomes[v.Node.ID]; {
+		case outcome.Removed():
+		case v.Action == policy.Drain:
+			nextDrainStep = earliest(nextDrainStep, v.LookAgain)
+		default:
+			p.report.lookAgain = earliest(p.report.lookAgain, v.LookAgain)
 		}
 		rows = append(rows, row)
 	}
 	p.report.Nodes = overlay(rows, p.outcomes)
+	if paced := p.clock.now().Add(p.report.taskPoll()); !nextDrainStep.IsZero() && paced.After(nextDrainStep) {
+		nextDrainStep = paced
+	}
+	p.report.lookAgain = earliest(p.report.lookAgain, nextDrainStep)
 	if p.again && !p.stopped() && !p.DryRun {
 		p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(time.Second))
 	}

@@ -119,10 +119,10 @@ func (r *Report) Failures() []string {
 	return failures
 }
 
-// taskPoll is how soon the tasks that this pass read are worth reading again. Decoding them is most of a drain's cost.
+// taskPoll is how soon a drain is worth another pass. Decoding the nodes and tasks is most of its cost, so that keeps it to a few percent of a core.
 func (r *Report) taskPoll() time.Duration {
-	const perTask, longest = 600 * time.Microsecond, 12 * time.Second
-	return min(time.Duration(r.tasksRead)*perTask, longest)
+	const perNode, perTask, longest = 4 * time.Millisecond, 600 * time.Microsecond, 12 * time.Second
+	return min(time.Duration(len(r.Nodes))*perNode+time.Duration(r.tasksRead)*perTask, longest)
 }
 
 func (r *Report) warn(text string) { r.add(&r.Warnings, text) }

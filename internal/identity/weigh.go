@@ -108,7 +108,9 @@ func (b *Binding) machineRestoredTo() *fleet.Instance {
 	}
 	target := &b.Lookalikes[0]
 	age := b.swarm.now.Sub(target.Created)
-	cameBackSince := !b.Node.Updated.Before(target.Created) && !b.Node.LastChangeWasLabels()
+	// Labels that were on their way while its machine was replaced are no sign of life.
+	labelledMeanwhile := b.Node.LastChangeWasLabels() && b.Node.Updated.Sub(target.Created) < fleet.WriteLag
+	cameBackSince := !b.Node.Updated.Before(target.Created) && !labelledMeanwhile
 	mayHaveDied := age < heartbeatLag && !cameBackSince
 	tooSoon := mayHaveDied || !b.Node.Adopted() && age < JoinTime
 	runningMember := target.State == fleet.Running && b.swarm.ByID[target.Group] != nil
