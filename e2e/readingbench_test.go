@@ -136,7 +136,7 @@ func BenchmarkServiceDrainsAmongManyTasks(b *testing.B) {
 	r := newSimulatedRig(b, sim.AutoScaling)
 	r.group.Hooks, r.world.TaskStop = []string{"nodekeeper"}, time.Hour
 	nodes := r.world.Populate(r.group, 1000)
-	running := r.serveSimulated(hookEnv, "NODEKEEPER_DRAIN_POLL=5s")
+	running := r.serveSimulated(hookEnv)
 	for i := range 200 { // each on a tenth of the nodes, and each with a task on some node that leaves
 		var on []*sim.Node
 		for j := range 100 {

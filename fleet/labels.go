@@ -19,6 +19,7 @@ const (
 	LabelDeclined = "nodekeeper.declined" // the instance whose drain an operator called off
 	LabelPromote  = "nodekeeper.promote"  // an operator sets it to false to keep a worker from being promoted
 	LabelWritten  = "nodekeeper.written"  // which of the other labels nodekeeper wrote; see Written
+	LabelLabelled = "nodekeeper.labelled" // when it last changed those, after the adoption
 )
 
 // The node labels that describe the machine.

@@ -3,6 +3,7 @@ package fleet
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -11,7 +12,6 @@ const writtenFormat = 1
 // Written records the labels that nodekeeper gave a node for placing services, so that it changes no others.
 // It is stored in LabelWritten.
 type Written struct {
-	Time      time.Time         `json:"time"`
 	Cloud     map[string]string `json:"cloud,omitempty"`     // from the machine and its group's tags
 	Inherited map[string]string `json:"inherited,omitempty"` // from the machine's previous node
 }
@@ -23,11 +23,8 @@ type storedWritten struct {
 
 // Label is the record as the value of LabelWritten.
 func (w Written) Label() string {
-	w.Time = w.Time.UTC().Truncate(time.Second)
-	text, err := json.Marshal(storedWritten{Format: writtenFormat, Written: w})
-	if err != nil {
-		return err.Error() // only for a year past 9999; it reads back as a damaged label, which changes nothing
-	}
+
+	text, _ := json.Marshal(storedWritten{Format: writtenFormat, Written: w}) //nolint:errchkjson // maps of strings always encode
 	return string(text)
 }
 
@@ -53,7 +50,8 @@ const WriteLag = 15 * time.Second
 
 // LastChangeWasLabels reports whether the node's last change was nodekeeper's own write of labels, and so no sign of life.
 func (n *Node) LastChangeWasLabels() bool {
-	adoption, _ := n.Adoption()
-	written, _ := n.Written()
-	return n.Updated.Sub(adoption.Time).Abs() <= WriteLag || n.Updated.Sub(written.Time).Abs() <= WriteLag
+	return slices.ContainsFunc([]string{LabelAdopted, LabelLabelled}, func(key string) bool {
+		at, err := time.Parse(time.RFC3339, n.Labels[key])
+		return err == nil && n.Updated.Sub(at).Abs() <= WriteLag
+	})
 }

@@ -86,7 +86,7 @@ func Release(snapshot Snapshot, settings Settings) []Verdict {
 		if op := operationOf(node); op != nil && op.Owner == settings.Owner {
 			v.write(StepRelease, undone(node, op))
 		}
-		labelledUnowned := !node.Adopted() && node.Labels[fleet.LabelForeign]+node.Labels[fleet.LabelDeclined]+node.Labels[fleet.LabelWritten] != ""
+		labelledUnowned := !node.Adopted() && node.Labels[fleet.LabelForeign]+node.Labels[fleet.LabelDeclined]+node.Labels[fleet.LabelWritten]+node.Labels[fleet.LabelLabelled] != ""
 		if labelledUnowned || node.Labels[fleet.LabelOwner] == settings.Owner {
 			v.write(StepRelease, withoutPlacementLabels(withAdoption(*cmp.Or(v.Spec, &node.Spec), fleet.Adoption{})))
 		}

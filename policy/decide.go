@@ -46,17 +46,18 @@ type decider struct {
 	settings Settings
 	now      time.Time
 
-	swarm    *identity.Swarm
-	verdicts []Verdict
-	oldest   []*Verdict             // the same, longest unchanged first
-	created  map[string][]time.Time // by group id, filled on demand: when its machines were created, in order
-	brakes   map[string]*hold       // by group id
-	repairs  map[string]*Verdict    // by group id: the repair under way
-	raft     raftView
-	seats    seatView
-	work     *workView
-	leavers  *leaverView // filled on demand
-	alerts   []Alert
+	swarm       *identity.Swarm
+	verdicts    []Verdict
+	oldest      []*Verdict             // the same, longest unchanged first
+	created     map[string][]time.Time // by group id, filled on demand: when its machines were created, in order
+	brakes      map[string]*hold       // by group id
+	repairs     map[string]*Verdict    // by group id: the repair under way
+	raft        raftView
+	seats       seatView
+	work        *workView
+	leavers     *leaverView // filled on demand
+	alerts      []Alert
+	usualLabels map[machineKind]map[string]string // filled on demand
 }
 
 // Decide gives one verdict for each node. The time is the engine's.
@@ -87,6 +88,7 @@ func newDecider(snapshot Snapshot, settings Settings, now time.Time) *decider {
 	d := &decider{
 		Snapshot: snapshot, settings: settings, now: now, swarm: identity.Resolve(snapshot.Nodes, snapshot.Surveys, now),
 		verdicts: make([]Verdict, len(snapshot.Nodes)), work: viewWork(snapshot.Workload), created: map[string][]time.Time{},
+		usualLabels: map[machineKind]map[string]string{},
 	}
 	for i := range d.verdicts {
 		b := &d.swarm.Bindings[i]

@@ -167,7 +167,7 @@ func TestGuardsBeforeEveryWrite(t *testing.T) {
 		{"an old reading of a live machine", "failed hold stale-reading", func(s *scene) *subject { return stale(s).node().failed() }},
 		{"of a name that was not there", "scaled-in hold stale-reading", func(s *scene) *subject { return stale(s).node().presumed().failed() }},
 		{"of a machine that was only terminating", "scaled-in hold stale-reading", func(s *scene) *subject { return stale(s).node().dead().on(fleet.Terminating) }},
-		{"of the notice that lifts a retiring manager's floor", "leaving hold stale-reading", func(s *scene) *subject {
+		{"of the notice that lifts a retiring manager's floor", "leaving hold stale-reading extend-hook", func(s *scene) *subject {
 			return stale(s).node().adopted().manager(fleet.RaftReachable).waiting().in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
 		}},
 		{"an id that is gone stays gone", removedAsScaledIn, func(s *scene) *subject { return stale(s).node().dead() }},
@@ -208,6 +208,11 @@ func BenchmarkDecide(b *testing.B) {
 					s.runs(n, "node.role==worker")
 				default:
 					n.adopted()
+				}
+			}
+			for i, v := range Decide(s.tagged(nil).snapshot(), s.settings, now).Verdicts {
+				if v.Step == StepLabel {
+					s.subjects[i].Spec = *v.Spec
 				}
 			}
 			snapshot := s.snapshot()

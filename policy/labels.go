@@ -18,12 +18,44 @@ const newNodeTime = 10 * time.Minute
 
 // keepLabelsCurrent writes the labels of an adopted node, if they have changed.
 func (d *decider) keepLabelsCurrent(v *Verdict) {
+	if d.hasUsualLabels(v) {
+		return
+	}
 	spec := d.withPlacementLabels(v, v.Node.Spec, nil, d.settings.CloudLabels)
 	if maps.Equal(spec.Labels, v.Node.Labels) || d.holdWhileItCountsForBrake(v) {
 		return
 	}
+	spec.Labels[fleet.LabelLabelled] = d.now.UTC().Format(time.RFC3339)
 	v.write(StepLabel, spec)
 	v.say(Label, "its labels are brought up to date")
+}
+
+// machineKind is all that a machine's labels depend on.
+type machineKind struct {
+	group      *fleet.Group
+	zone, size string
+	spot       bool
+}
+
+// hasUsualLabels reports whether a node has exactly what a new one on such a machine would get.
+// Nearly all do, and working that out once for each kind of machine keeps a large swarm's pass quick.
+func (d *decider) hasUsualLabels(v *Verdict) bool {
+	machine := &v.Finding.Machine
+	if v.Group.Err != nil || machine.Group != v.Group.ID {
+		return false
+	}
+	kind := machineKind{v.Group, machine.Zone, machine.Size, machine.Spot}
+	usual, known := d.usualLabels[kind]
+	if !known {
+		usual = d.withPlacementLabels(v, fleet.Spec{}, nil, d.settings.CloudLabels).Labels
+		d.usualLabels[kind] = usual
+	}
+	for key, value := range usual {
+		if v.Node.Labels[key] != value {
+			return false
+		}
+	}
+	return v.Node.Labels[fleet.LabelWritten] == usual[fleet.LabelWritten]
 }
 
 func (d *decider) getsFirstLabels(v *Verdict) bool {
@@ -43,7 +75,7 @@ func (d *decider) withPlacementLabels(v *Verdict, spec fleet.Spec, inherited map
 	if fromCloud {
 		wanted = d.cloudLabels(v, before)
 	}
-	after := fleet.Written{Time: d.now, Cloud: map[string]string{}, Inherited: stillSet(before.Inherited, spec)}
+	after := fleet.Written{Cloud: map[string]string{}, Inherited: stillSet(before.Inherited, spec)}
 	next := withoutLabels(spec, before.Cloud)
 	for key, value := range inherited {
 		if _, set := next.Labels[key]; !set {
@@ -140,5 +172,5 @@ func withoutPlacementLabels(spec fleet.Spec) fleet.Spec {
 	if err != nil {
 		return spec
 	}
-	return withoutLabels(withoutLabels(spec, written.Cloud), written.Inherited).WithLabels(map[string]string{fleet.LabelWritten: ""})
+	return withoutLabels(withoutLabels(spec, written.Cloud), written.Inherited).WithLabels(map[string]string{fleet.LabelWritten: "", fleet.LabelLabelled: ""})
 }

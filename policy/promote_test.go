@@ -14,10 +14,10 @@ const (
 	untouched = "healthy none"
 )
 
-// promoting turns promotion on, with that many more managers beside the local one. The nine workers are no candidates.
-func (s *scene) promoting(managers int) *scene {
+// promoting turns promotion on, with one more manager beside the local one. The nine workers are no candidates.
+func (s *scene) promoting() *scene {
 	s.settings.ManagerGroups = []string{"agents"}
-	s.managers(managers)
+	s.managers(1)
 	return s
 }
 
@@ -34,7 +34,7 @@ func (s *scene) promotedAgo(n *subject, age time.Duration) *subject {
 }
 
 func TestWhoIsACandidate(t *testing.T) {
-	rows := []row{{"a plain one", promoted, func(s *scene) *subject { return s.promoting(1).candidate() }}}
+	rows := []row{{"a plain one", promoted, func(s *scene) *subject { return s.promoting().candidate() }}}
 	for name, spoil := range map[string]func(*scene, *subject){
 		"promotion is off":         func(s *scene, _ *subject) { s.settings.ManagerGroups = nil },
 		"another group is named":   func(s *scene, _ *subject) { s.settings.ManagerGroups = []string{"other"} },
@@ -66,7 +66,7 @@ func TestWhoIsACandidate(t *testing.T) {
 		},
 		"an older one": func(s *scene, _ *subject) { s.candidate().Joined = ago(2 * day) },
 	} {
-		rows = append(rows, row{name, untouched, func(s *scene) *subject { n := s.promoting(1).candidate(); spoil(s, n); return n }})
+		rows = append(rows, row{name, untouched, func(s *scene) *subject { n := s.promoting().candidate(); spoil(s, n); return n }})
 	}
 	check(t, rows)
 }
@@ -107,13 +107,13 @@ func TestWhatHoldsAPromotion(t *testing.T) {
 		"but not a global one's":     {promoted, func(s *scene, n *subject) { onlyOn(s, n).Global = true }},
 		"nor one with other workers": {promoted, func(s *scene, n *subject) { s.runs(n, "node.role==worker") }},
 	} {
-		rows = append(rows, row{name, c.want, func(s *scene) *subject { n := s.promoting(1).candidate(); c.arrange(s, n); return n }})
+		rows = append(rows, row{name, c.want, func(s *scene) *subject { n := s.promoting().candidate(); c.arrange(s, n); return n }})
 	}
 	check(t, rows)
 }
 
 func TestAFailedPromotionNamesThePort(t *testing.T) {
-	s := newScene().promoting(1)
+	s := newScene().promoting()
 	s.promotedAgo(s.node().adopted(), 3*time.Minute)
 	if alerts := Decide(s.snapshot(), s.settings, now).Alerts; len(alerts) != 1 || !strings.Contains(alerts[0].Message, "2377") {
 		t.Errorf("%+v", alerts)
@@ -124,10 +124,10 @@ func TestManagersMakeWay(t *testing.T) {
 	const held, demoted = "leaving hold replacement extend-hook", "leaving drain demote"
 	leaver := func(s *scene, age time.Duration) *subject {
 		s.group.HookTimeout = 5 * time.Minute
-		return s.promoting(1).node().adopted().manager(fleet.RaftReachable).waiting().in(fleet.OpLeave, fleet.PhaseDraining, age)
+		return s.promoting().node().adopted().manager(fleet.RaftReachable).waiting().in(fleet.OpLeave, fleet.PhaseDraining, age)
 	}
 	failed := func(s *scene) *subject {
-		return s.promoting(1).node().adopted().manager(fleet.RaftUnreachable).failed()
+		return s.promoting().node().adopted().manager(fleet.RaftUnreachable).failed()
 	}
 	check(t, []row{
 		{"a hook is kept past the deadline", held, func(s *scene) *subject { return leaver(s, time.Hour) }},
@@ -170,7 +170,7 @@ func TestManagersMakeWay(t *testing.T) {
 		{"that could be promoted", "failed hold min-managers", func(s *scene) *subject { s.candidate(); s.Autolock = true; return failed(s) }},
 		{"a dead voter that is kept leaves raft", "scaled-in demote demote", func(s *scene) *subject {
 			s.settings.Rules[ScaledIn] = Rule{Action: None, Grace: time.Second}
-			return s.promoting(1).node().manager(fleet.RaftUnreachable).dead()
+			return s.promoting().node().manager(fleet.RaftUnreachable).dead()
 		}},
 		{"only with promotion on", "scaled-in none", func(s *scene) *subject {
 			s.settings.Rules[ScaledIn] = Rule{Action: None}

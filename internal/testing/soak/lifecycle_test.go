@@ -55,15 +55,20 @@ func (s *stage) allowPromotions() {
 	}
 }
 
-func (s *stage) judgePromotion(p request, node *sim.Node) {
-	h, staying := s.hostOf[node.Machine], 1 // the control node
+// stayingManagers counts only those that the process could have seen to stay.
+func (s *stage) stayingManagers(p request) int {
+	staying := 1 // the control node
 	for other, c := range s.truth.last {
 		stays := other.Labels[fleet.LabelOp] == "" && !recently(c.doomed) && s.hostOf[other.Machine].node == other
 		if other.Raft == fleet.RaftReachable && other.Role == fleet.Manager && stays && other.Updated.Before(p.listed.Add(s.Skew)) {
 			staying++
 		}
 	}
-	last := s.truth.promoted
+	return staying
+}
+
+func (s *stage) judgePromotion(p request, node *sim.Node) {
+	h, last := s.hostOf[node.Machine], s.truth.promoted
 	lastHangs := last != nil && !last.InRaft() && last.Role == fleet.Manager && !last.Machine.Doomed()
 	switch {
 	case !s.Promote:
@@ -73,7 +78,7 @@ func (s *stage) judgePromotion(p request, node *sim.Node) {
 	case h.stranger:
 	case h.Group != s.groups[0] || h.Spot != "" || node.DeclinesPromotion() || node.Addr != h.Addr:
 		s.wrong("promoted node %.6s, which is no candidate", node.ID)
-	case staying >= s.managerCount():
+	case s.stayingManagers(p) >= s.managerCount():
 		s.wrong("promoted a manager too many")
 	case lastHangs:
 		s.wrong("promoted node %.6s, though node %.6s has not joined raft", node.ID, last.ID)

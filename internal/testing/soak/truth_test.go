@@ -305,11 +305,7 @@ func (s *stage) judgeRemoval(p request, w sim.Write) {
 
 func (s *stage) judgeUpdate(p request, w sim.Write) {
 	node, h := w.Node, s.hostOf[w.Node.Machine]
-	excused := func() bool {
-		readSlowly := time.Since(s.truth.last[node].doomed) < longestRead && time.Since(s.truth.hindered[h.Group]) < longestRead
-		return rowIsDead.when(h.node != node || h.Doomed()) || impostorUnopposed.when(h.impostor() && recently(s.truth.last[node].unwatched)) ||
-			noticeWithdrawn.when(verb(w) != "adopts" && readSlowly)
-	}
+
 	written := fleet.Node{Spec: *w.Spec}
 	switch op, _ := written.Operation(); {
 	case op == nil || w.Spec.Labels[fleet.LabelOp] == node.Labels[fleet.LabelOp]:
@@ -324,11 +320,11 @@ func (s *stage) judgeUpdate(p request, w sim.Write) {
 	case "promotes":
 		s.judgePromotion(p, node)
 	case "pauses":
-		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused() {
+		if !s.seemsToLeave(node) {
 			s.wrong("paused node %.6s, which is not leaving", node.ID)
 		}
 	case "adopts":
-		if w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID && !excused() {
+		if w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID && !s.isMistakable(node) {
 			s.wrong("adopted node %.6s as another machine", node.ID)
 		}
 	case "drains":
@@ -339,12 +335,24 @@ func (s *stage) judgeUpdate(p request, w sim.Write) {
 		if h.Spot == sim.Interrupted {
 			s.truth.writes["drains a spot instance"]++
 		}
-		if !recently(s.truth.last[node].doomed) && !s.truth.retired[node] && !excused() {
+		if !s.seemsToLeave(node) {
 			s.wrong("drained node %.6s, which is not leaving", node.ID)
 		}
 	case "demotes":
 		s.judgeDemotion(p, node)
 	}
+}
+
+func (s *stage) isMistakable(node *sim.Node) bool {
+	h := s.hostOf[node.Machine]
+	return rowIsDead.when(h.node != node || h.Doomed()) || impostorUnopposed.when(h.impostor() && recently(s.truth.last[node].unwatched))
+}
+
+func (s *stage) seemsToLeave(node *sim.Node) bool {
+	doomed := s.truth.last[node].doomed
+	readSlowly := time.Since(doomed) < longestRead && time.Since(s.truth.hindered[node.Machine.Group]) < longestRead
+	leaves := recently(doomed) || s.truth.retired[node]
+	return leaves || s.isMistakable(node) || noticeWithdrawn.when(readSlowly)
 }
 
 func (s *stage) trueBearerIsUp(impostor *sim.Node) bool {
