@@ -107,7 +107,8 @@ func TestAgainstMoto(t *testing.T) {
 		t.Fatal(err)
 	}
 	settings := policy.Defaults()
-	settings.Rules[policy.ScaledIn] = policy.Rule{Action: policy.Remove}
+	// moto records no cause, so the more cautious of these two applies.
+	settings.Rules[policy.ScaledIn], settings.Rules[policy.Replaced] = policy.Rule{Action: policy.Remove}, policy.Rule{Action: policy.Remove}
 	keeper := reconcile.New(reconcile.Config{Swarm: world.Connect(world.Control), Providers: []reconcile.Provider{provider}, Settings: settings})
 	pass := func() {
 		if report, err := keeper.Pass(t.Context(), reconcile.Options{}); err != nil || len(report.Failures()) > 0 {

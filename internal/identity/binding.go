@@ -72,6 +72,14 @@ func (b *Binding) Namesake(test func(Peer) bool) *fleet.Node {
 
 // SharesAddress finds another live node whose connection comes from the same address, whatever it matches.
 func (b *Binding) SharesAddress() *fleet.Node {
+	if b.swarm.liveAt == nil {
+		b.swarm.liveAt = map[netip.Addr][]int{}
+		for i := range b.swarm.Bindings {
+			if node := b.swarm.Bindings[i].Node; node.MayBeAlive() {
+				b.swarm.liveAt[node.Addr] = append(b.swarm.liveAt[node.Addr], i)
+			}
+		}
+	}
 	for _, at := range b.swarm.liveAt[b.Node.Addr] {
 		if other := b.swarm.Bindings[at].Node; other != b.Node {
 			return other

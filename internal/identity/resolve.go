@@ -20,14 +20,14 @@ type Swarm struct {
 	Unread   *fleet.Group    // the first group that could not be read
 
 	now       time.Time
-	byMachine map[string][]int // by instance id: the nodes that match it, or may be on it
-	unplaced  map[string][]int // by group id: the live nodes that have no machine to themselves
-	liveAt    map[netip.Addr][]int
+	byMachine map[string][]int     // by instance id: the nodes that match it, or may be on it
+	unplaced  map[string][]int     // by group id: the live nodes that have no machine to themselves
+	liveAt    map[netip.Addr][]int // filled on demand
 }
 
 // Resolve binds each node. Neither the order of the nodes nor their ids change a binding.
 func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
-	s := &Swarm{Bindings: make([]Binding, len(nodes)), ByID: map[string]*fleet.Group{}, Deleted: map[string]bool{}, now: now, liveAt: map[netip.Addr][]int{}}
+	s := &Swarm{Bindings: make([]Binding, len(nodes)), ByID: map[string]*fleet.Group{}, Deleted: map[string]bool{}, now: now}
 
 	for _, survey := range surveys {
 		for i := range survey.Groups {
@@ -38,9 +38,7 @@ func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 	for i := range nodes {
 		b := &s.Bindings[i]
 		b.Node, b.address, b.swarm = withTrueReachability(&nodes[i], nodes), addresses[nodes[i].ID], s
-		if b.Node.MayBeAlive() {
-			s.liveAt[b.Node.Addr] = append(s.liveAt[b.Node.Addr], i)
-		}
+
 		for _, survey := range surveys {
 			b.add(survey.Findings[b.Node.ID])
 		}
