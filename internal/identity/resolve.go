@@ -52,14 +52,20 @@ func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 		s.index()
 	}
 	// Each node is weighed against the others as the providers found them, so that no result depends on another's.
-	weighed := slices.Clone(s.Bindings)
-	for i := range weighed {
-		if b := &weighed[i]; b.Kind == Presumed {
-			b.Evidence = b.presumption() + ": " + b.Evidence
+	changed := map[int]Binding{}
+	var b Binding
+	for i := range s.Bindings {
+		if s.Bindings[i].Kind == Presumed {
+			s.Bindings[i].Evidence = s.Bindings[i].presumption() + ": " + s.Bindings[i].Evidence
 		}
-		weighed[i].weigh()
+		b = s.Bindings[i]
+		if b.weigh(); b.Kind != s.Bindings[i].Kind || b.Contradicted {
+			changed[i] = b
+		}
 	}
-	s.Bindings = weighed
+	for i := range changed {
+		s.Bindings[i] = changed[i]
+	}
 	return s
 }
 
