@@ -87,7 +87,7 @@ func (r *turnover) awaitHealthy() {
 
 func (r *turnover) replaceWithNotice(old *agentVM) {
 	r.tb.Helper()
-	onAWS := old.machine.Group.Kind == sim.AutoScaling
+	onAWS, node := old.machine.Group.Kind == sim.AutoScaling, old.info("{{.Swarm.NodeID}}")
 	r.world.Do(func() {
 		if old.machine.Deleting = !onAWS; onAWS {
 			old.machine.Lifecycle = sim.Waiting
@@ -95,8 +95,16 @@ func (r *turnover) replaceWithNotice(old *agentVM) {
 	})
 	r.bootAndWatch(r.order(old.machine.Group, 1)...)
 	r.await(3*time.Minute, old.Name+" is let go", func() bool { return r.machineOf(old.vm).HooksCompleted+old.metadata.Count("^POST") > 0 })
-	if old.info("{{.Swarm.ControlAvailable}}") != "false" {
-		r.tb.Errorf("%s was let go while it was a manager", old.Name)
+	// Its own engine learns a moment later that it has left raft, so another manager is asked.
+	var seat string
+	r.Eventually("another manager answers", func() bool {
+		return slices.ContainsFunc(r.live, func(v *agentVM) bool {
+			seat = v.Inspect(node, "{{json .ManagerStatus}}")
+			return v != old && seat != ""
+		})
+	})
+	if seat != "null" {
+		r.tb.Errorf("%s was let go while it was in raft", old.Name)
 	}
 	r.terminate(old)
 	r.awaitHealthy()

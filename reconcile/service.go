@@ -165,7 +165,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 		l.lease.Yield(false) // if this node is promoted again, it starts afresh
 	}
 	turn.Leader, turn.Lease, turn.Quorum = l.lease.Held(), l.lease.Current(), l.quorum.Quorum
-	if err := l.leaseErr.Load(); err != nil {
+	if err := l.leaseErr.Load(); err != nil && !errors.Is(*err, fleet.ErrNotManager) { // SwarmErr says so, for as long as it is true
 		turn.LeaseErr = *err
 	}
 	l.OnTurn(turn)

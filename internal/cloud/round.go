@@ -30,12 +30,16 @@ type traits struct {
 	hostname, engineLabel string
 	address               netip.Addr
 	adoption              [4]string
+	updated               int64 // of a Down node, which may have been Ready again in between
 }
 
 func traitsOf(n *fleet.Node) traits {
 	t := traits{state: n.State, hostname: n.Hostname, engineLabel: n.EngineLabels[fleet.LabelInstance], address: n.Address()}
 	if n.State != fleet.NodeReady { // adopting a Ready node only records what was just read
 		t.adoption = [...]string{n.Labels[fleet.LabelOwner], n.Labels[fleet.LabelGroup], n.Labels[fleet.LabelInstance], n.Labels[fleet.LabelVM]}
+	}
+	if n.State == fleet.NodeDown {
+		t.updated = n.Updated.UnixNano()
 	}
 	return t
 }

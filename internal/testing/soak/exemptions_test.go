@@ -66,6 +66,7 @@ var (
 	recordsAnswer       = newExemption("records the cloud's answer", "the machine was written to before the pause or the label, and only the outcome is noted")
 	impostorUnopposed   = newExemption("impostor unopposed", "two hosts under one name are told apart only while the true one is up")
 	noticeWithdrawn     = newExemption("notice withdrawn", "the cloud took a notice back while a slow listing was on its way; a drain is undone, and to wait would lose the tasks")
+	causeOfOldMachine   = newExemption("cause of the old machine", "its disk was restored, and its labels name the machine that was scaled in before")
 	rowIsDead           = newExemption("row is dead", "the node's host has gone or joined afresh, and the swarm has not noticed yet")
 	nameTakenInFlight   = newExemption("name taken in flight", "Azure addresses a VM by name, and another took it while the request was on its way")
 	repairOfNamesake    = newExemption("repair of a namesake", "nothing tells the machine from the node's own: it has the same name and is no younger, or the node poses as it")

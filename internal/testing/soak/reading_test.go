@@ -45,6 +45,11 @@ func (s *stage) delayOf(call sim.Call) (delay time.Duration) {
 func (s *stage) readSlowly(p *process, call sim.Call, read func() error) error {
 	err := read()
 	if delay := s.delayOf(call); delay > 0 {
+		defer func(began time.Time) {
+			if time.Since(began) >= heartbeat {
+				s.locked(s.swarmNotices)
+			}
+		}(time.Now())
 		s.locked(func() { s.meddleOnce(p) })
 		if !cloud.Sleep(call.Context, delay+jitter(call)) {
 			return call.Context.Err()

@@ -262,7 +262,7 @@ func (s *stage) judgeOwnership(p request, w sim.Write) {
 		s.wrong("wrote to an ignored node")
 	case h.stranger && !h.impostor() && verb(w) != "labels as foreign":
 		s.wrong("wrote to a stranger")
-	case h.impostor() && w.Spec == nil && !node.Adopted() && !recently(s.truth.last[node].unwatched):
+	case h.impostor() && w.Spec == nil && !node.Adopted() && !recently(s.truth.last[node].unwatched) && !s.missedClockStep(p, node):
 		s.wrong("removed an impostor, though the true member was up")
 	}
 }
@@ -291,7 +291,7 @@ func (s *stage) judgeRemoval(p request, w sim.Write) {
 	case node.InRaft():
 		s.wrong("removed a node from inside raft")
 	case s.truth.retired[node]:
-	case s.KeepReplaced && h.unhealthy && h.node == node && h.changed.Before(p.began):
+	case s.KeepReplaced && h.unhealthy && h.node == node && h.changed.Before(p.began) && !causeOfOldMachine.when(h.young && node.Adopted()):
 		s.wrong("removed node %.6s, though replaced nodes are to be kept", node.ID)
 	case w.Force:
 		s.wrong("removed a node by force")
