@@ -17,6 +17,8 @@ type Pause struct {
 	By    string    `json:"by"`
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until,omitzero"` // zero: until it is resumed
+
+	Reason string `json:"reason,omitempty"`
 }
 
 // Lease says which copy of the service acts for one owner.

@@ -10,6 +10,7 @@ type TaskState string
 
 // The task states that nodekeeper tells apart. The engine has more.
 const (
+	TaskNew      TaskState = "new" // it has no addresses yet, so the scheduler does not see it
 	TaskPending  TaskState = "pending"
 	TaskRunning  TaskState = "running"
 	TaskShutdown TaskState = "shutdown"
@@ -91,6 +92,7 @@ type Service struct {
 	UpdateDelay   time.Duration // the longest that an update rests after a task: its delay, or the time it monitors
 	HasPrevious   bool          // it has a previous spec that would run other tasks
 	VirtualIPs    []NetworkAddress
+	Details       ServiceDetails `json:"-"`
 }
 
 // Workload is what runs on the swarm.
@@ -114,4 +116,8 @@ type Network struct {
 	Name    string
 	Subnets []netip.Prefix
 	Ingress bool
+	Created time.Time
+	Options map[string]string // of its driver
+	// Unallocated says that Swarm has given it no subnet, as when the one it asks for overlaps another.
+	Unallocated bool
 }

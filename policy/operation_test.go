@@ -364,6 +364,33 @@ func TestStalls(t *testing.T) {
 	}
 }
 
+func TestStallsOfNewTasksAndBesideDownNodes(t *testing.T) {
+	waiting := func(state fleet.TaskState, slot int, node string) fleet.Task {
+		return fleet.Task{ServiceID: "s", Slot: slot, NodeID: node, State: state, Desired: "ready", Created: ago(9 * time.Minute)}
+	}
+	stopping := func(slot int, node string) fleet.Task {
+		return fleet.Task{ServiceID: "s", Slot: slot, NodeID: node, State: fleet.TaskRunning, Desired: fleet.TaskShutdown}
+	}
+	nodes := []fleet.Node{{ID: "up", State: fleet.NodeReady}, {ID: "other", State: fleet.NodeReady}, {ID: "down", State: fleet.NodeDown}}
+	for name, c := range map[string]struct {
+		stalls bool
+		tasks  []fleet.Task
+	}{
+		"a task with no address":                   {true, []fleet.Task{waiting(fleet.TaskNew, 1, "")}},
+		"which its predecessor is about to free":   {false, []fleet.Task{waiting(fleet.TaskNew, 1, ""), stopping(1, "up")}},
+		"a replica's old task is on a Down node":   {true, []fleet.Task{waiting(fleet.TaskPending, 1, ""), stopping(1, "down")}},
+		"a global service has one on a Down node":  {true, []fleet.Task{waiting(fleet.TaskPending, 0, "up"), stopping(0, "down")}},
+		"or one that stops on another node":        {true, []fleet.Task{waiting(fleet.TaskPending, 0, "up"), stopping(0, "other")}},
+		"but waits for the one on its own node":    {false, []fleet.Task{waiting(fleet.TaskPending, 0, "up"), stopping(0, "up")}},
+		"a task on a Down node is not seen moving": {true, []fleet.Task{waiting(fleet.TaskPending, 1, ""), waiting("preparing", 2, "down")}},
+	} {
+		workload := &fleet.Workload{Services: []fleet.Service{{ID: "s", Update: fleet.Updating, UpdateStarted: ago(10 * time.Minute)}}, Tasks: c.tasks}
+		if stalls := StallsOn(workload, nodes); (len(stalls) == 1) != c.stalls {
+			t.Errorf("%s: got %+v", name, stalls)
+		}
+	}
+}
+
 func TestRollbackTimeout(t *testing.T) {
 	labelled := func(value string) fleet.Service {
 		return fleet.Service{Update: fleet.Updating, HasPrevious: true, Labels: map[string]string{fleet.LabelUpdateTimeout: value}}

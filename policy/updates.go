@@ -8,20 +8,32 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/text"
 )
 
-// Stall is an update, or a rollback, that waits for a task which no node takes.
+// Stall is an update, or a rollback, that waits for a task which gets no node or no address.
 type Stall struct {
 	Service *fleet.Service
-	// Since is when it should last have moved: the latest of its oldest pending task's creation,
+	// Since is when it should last have moved: the latest of its oldest waiting task's creation,
 	// the stop of that task's predecessor, and the end of the delay after its last task's start.
 	Since time.Time
-	Why   string // the scheduler's own words
+	Why   string // the scheduler's own words, unless the task lacks an address
+	// LacksAddress says that the task is still new, so that the scheduler has not seen it.
+	LacksAddress bool
 }
 
-// Stalls lists the updates and rollbacks that have a pending task.
-func Stalls(workload *fleet.Workload) []Stall {
+// Stalls is StallsOn for a swarm with no Down node.
+func Stalls(workload *fleet.Workload) []Stall { return StallsOn(workload, nil) }
+
+// StallsOn lists the updates and rollbacks that have a new or pending task.
+func StallsOn(workload *fleet.Workload, nodes []fleet.Node) []Stall {
+	down := map[string]bool{}
+	for i := range nodes {
+		down[nodes[i].ID] = nodes[i].State == fleet.NodeDown
+	}
 	tasks := map[string][]*fleet.Task{}
 	for i := range workload.Tasks {
-		tasks[workload.Tasks[i].ServiceID] = append(tasks[workload.Tasks[i].ServiceID], &workload.Tasks[i])
+		// A task on a Down node keeps its last state for a day, and Swarm waits neither for its stop nor for its start.
+		if task := &workload.Tasks[i]; !down[task.NodeID] {
+			tasks[task.ServiceID] = append(tasks[task.ServiceID], task)
+		}
 	}
 	var stalls []Stall
 	for i := range workload.Services {
@@ -36,14 +48,31 @@ func Stalls(workload *fleet.Workload) []Stall {
 	return stalls
 }
 
+// place is what a task shares with its replacement: the slot, or in a global service the node.
+type place struct {
+	slot int
+	node string
+}
+
+func placeOf(task *fleet.Task) place {
+	if task.Slot == 0 {
+		return place{node: task.NodeID}
+	}
+	return place{slot: task.Slot}
+}
+
 func stallOf(service *fleet.Service, tasks []*fleet.Task) (Stall, bool) {
 	var oldest *fleet.Task
 	var lastStart time.Time
-	stopping, stopped := map[int]bool{}, map[int]time.Time{}
+	stopping, stopped := map[place]bool{}, map[place]time.Time{}
 	for _, task := range tasks {
-		stopping[task.Slot] = stopping[task.Slot] || task.Desired.Finished() && !task.State.Finished()
+		wasPlaced := task.State != fleet.TaskNew && task.State != fleet.TaskPending
+		isStopping := task.Desired.Finished() && !task.State.Finished()
+		if wasPlaced && isStopping {
+			stopping[placeOf(task)] = true
+		}
 		if task.State == fleet.TaskShutdown {
-			stopped[task.Slot] = later(stopped[task.Slot], task.Changed)
+			stopped[placeOf(task)] = later(stopped[placeOf(task)], task.Changed)
 		}
 	}
 	for _, task := range tasks {
@@ -51,9 +80,9 @@ func stallOf(service *fleet.Service, tasks []*fleet.Task) (Stall, bool) {
 		case task.Created.Before(service.UpdateStarted), task.Desired.Finished(): // it does not hold the update up
 		case task.State == fleet.TaskRunning, task.State.Finished():
 			lastStart = later(lastStart, task.Changed)
-		case task.State != fleet.TaskPending: // it is pulling its image or starting, so the update moves
+		case task.State != fleet.TaskPending && task.State != fleet.TaskNew: // it is pulling its image or starting, so the update moves
 			return Stall{}, false
-		case stopping[task.Slot]: // it may only be waiting for its predecessor's port or memory
+		case stopping[placeOf(task)]: // it may only be waiting for its predecessor's port, memory or address
 		case oldest == nil || task.Created.Before(oldest.Created):
 			oldest = task
 		}
@@ -61,8 +90,12 @@ func stallOf(service *fleet.Service, tasks []*fleet.Task) (Stall, bool) {
 	if oldest == nil {
 		return Stall{}, false
 	}
-	since := later(later(oldest.Created, stopped[oldest.Slot]), lastStart.Add(service.UpdateDelay))
-	return Stall{Service: service, Since: since, Why: oldest.Err}, true
+	since := later(later(oldest.Created, stopped[placeOf(oldest)]), lastStart.Add(service.UpdateDelay))
+	stall := Stall{Service: service, Since: since, Why: oldest.Err, LacksAddress: oldest.State == fleet.TaskNew}
+	if stall.LacksAddress {
+		stall.Why = "Swarm has found it no address on one of its networks"
+	}
+	return stall, true
 }
 
 func later(a, b time.Time) time.Time {

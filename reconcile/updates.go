@@ -20,7 +20,7 @@ func (p *pass) rollBackStalls(ctx context.Context) {
 		p.halt(err)
 		return
 	}
-	for _, stall := range policy.Stalls(workload) {
+	for _, stall := range policy.StallsOn(workload, p.snapshot.Nodes) {
 		service := stall.Service
 		if due := stall.Since.Add(policy.RollbackTimeout(service, p.config.Settings)); p.clock.now().Before(due) {
 			p.report.lookAgain = earliest(p.report.lookAgain, due)

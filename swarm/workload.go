@@ -151,7 +151,7 @@ func (c *Client) Volumes(ctx context.Context) (volumes []fleet.Volume, err error
 }
 
 func toService(s *types.Service) fleet.Service {
-	service := fleet.Service{ID: s.ID, Name: s.Spec.Name, Version: s.Version.Index, Labels: s.Spec.Labels}
+	service := fleet.Service{ID: s.ID, Name: s.Spec.Name, Version: s.Version.Index, Labels: s.Spec.Labels, Details: toDetails(s)}
 	// Any change during an update, even of a label, makes the broken spec the previous one too.
 	if previous := s.PreviousSpec; previous != nil {
 		service.HasPrevious = !reflect.DeepEqual(previous.TaskTemplate, s.Spec.TaskTemplate) || !reflect.DeepEqual(previous.EndpointSpec, s.Spec.EndpointSpec)
@@ -198,7 +198,8 @@ func toTask(t *types.Task) fleet.Task {
 }
 
 func toNetwork(n *network.Summary) fleet.Network {
-	converted := fleet.Network{ID: n.ID, Name: n.Name, Ingress: n.Ingress}
+	converted := fleet.Network{ID: n.ID, Name: n.Name, Ingress: n.Ingress, Created: n.Created, Options: n.Options}
+	converted.Unallocated = n.Driver == "" // the engine shows the driver only once it has set the network up
 	for _, pool := range n.IPAM.Config {
 		if subnet, err := netip.ParsePrefix(cmp.Or(pool.IPRange, pool.Subnet)); err == nil {
 			converted.Subnets = append(converted.Subnets, subnet.Masked())

@@ -9,12 +9,13 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/doctor"
+	"github.com/nodekeeper/nodekeeper/internal/store"
 )
 
 func doctorCommand() *cobra.Command {
 	return withSession(withOutputFlag(&cobra.Command{
-		Use: "doctor", Short: "Say what is stuck in the swarm, why, and what mends it; writes nothing", Args: cobra.NoArgs,
-		Long: "Say what is stuck in the swarm, why, and what mends it. It writes nothing, and exits 3 if it finds\nan error. It needs no cloud; with one it checks more.",
+		Use: "doctor", Short: "Say what is stuck in the swarm, why, and what fixes it; writes nothing", Args: cobra.NoArgs,
+		Long: "Say what is stuck in the swarm, why, and what fixes it. It writes nothing, and exits 3 if it finds\nan error. It needs no cloud; with one it checks more.",
 		Example: `  nodekeeper doctor
   nodekeeper doctor -o json | jq '.findings[] | select(.severity == "error")'`,
 	}), optionalCloud, func(ctx context.Context, s *session, _ []string) error {
@@ -39,19 +40,19 @@ func doctorCommand() *cobra.Command {
 func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
-	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Owner: s.settings.Policy.Owner, OwnCommand: s.ownCommand, Unread: map[doctor.Input]error{}}
+	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Settings: s.settings.Policy, OwnCommand: s.ownCommand, Unread: map[doctor.Input]error{}}
 	if host := s.settings.DockerHost; host != "" {
 		snapshot.DockerFlags = []string{"-H", host}
 	}
 	observed, plan, now, err := s.reconciler(tell).Observe(ctx)
 	if errors.Is(err, fleet.ErrNoQuorum) { // that is a finding, and nothing else can be read
-		snapshot.Unread[doctor.Nodes] = err
+		snapshot.Unread[doctor.Nodes], snapshot.Managers = err, s.locateManagers(ctx)
 		return snapshot, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	snapshot.Plan, snapshot.Now = plan, now
+	snapshot.Plan, snapshot.Now, snapshot.LocalID = plan, now, observed.LocalID
 	for _, survey := range observed.Surveys {
 		snapshot.Groups = append(snapshot.Groups, survey.Groups...)
 	}
@@ -59,5 +60,8 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	snapshot.Workload.Services, snapshot.Unread[doctor.Services] = s.swarm.Services(ctx)
 	snapshot.Workload.Tasks, snapshot.Unread[doctor.Tasks] = s.swarm.Tasks(ctx, fleet.TaskFilter{})
 	snapshot.Networks, snapshot.Unread[doctor.Networks] = s.swarm.Networks(ctx)
+	snapshot.Volumes, snapshot.Unread[doctor.Volumes] = s.swarm.Volumes(ctx)
+	snapshot.History, snapshot.Unread[doctor.History] = store.History(ctx, s.swarm)
+	snapshot.Pause, snapshot.Unread[doctor.Pause] = store.ReadPause(ctx, s.swarm, now)
 	return snapshot, nil
 }

@@ -128,7 +128,9 @@ func (s *session) ownCommand(words ...string) string {
 	line = append(line, words...)
 	chosen := pflag.NewFlagSet("", pflag.ContinueOnError)
 	config.AddFlags(chosen)
-	config.AddCloudFlags(chosen)
+	if target, _, err := s.command.Root().Find(words); err == nil && target.Flags().Lookup("claim") != nil { // the others refuse these flags
+		config.AddCloudFlags(chosen)
+	}
 	s.command.Flags().Visit(func(flag *pflag.Flag) {
 		if chosen.Lookup(flag.Name) == nil || slices.Contains(words, "--"+flag.Name) {
 			return

@@ -76,6 +76,14 @@ func (s Set) Fits(node *fleet.Node) bool {
 	return true
 }
 
+// NodeLabel gives the key of the node label that the constraint tests, or "".
+func (c *Constraint) NodeLabel() string {
+	if c.key != nodeLabels {
+		return ""
+	}
+	return c.label
+}
+
 // Fits reports whether the node meets the constraint.
 func (c *Constraint) Fits(node *fleet.Node) bool {
 	var actual string

@@ -1,14 +1,16 @@
-// Package doctor says what is stuck in a swarm, why, and what mends it. Each check is a pure function of one snapshot.
+// Package doctor says what is stuck in a swarm, why, and what fixes it. Each check is a pure function of one snapshot.
 package doctor
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -50,6 +52,9 @@ const (
 	Services
 	Tasks
 	Networks
+	Volumes
+	History
+	Pause
 	Cloud
 )
 
@@ -60,9 +65,15 @@ type Snapshot struct {
 	Groups   []fleet.Group
 	Workload fleet.Workload
 	Networks []fleet.Network
+	Volumes  []fleet.Volume
+	History  []store.Removal // newest first
+	Pause    *fleet.Pause    // the plan shows what would be done without it
 	Unread   map[Input]error
 	HasCloud bool
-	Owner    string
+	Settings policy.Settings
+	LocalID  string
+	// Managers is all that is known of the swarm while it has no leader.
+	Managers []Manager
 
 	// These lead a fix to the same swarm, with the same settings.
 	DockerFlags []string
@@ -76,39 +87,84 @@ var checks = []struct {
 }{
 	{"quorum", []Input{Nodes}, quorum},
 	{"promotion", []Input{Nodes, Cloud}, promotion},
+	{"leaving-managers", []Input{Nodes}, leavingManagers},
+	{"paused", []Input{Nodes, Pause}, paused},
 	{"held-network", []Input{Nodes, Tasks, Networks}, heldNetworks},
 	{"address-pressure", []Input{Nodes, Services, Tasks, Networks}, addressPressure},
+	{"unallocated", []Input{Nodes, Services, Tasks, Networks}, unallocated},
 	{"unschedulable", []Input{Nodes, Services}, unschedulable},
 	{"stuck-update", []Input{Nodes, Services, Tasks}, stuckUpdates},
+	{"crowded", []Input{Nodes, Services, Tasks}, crowded},
+	{"stray-tasks", []Input{Nodes, Services, Tasks}, strayTasks},
+	{"held-volume", []Input{Nodes, Volumes}, heldVolumes},
+	{"long-unknown", []Input{Nodes}, longUnknown},
 	{"unmanaged-down", []Input{Nodes}, unmanagedDown},
-	{"never-joined", []Input{Nodes, Cloud}, neverJoined},
+	{"removed-running", []Input{Nodes, History, Cloud}, removedRunning},
+	{"never-joined", []Input{Nodes, History, Cloud}, neverJoined},
+	{"no-notice", []Input{Cloud}, noNotice},
 	{"cloud-access", []Input{Nodes, Cloud}, cloudAccess},
 }
 
-// Examine runs every check. One that cannot read its input says so, and the rest go on.
+// Examine runs every check. Those that cannot read their input say so, and the rest go on.
 func Examine(s *Snapshot) *Result {
+	if errors.Is(s.Unread[Nodes], fleet.ErrNoQuorum) {
+		return &Result{Findings: []Finding{lostQuorum(s)}, Checked: []string{"quorum"}, Incomplete: true}
+	}
 	result := &Result{Findings: []Finding{}, Checked: []string{}}
+	var unchecked []Finding
 	for _, check := range checks {
-		var findings []Finding
 		unread := slices.IndexFunc(check.needs, func(input Input) bool { return s.Unread[input] != nil })
 		switch {
 		case slices.Contains(check.needs, Cloud) && !s.HasCloud:
 			result.Skipped = append(result.Skipped, check.name)
 		case unread >= 0:
-			findings, result.Incomplete = []Finding{s.notChecked(check.name, s.Unread[check.needs[unread]])}, true
+			detail := "Not checked, since the input could not be read: " + s.Unread[check.needs[unread]].Error() + "."
+			unchecked, result.Incomplete = append(unchecked, Finding{Check: check.name, Severity: Warning, Subject: check.name, Detail: detail}), true
 		default:
-			findings, result.Checked = check.run(s), append(result.Checked, check.name)
-		}
-		for _, finding := range findings {
-			finding.Check = check.name
-			result.Findings = append(result.Findings, finding)
+			result.Checked = append(result.Checked, check.name)
+			for _, finding := range grouped(check.run(s)) {
+				finding.Check = check.name
+				result.Findings = append(result.Findings, finding)
+			}
 		}
 	}
+	result.Findings = append(result.Findings, grouped(unchecked)...)
 	order := []Severity{Error, Warning, Info}
 	slices.SortStableFunc(result.Findings, func(a, b Finding) int {
 		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))
 	})
 	return result
+}
+
+// grouped makes one finding of those that say the same of different subjects.
+func grouped(findings []Finding) (merged []Finding) {
+	for _, alike := range groupBy(findings, func(f Finding) Finding { return Finding{Severity: f.Severity, Detail: f.Detail, Fix: f.Fix} }) {
+		finding := alike[0]
+		finding.Subject = fewOf(each(alike, func(f Finding) string { return f.Subject }))
+		merged = append(merged, finding)
+	}
+	return merged
+}
+
+// groupBy keeps the order in which the keys first appear.
+func groupBy[Item any, Key comparable](items []Item, keyOf func(Item) Key) (groups [][]Item) {
+	places := map[Key]int{}
+	for _, item := range items {
+		key := keyOf(item)
+		if _, seen := places[key]; !seen {
+			places[key], groups = len(groups), append(groups, nil)
+		}
+		groups[places[key]] = append(groups[places[key]], item)
+	}
+	return groups
+}
+
+func each[Item any](items []Item, word func(Item) string) []string {
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = word(item)
+	}
+	return words
 }
 
 // HasErrors reports whether any finding is an Error.
@@ -121,17 +177,57 @@ func (s *Snapshot) docker(words ...string) string {
 // mostNamed is how many nodes a finding names. Its fix removes no others.
 const mostNamed = 5
 
-// names lists a few nodes, and counts the rest.
-func names(nodes []*policy.Verdict) string {
-	var listed []string
-	for _, v := range nodes[:min(len(nodes), mostNamed)] {
-		listed = append(listed, v.Node.DisplayName())
+// fewOf lists a few names, and counts the rest.
+func fewOf(all []string) string {
+	listed := strings.Join(all[:min(len(all), mostNamed)], ", ")
+	if len(all) > mostNamed {
+		listed += fmt.Sprintf(", and %d more", len(all)-mostNamed)
 	}
-	if len(nodes) > mostNamed {
-		listed = append(listed, fmt.Sprintf("and %d more", len(nodes)-mostNamed))
-	}
-	return strings.Join(listed, ", ")
+	return listed
 }
+
+func names(nodes []*policy.Verdict) string {
+	return fewOf(each(nodes, func(v *policy.Verdict) string { return v.Node.DisplayName() }))
+}
+
+func ids(nodes []*policy.Verdict) []string {
+	return each(nodes, func(v *policy.Verdict) string { return v.Node.ID })
+}
+
+func where[Item any](items []Item, test func(Item) bool) []Item {
+	return slices.DeleteFunc(slices.Clone(items), func(item Item) bool { return !test(item) })
+}
+
+func (s *Snapshot) nodesByID() map[string]*policy.Verdict {
+	nodes := make(map[string]*policy.Verdict, len(s.Plan.Verdicts))
+	for i := range s.Plan.Verdicts {
+		nodes[s.Plan.Verdicts[i].Node.ID] = &s.Plan.Verdicts[i]
+	}
+	return nodes
+}
+
+func (s *Snapshot) tasksByService() map[string][]*fleet.Task {
+	tasks := map[string][]*fleet.Task{}
+	for i := range s.Workload.Tasks {
+		task := &s.Workload.Tasks[i]
+		tasks[task.ServiceID] = append(tasks[task.ServiceID], task)
+	}
+	return tasks
+}
+
+func (s *Snapshot) services() []*fleet.Service {
+	services := make([]*fleet.Service, len(s.Workload.Services))
+	for i := range services {
+		services[i] = &s.Workload.Services[i]
+	}
+	return services
+}
+
+func serviceNames(services []*fleet.Service) []string {
+	return each(services, func(service *fleet.Service) string { return service.Name })
+}
+
+func isDown(v *policy.Verdict) bool { return v.Node.State == fleet.NodeDown }
 
 func (s *Snapshot) nodesWhere(test func(*policy.Verdict) bool) []*policy.Verdict {
 	var nodes []*policy.Verdict

@@ -26,7 +26,7 @@ type scene struct {
 
 func newScene(size int) *scene {
 	s := &scene{findings: map[string]fleet.Finding{}, Snapshot: Snapshot{
-		Now: now, HasCloud: true, Owner: "default", Unread: map[Input]error{}, Groups: []fleet.Group{{ID: "g", Name: "agents", ReadAt: now}},
+		Now: now, HasCloud: true, Settings: policy.Defaults(), Unread: map[Input]error{}, Groups: []fleet.Group{{ID: "g", Name: "agents", ReadAt: now, GivesNotice: true}},
 		OwnCommand: func(words ...string) string { return "nodekeeper " + strings.Join(words, " ") },
 		Networks:   []fleet.Network{{ID: "net", Name: "backend", Subnets: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")}}},
 		Workload:   fleet.Workload{Services: []fleet.Service{{ID: "web", Name: "web", Version: 7, Constraints: []string{"node.role==worker"}}}},
@@ -55,6 +55,8 @@ func (s *scene) run(count int) {
 		})
 	}
 }
+
+func (s *scene) attach() { s.Workload.Tasks[0].ServiceID = "" }
 
 func (s *scene) pend(age time.Duration) {
 	s.Workload.Tasks = append(s.Workload.Tasks, fleet.Task{
@@ -90,7 +92,7 @@ func (s *scene) launch(age time.Duration, reserve bool) {
 }
 
 func (s *scene) examine() *Result {
-	s.Plan = policy.Decide(policy.Snapshot{Nodes: s.nodes, Preview: true, Surveys: []fleet.Survey{{Groups: s.Groups, Findings: s.findings}}}, policy.Defaults(), now)
+	s.Plan = policy.Decide(policy.Snapshot{Nodes: s.nodes, Preview: true, Surveys: []fleet.Survey{{Groups: s.Groups, Findings: s.findings}}}, s.Settings, now)
 	return Examine(&s.Snapshot)
 }
 
@@ -100,44 +102,48 @@ func TestHealthySwarmHasNoWarning(t *testing.T) {
 	}
 }
 
-// Each case gives its check's findings as "severity | words of the detail | the end of the fix", or "" for none.
+// checkCase gives its check's findings as "severity | words of the detail | the end of the fix", or "" for none.
+type checkCase struct {
+	check, want string
+	arrange     func(s *scene)
+}
+
+const cleanup = "nodekeeper cleanup --wait 2m"
+
 func TestChecks(t *testing.T) {
-	const cleanup = "nodekeeper cleanup --wait 2m"
-	for _, c := range []struct {
-		check, want string
-		arrange     func(s *scene)
-	}{
+	expect(t, []checkCase{
 		{"quorum", "info | can lose 1 more | ", func(*scene) {}},
 		{"quorum", "error | still counted: n2 | " + cleanup, func(s *scene) { s.down(&s.nodes[2], fleet.Gone) }},
 		{"quorum", "error | Bring it back | nodekeeper explain n2", func(s *scene) { s.down(&s.nodes[2], fleet.Stopped) }},
 		{"quorum", "warning | even number | join-token manager", func(s *scene) { s.nodes[3].Role, s.nodes[3].Raft = fleet.Manager, fleet.RaftReachable }},
 		{"quorum", "error | no leader | docker info", func(s *scene) { s.Unread[Nodes] = fleet.ErrNoQuorum }},
 
-		{"held-network", "warning | hold it: n4 | " + cleanup, func(s *scene) { s.down(s.worker, fleet.Gone) }},
-		{"held-network", "warning | never come back | docker node rm n4", func(s *scene) { s.stray(nil) }},
-		{"held-network", "warning | Bring it back | nodekeeper explain n4", func(s *scene) { s.down(s.worker, fleet.Running) }},
-		{"held-network", "warning | Bring it back | nodekeeper explain n4", func(s *scene) { s.stray(map[string]string{fleet.LabelOwner: "green"}) }},
-		{"held-network", "warning | Bring it back | nodekeeper explain n4", (*scene).detach},
-		{"held-network", "warning | machines still exist: n3 | " + cleanup, func(s *scene) { s.down(s.worker, fleet.Gone); s.down(&s.nodes[3], fleet.Running) }},
+		{"held-network", "warning | attached to it: n4 | " + cleanup, func(s *scene) { s.attach(); s.down(s.worker, fleet.Gone) }},
+		{"held-network", "info | 1 of its addresses, though they do not keep it | " + cleanup, func(s *scene) { s.down(s.worker, fleet.Gone) }},
+		{"held-network", "warning | never come back | docker node rm n4", func(s *scene) { s.attach(); s.stray(nil) }},
+		{"held-network", "warning | Bring it back | nodekeeper explain n4", func(s *scene) { s.attach(); s.down(s.worker, fleet.Running) }},
+		{"held-network", "info | leaves n4: it belongs to | nodekeeper explain n4", func(s *scene) { s.stray(map[string]string{fleet.LabelOwner: "green"}) }},
+		{"held-network", "info | Bring it back | nodekeeper explain n4", (*scene).detach},
+		{"held-network", "info | cannot come back: n4 | nodekeeper retire n4", func(s *scene) { s.down(s.worker, fleet.Gone); s.down(&s.nodes[3], fleet.Running) }},
 		{"held-network", "", func(s *scene) { s.down(&s.nodes[3], fleet.Gone) }},
 		{"held-network", "", func(s *scene) { s.down(s.worker, fleet.Gone); s.Workload.Tasks[0].State = "orphaned" }},
 		{"held-network", "warning | could not be read: too big | ", func(s *scene) { s.Unread[Tasks] = errors.New("too big") }},
 
 		{"address-pressure", "", func(s *scene) { s.run(200) }},
-		{"address-pressure", "warning | 203 of its 253 addresses | backend-2", func(s *scene) { s.run(201) }},
+		{"address-pressure", "warning | 203 of its 253 addresses | network inspect backend", func(s *scene) { s.run(201) }},
 		{"address-pressure", "error | Down nodes hold 253 | " + cleanup, func(s *scene) { s.run(251); s.down(s.worker, fleet.Gone) }},
 
 		{"unschedulable", "error | node.role==worker and node.role==manager contradict | --constraint-rm node.role==manager web", func(s *scene) {
 			s.web.Constraints = append(s.web.Constraints, "node.role==manager")
 		}},
 		{"unschedulable", "error | node.labels.a == $b excludes the last of the available nodes (2) | 'node.labels.a == $b' web", func(s *scene) {
-			s.web.Constraints = append(s.web.Constraints, "node.labels.a == $b")
+			s.web.Constraints, s.Workload.Tasks = append(s.web.Constraints, "node.labels.a == $b"), nil
 		}},
 		{"unschedulable", "error | but Down: n4. Would fit, but drained or paused: n3 | --availability active n3", func(s *scene) {
 			s.down(s.worker, fleet.Gone)
 			s.nodes[3].Availability = fleet.Drained
 		}},
-		{"unschedulable", "error | says: insufficient resources | web=1", func(s *scene) { s.pend(time.Minute) }},
+		{"unschedulable", "error | says: insufficient resources | ps --no-trunc web", func(s *scene) { s.pend(time.Minute) }},
 		{"unschedulable", "error | says: insufficient resources | ps --no-trunc web", func(s *scene) { s.pend(time.Minute); s.web.Update = fleet.UpdatePaused }},
 		{"unschedulable", "error | but Down: n4 | nodekeeper explain n4", func(s *scene) { s.web.Constraints = []string{"node.id==n4"}; s.down(s.worker, fleet.Stopped) }},
 		{"unschedulable", "", func(s *scene) { s.pend(time.Second) }},
@@ -152,7 +158,7 @@ func TestChecks(t *testing.T) {
 		{"unmanaged-down", "warning | claim its hostname | nodekeeper retire n4", func(s *scene) { s.stray(nil) }},
 		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", (*scene).detach},
 		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", func(s *scene) { s.stray(nil); s.worker.Raft = fleet.RaftReachable }},
-		{"unmanaged-down", "info | take that label off | nodekeeper.ignore n4", func(s *scene) { s.stray(map[string]string{fleet.LabelIgnore: "true"}) }},
+		{"unmanaged-down", "info | take that label off | nodekeeper explain n4", func(s *scene) { s.stray(map[string]string{fleet.LabelIgnore: "true"}) }},
 		{"unmanaged-down", "warning | No cloud is set | plan --help", func(s *scene) { s.stray(nil); s.HasCloud = false }},
 		{"unmanaged-down", "", func(s *scene) { s.down(s.worker, fleet.Gone) }},
 
@@ -164,7 +170,12 @@ func TestChecks(t *testing.T) {
 		{"cloud-access", "warning | no such hook | config check --live", func(s *scene) { s.Groups[0].Warning = "no such hook" }},
 		{"cloud-access", "info | polls Scheduled Events | nodekeeper-agent", func(s *scene) { s.Groups[0].Provider, s.Groups[0].GivesNotice = "azure", true }},
 		{"cloud-access", "", func(*scene) {}},
-	} {
+	})
+}
+
+func expect(t *testing.T, cases []checkCase) {
+	t.Helper()
+	for _, c := range cases {
 		s := newScene(5)
 		c.arrange(s)
 		got := slices.DeleteFunc(s.examine().Findings, func(f Finding) bool { return f.Check != c.check })

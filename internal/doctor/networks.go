@@ -18,21 +18,22 @@ type usage struct {
 	addresses map[netip.Addr]bool // true if a Down node holds it
 	nodes     map[string]bool
 	down      map[string]*policy.Verdict
-	deadTasks int
+	// Only a plain container's attachment on a Down node keeps a network from being deleted. A service's task does not.
+	attached map[string]*policy.Verdict
 }
 
-func (u *usage) downNodes() []*policy.Verdict {
-	return slices.SortedFunc(maps.Values(u.down), func(a, b *policy.Verdict) int { return cmp.Compare(a.Node.ID, b.Node.ID) })
+func sorted(nodes map[string]*policy.Verdict) []*policy.Verdict {
+	return slices.SortedFunc(maps.Values(nodes), func(a, b *policy.Verdict) int { return cmp.Compare(a.Node.ID, b.Node.ID) })
 }
 
 func (s *Snapshot) usageByNetwork() map[string]*usage {
 	down := map[string]*policy.Verdict{}
-	for _, v := range s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.State == fleet.NodeDown }) {
+	for _, v := range s.nodesWhere(isDown) {
 		down[v.Node.ID] = v
 	}
 	usages := map[string]*usage{}
 	for _, network := range s.Networks {
-		usages[network.ID] = &usage{addresses: map[netip.Addr]bool{}, nodes: map[string]bool{}, down: map[string]*policy.Verdict{}}
+		usages[network.ID] = &usage{addresses: map[netip.Addr]bool{}, nodes: map[string]bool{}, down: map[string]*policy.Verdict{}, attached: map[string]*policy.Verdict{}}
 	}
 	for i := range s.Workload.Tasks {
 		task := &s.Workload.Tasks[i]
@@ -46,7 +47,9 @@ func (s *Snapshot) usageByNetwork() map[string]*usage {
 			}
 			if holder != nil {
 				u.down[task.NodeID] = holder
-				u.deadTasks++
+			}
+			if holder != nil && task.Attachment() {
+				u.attached[task.NodeID] = holder
 			}
 		}
 	}
@@ -60,39 +63,58 @@ func (s *Snapshot) usageByNetwork() map[string]*usage {
 	return usages
 }
 
+func (u *usage) heldByDownNodes() (count int) {
+	for _, held := range u.addresses {
+		if held {
+			count++
+		}
+	}
+	return count
+}
+
 func heldNetworks(s *Snapshot) []Finding {
 	var findings []Finding
 	usages := s.usageByNetwork()
 	for _, network := range s.Networks {
-		if u := usages[network.ID]; len(u.down) > 0 && !network.Ingress {
-			fix, caution := s.removal(u.downNodes())
-			findings = append(findings, Finding{
-				Severity: Warning, Subject: network.Name, Fix: fix,
-				Detail: fmt.Sprintf("It cannot be deleted while Down nodes hold it: %s (tasks and attachments: %d).%s", names(u.downNodes()), u.deadTasks, caution),
-			})
+		u := usages[network.ID]
+		finding, holders := Finding{Severity: Warning, Subject: network.Name}, sorted(u.attached)
+		switch {
+		case network.Ingress || len(u.down) == 0:
+			continue
+		case len(holders) > 0:
+			finding.Detail = "It cannot be deleted while containers on Down nodes are attached to it: " + names(holders) + "."
+		default:
+			finding.Severity, holders = Info, sorted(u.down)
+			finding.Detail = fmt.Sprintf("Tasks on Down nodes hold %d of its addresses, though they do not keep it from being deleted: %s.", u.heldByDownNodes(), names(holders))
 		}
+		var caution string
+		finding.Fix, caution = s.removal(holders)
+		finding.Detail += caution
+		findings = append(findings, finding)
 	}
 	return findings
+}
+
+// demand estimates how many of a network's addresses are in use, and how many of those Down nodes hold.
+// Each node with a task on a network takes one more for its load balancer. On ingress every node does.
+func (s *Snapshot) demand(network *fleet.Network, u *usage) (used, dead int, down []*policy.Verdict) {
+	nodes, down := len(u.nodes), sorted(u.down)
+	if network.Ingress {
+		nodes, down = len(s.Plan.Verdicts), s.nodesWhere(isDown)
+	}
+	return nodes + len(u.addresses), len(down) + u.heldByDownNodes(), down
 }
 
 func addressPressure(s *Snapshot) []Finding {
 	var findings []Finding
 	usages := s.usageByNetwork()
-	for _, network := range s.Networks {
-		u := usages[network.ID]
-		// Each node with a task on a network takes one more address for its load balancer. On ingress every node does.
-		nodes, down := len(u.nodes), u.downNodes()
-		if network.Ingress {
-			nodes, down = len(s.Plan.Verdicts), s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.State == fleet.NodeDown })
-		}
-		used, dead, size := nodes+len(u.addresses), len(down), usableAddresses(network.Subnets)
-		if size == 0 || used*100 <= size*pressurePercent {
+	for i := range s.Networks {
+		network := &s.Networks[i]
+		size := usableAddresses(network.Subnets)
+		isTight := func(used int) bool { return used*100 > size*pressurePercent }
+		used, dead, down := s.demand(network, usages[network.ID])
+		if size == 0 || !isTight(used) {
 			continue
-		}
-		for _, held := range u.addresses {
-			if held {
-				dead++
-			}
 		}
 		finding := Finding{
 			Severity: Warning, Subject: network.Name,
@@ -102,13 +124,78 @@ func addressPressure(s *Snapshot) []Finding {
 			finding.Severity = Error
 		}
 		var more string
-		if finding.Fix, more = s.removal(down); dead == 0 {
-			finding.Fix, more = s.docker("network", "create", "--driver", "overlay", network.Name+"-2"), " A subnet cannot grow, so move some services to another network."
+		switch removalFreesSome := used >= size && used-dead < size; {
+		case removalFreesSome || !isTight(used-dead):
+			finding.Fix, more = s.removal(down)
+		case network.Ingress:
+			finding.Fix, more = s.enlargeIngress(network)
+		default:
+			finding.Fix = s.showNetwork(network)
+			more = " A subnet cannot grow. Create a larger network, add it to every service on this one, and only then take this one off them."
 		}
 		finding.Detail += more
 		findings = append(findings, finding)
 	}
 	return findings
+}
+
+func (s *Snapshot) showNetwork(network *fleet.Network) string {
+	return s.docker("network", "inspect", network.Name)
+}
+
+func uses(service *fleet.Service, network *fleet.Network) bool {
+	publishes := network.Ingress && len(service.Details.Ports) > 0
+	return publishes || slices.Contains(service.Details.NetworkIDs, network.ID)
+}
+
+// unallocated finds what Swarm has given no addresses: networks, and the tasks that stay new. Swarm reports neither.
+func unallocated(s *Snapshot) []Finding {
+	var findings []Finding
+	for i := range s.Networks {
+		network := &s.Networks[i]
+		if !network.Unallocated || s.Now.Sub(network.Created) <= placingTime {
+			continue
+		}
+		finding := Finding{
+			Severity: Warning, Subject: network.Name, Fix: s.docker("network", "rm", network.ID),
+			Detail: "Swarm never set this network up, most likely because its subnet overlaps another's, so no task can use it. Remove it, and create it with a free subnet.",
+		}
+		if users := where(s.services(), func(service *fleet.Service) bool { return uses(service, network) }); len(users) > 0 {
+			finding.Detail += " First take it off these services: " + fewOf(serviceNames(users)) + "."
+			finding.Fix = s.showNetwork(network)
+		}
+		findings = append(findings, finding)
+	}
+	tasks, usages := s.tasksByService(), s.usageByNetwork()
+	for _, service := range s.services() {
+		stuck := slices.ContainsFunc(tasks[service.ID], func(task *fleet.Task) bool {
+			return task.State == fleet.TaskNew && task.Desired.Wanted() && s.Now.Sub(task.Created) > placingTime
+		})
+		if stuck {
+			cause, fix := s.whyNoAddress(service, usages)
+			findings = append(findings, Finding{Severity: Error, Subject: service.Name, Detail: "A task is stuck in the state new, because " + cause + ".", Fix: fix})
+		}
+	}
+	return findings
+}
+
+// whyNoAddress leaves any change to the network's own finding.
+func (s *Snapshot) whyNoAddress(service *fleet.Service, usages map[string]*usage) (cause, fix string) {
+	for i := range s.Networks {
+		network := &s.Networks[i]
+		if !uses(service, network) {
+			continue
+		}
+		if network.Unallocated {
+			return "network " + network.Name + " was never set up", s.showNetwork(network)
+		}
+		// A first task on a node needs two addresses, its own and the load balancer's.
+		used, _, _ := s.demand(network, usages[network.ID])
+		if size := usableAddresses(network.Subnets); size > 0 && used+1 >= size {
+			return "network " + network.Name + " has run out of addresses", s.showNetwork(network)
+		}
+	}
+	return "Swarm has found it no address or published port; the engine's log on the leader says which", s.showTasks(service)
 }
 
 // usableAddresses leaves out each subnet's own address, its gateway and its broadcast address. IPv6 never runs out.

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,104 +11,44 @@ import (
 )
 
 const (
-	// joinTime is how long an instance may run before it should have a node.
-	joinTime = 10 * time.Minute
-	// cleanupWait is how long a proposed cleanup waits for what is due shortly.
-	cleanupWait = 2 * time.Minute
+	// unknownTime is far longer than the few heartbeats for which an election leaves a node Unknown.
+	unknownTime = 10 * time.Minute
+	// mostHalfJoined bounds the command that removes half-joined nodes.
+	mostHalfJoined = 100
 )
 
-func (s *Snapshot) notChecked(check string, err error) Finding {
-	if check == "quorum" && errors.Is(err, fleet.ErrNoQuorum) {
-		return Finding{
-			Severity: Error, Subject: "managers", Fix: s.docker("info"),
-			Detail: "The swarm has no leader. If that lasts, start the missing managers; if they are gone for good, see `docker swarm init --force-new-cluster`.",
-		}
-	}
-	return Finding{Severity: Warning, Subject: "not checked", Detail: "Its input could not be read: " + err.Error() + "."}
-}
-
-const irreversible = " A removed node can never come back, so first make sure that it will not."
-
-// removal gives the gentlest command for these nodes, and what to know before running it.
-// It never proposes removing a node that is alive, is another's, or that a safety rule protects.
-func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
-	var ids []string
-	seated := false
-	for _, v := range nodes[:min(len(nodes), mostNamed)] {
-		if s.HasCloud && v.Finding.Machine.State.Departed() && (v.Action == policy.Remove || v.Action == policy.Wait) {
-			return s.OwnCommand("cleanup", "--wait", text.RoughDuration(cleanupWait)), s.cleanupCaution()
-		}
-		if v.Class == policy.Unmanaged && !showsLife(v) && !s.spokenFor(v.Node) {
-			ids, seated = append(ids, v.Node.ID), seated || v.Node.InRaft()
-		}
-	}
-	switch {
-	case len(nodes) == 0:
-		return "", ""
-	case len(ids) == 0:
-		return s.lookInto(nodes[0].Node), " Bring it back, or see why nodekeeper leaves it."
-	case seated:
-		return s.OwnCommand(append([]string{"retire"}, ids...)...), irreversible
-	default:
-		return s.docker(append([]string{"node", "rm"}, ids...)...), irreversible
-	}
-}
-
-// cleanupCaution names the nodes that a cleanup would act on though their machines exist.
-func (s *Snapshot) cleanupCaution() string {
-	due := s.nodesWhere(func(v *policy.Verdict) bool {
-		return (v.Class == policy.Failed || v.Class == policy.Stopped) && !v.Due.IsZero() && v.Due.Before(s.Now.Add(cleanupWait))
+// longUnknown finds the nodes that never go Down, and that nodekeeper therefore never judges.
+func longUnknown(s *Snapshot) []Finding {
+	unknown := s.nodesWhere(func(v *policy.Verdict) bool {
+		return v.Node.State == fleet.NodeUnknown && s.Now.Sub(v.Node.Updated) >= unknownTime
 	})
-	if len(due) == 0 {
-		return ""
+	// Such a node was given a certificate and never reported in, so it has run no task.
+	halfJoined := func(v *policy.Verdict) bool {
+		neverReported := v.Node.Hostname == "" && !v.Node.InRaft()
+		return neverReported && !v.Finding.Machine.State.Exists() && !s.belongsToOthers(v.Node)
 	}
-	return " A cleanup may also act on nodes whose machines still exist: " + names(due) + ". `nodekeeper plan` shows how."
-}
-
-func showsLife(v *policy.Verdict) bool {
-	return v.Node.MayBeAlive() || v.Finding.Machine.State.Exists()
-}
-
-// lookInto is the command that says more of a node.
-func (s *Snapshot) lookInto(node *fleet.Node) string {
-	if s.HasCloud {
-		return s.OwnCommand("explain", node.ID)
-	}
-	return s.docker("node", "inspect", "--pretty", node.ID)
-}
-
-// spokenFor reports whether an operator or another keeper has claimed the say over a node.
-func (s *Snapshot) spokenFor(node *fleet.Node) bool {
-	return node.Ignored() || node.Adopted() && node.Labels[fleet.LabelOwner] != s.Owner
-}
-
-func quorum(s *Snapshot) []Finding {
-	members := s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.InRaft() })
-	dead := slices.DeleteFunc(slices.Clone(members), func(v *policy.Verdict) bool { return v.Node.Raft == fleet.RaftReachable })
-	spare := len(members) - len(dead) - (len(members)/2 + 1)
-	finding := Finding{
-		Severity: Info, Subject: "managers",
-		Detail: fmt.Sprintf("Reachable: %d of %d. The swarm can lose %d more and keep its quorum.", len(members)-len(dead), len(members), max(spare, 0)),
-	}
-	switch {
-	case len(dead) > 0:
-		finding.Severity = Warning
-		if spare <= 0 {
-			finding.Severity = Error
+	var findings []Finding
+	for _, alike := range groupBy(unknown, halfJoined) {
+		finding := Finding{
+			Severity: Warning, Subject: names(alike), Fix: s.lookInto(alike[0].Node),
+			Detail: fmt.Sprintf("Nodes that have been Unknown for at least %s: %d. nodekeeper removes only Down nodes.", s.sinceLastChange(alike), len(alike)),
 		}
-		var caution string
-		finding.Fix, caution = s.removal(dead)
-		finding.Detail += " Unreachable, and still counted: " + names(dead) + "." + caution
-	case len(members)%2 == 0:
-		finding.Severity = Warning
-		finding.Detail += " An even number of managers survives no more losses than one fewer would; join another with the command that the fix prints."
-		finding.Fix = s.docker("swarm", "join-token", "manager")
+		if halfJoined(alike[0]) {
+			finding.Detail += " These began to join and never reported in. A machine that is still trying must leave and join again once its node is removed."
+			finding.Fix = s.docker(append([]string{"node", "rm"}, ids(alike[:min(len(alike), mostHalfJoined)])...)...)
+		}
+		findings = append(findings, finding)
 	}
-	return []Finding{finding}
+	return findings
+}
+
+func (s *Snapshot) sinceLastChange(nodes []*policy.Verdict) string {
+	latest := slices.MaxFunc(nodes, func(a, b *policy.Verdict) int { return a.Node.Updated.Compare(b.Node.Updated) })
+	return text.RoughDuration(s.Now.Sub(latest.Node.Updated))
 }
 
 func unmanagedDown(s *Snapshot) []Finding {
-	down := s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.State == fleet.NodeDown && v.Class == policy.Unmanaged })
+	down := s.nodesWhere(func(v *policy.Verdict) bool { return isDown(v) && v.Class == policy.Unmanaged })
 	if !s.HasCloud && len(down) > 0 {
 		return []Finding{{
 			Severity: Warning, Subject: names(down), Fix: "nodekeeper plan --help",
@@ -117,47 +56,47 @@ func unmanagedDown(s *Snapshot) []Finding {
 		}}
 	}
 	var findings []Finding
-	for _, v := range down {
-		finding := Finding{Severity: Warning, Subject: v.Node.DisplayName(), Fix: s.OwnCommand("retire", v.Node.ID)}
-		finding.Detail = fmt.Sprintf("It has been Down for at least %s, and nodekeeper will never remove it: %s.", text.RoughDuration(s.Now.Sub(v.Node.Updated)), v.Reason)
+	for _, alike := range groupBy(down, func(v *policy.Verdict) string { return fmt.Sprint(v.Reason, showsLife(v)) }) {
+		v, named := alike[0], alike[:min(len(alike), mostNamed)]
+		finding := Finding{Severity: Warning, Subject: names(alike), Fix: s.lookInto(v.Node)}
+		finding.Detail = fmt.Sprintf("Down for at least %s, and nodekeeper will never remove it: %s.", s.sinceLastChange(alike), v.Reason)
 		switch {
-		case v.Node.Ignored():
-			finding.Severity, finding.Fix = Info, s.docker("node", "update", "--label-rm", fleet.LabelIgnore, v.Node.ID)
-		case s.spokenFor(v.Node):
-			finding.Severity, finding.Fix = Info, s.OwnCommand("explain", v.Node.ID)
-		case showsLife(v):
-			finding.Fix = s.lookInto(v.Node)
+		case s.belongsToOthers(v.Node): // someone chose this, and undoing it could remove the node
+			finding.Severity = Info
+		case showsLife(v), s.Pause != nil:
 		case !v.Node.Adopted() && v.Finding.Claim != "":
 			finding.Fix = s.OwnCommand("plan", "--claim", v.Finding.Claim)
 		default:
 			finding.Detail += irreversible
+			finding.Fix = s.OwnCommand(append([]string{"retire"}, ids(named)...)...)
 		}
 		findings = append(findings, finding)
 	}
 	return findings
 }
 
-func neverJoined(s *Snapshot) []Finding {
-	spoken := map[string]bool{}
-	for i := range s.Plan.Verdicts {
-		finding := &s.Plan.Verdicts[i].Finding
-		spoken[finding.Machine.ID] = true
-		for _, lookalike := range finding.Lookalikes {
-			spoken[lookalike.ID] = spoken[lookalike.ID] || finding.Machine.State == fleet.CannotTell
-		}
+func paused(s *Snapshot) []Finding {
+	if s.Pause == nil {
+		return nil
 	}
-	var findings []Finding
-	for _, group := range s.Groups {
-		for _, instance := range group.Instances {
-			if up := s.Now.Sub(instance.Started); instance.State == fleet.Running && !instance.Reserve && !spoken[instance.ID] && up >= joinTime {
-				findings = append(findings, Finding{
-					Severity: Warning, Subject: instance.Name, Fix: s.docker("swarm", "join-token", "worker"),
-					Detail: fmt.Sprintf("It has run in %s for %s with no node. Read its boot log, and join it with the command that the fix prints.", group.Name, text.RoughDuration(up)),
-				})
-			}
-		}
+	finding := Finding{Severity: Warning, Subject: "nodekeeper", Fix: s.OwnCommand("resume")}
+	finding.Detail = fmt.Sprintf("It was paused %s ago by %s", text.RoughDuration(s.Now.Sub(s.Pause.Since)), s.Pause.By)
+	if s.Pause.Reason != "" {
+		finding.Detail += " (" + s.Pause.Reason + ")"
 	}
-	return findings
+	if !s.Pause.Until.IsZero() {
+		finding.Detail += ", for " + text.RoughDuration(s.Pause.Until.Sub(s.Now)) + " more"
+	}
+	finding.Detail += ", so no node is removed or drained."
+	switch atRisk := s.dueWithMachines(); {
+	case !s.HasCloud:
+		finding.Detail += " No cloud is set here, so what `nodekeeper resume` would set off is not known."
+		finding.Fix = "nodekeeper plan --help"
+	case len(atRisk) > 0:
+		finding.Detail += " `nodekeeper resume` would act on nodes whose machines still exist: " + names(atRisk) + "."
+		finding.Fix = s.OwnCommand("plan")
+	}
+	return []Finding{finding}
 }
 
 func cloudAccess(s *Snapshot) []Finding {
@@ -166,7 +105,8 @@ func cloudAccess(s *Snapshot) []Finding {
 		finding := Finding{Severity: Warning, Subject: group.Name, Fix: s.OwnCommand("config", "check", "--live")}
 		switch {
 		case s.Plan.Deleted[group.ID]:
-			finding.Detail, finding.Fix = "It has been deleted, and nodes that were adopted from it remain.", s.OwnCommand("cleanup")
+			fix, caution := s.removal(s.nodesWhere(func(v *policy.Verdict) bool { return v.Group != nil && v.Group.ID == group.ID }))
+			finding.Detail, finding.Fix = "It has been deleted, and nodes that were adopted from it remain."+caution, fix
 		case group.Err != nil:
 			finding.Severity, finding.Detail = Error, "None of its nodes is touched while this lasts: "+group.Err.Error()+"."
 		case group.Warning != "":

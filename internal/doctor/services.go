@@ -4,57 +4,53 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
-	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
-const (
-	// stuckAfter is how long a task of an update may be pending.
-	stuckAfter = time.Minute
-	// placingTime is how long any task may be pending while another makes room for it.
-	placingTime = 10 * time.Second
-)
+// placingTime is how long any task may wait while another makes room for it.
+const placingTime = 10 * time.Second
 
 // takesTasks counts an Unknown node in, since an election makes every node Unknown for a moment.
 func takesTasks(node *fleet.Node) bool {
 	return node.State != fleet.NodeDown && node.Availability == fleet.Active
 }
 
+// placement is a service, with what its findings rest on.
+type placement struct {
+	*fleet.Service
+	constraints constraint.Set
+	tasks       []*fleet.Task
+}
+
 func unschedulable(s *Snapshot) []Finding {
-	available := s.nodesWhere(func(v *policy.Verdict) bool { return takesTasks(v.Node) })
-	tasks := map[string][]*fleet.Task{}
-	for i := range s.Workload.Tasks {
-		if task := &s.Workload.Tasks[i]; !task.Desired.Finished() {
-			tasks[task.ServiceID] = append(tasks[task.ServiceID], task)
-		}
-	}
+	available, tasks := s.nodesWhere(func(v *policy.Verdict) bool { return takesTasks(v.Node) }), s.tasksByService()
 	var findings []Finding
-	for i := range s.Workload.Services {
-		service := &s.Workload.Services[i]
-		constraints := constraint.Parse(service.Constraints)
+	for _, service := range s.services() {
+		p := &placement{service, constraint.Parse(service.Constraints), tasks[service.ID]}
+		needsNode := !service.Dormant || slices.ContainsFunc(p.tasks, s.waitsForNode)
+		// A global job gets a task for each node that fits. With none, it ends at once, as if it had worked.
+		neverRan := service.Details.Job && service.Details.Global && len(p.tasks) == 0
 		var detail, fix string
-		first, second, contradictory := constraints.Contradiction()
+		first, second, contradictory := p.constraints.Contradiction()
 		switch {
 		case contradictory:
 			detail = fmt.Sprintf("Its constraints %s and %s contradict each other, so no node can ever fit.", first, second)
-			fix = s.dropConstraint(service, second)
-		case service.Dormant:
-		case !slices.ContainsFunc(available, func(v *policy.Verdict) bool { return constraints.Fits(v.Node) }):
-			detail, fix = s.fitsNoNode(service, constraints, available)
-		case service.Update != fleet.Updating && service.Update != fleet.RollingBack: // those are stuckUpdates' to judge
-			detail, fix = s.schedulersReason(service, tasks[service.ID])
+			fix = s.endContradiction(p, first, second)
+		case !needsNode && !neverRan:
+		case !slices.ContainsFunc(available, func(v *policy.Verdict) bool { return p.constraints.Fits(v.Node) }):
+			detail, fix = s.fitsNoNode(p, available)
+		case !isUpdating(service): // those are stuckUpdates' to judge
+			detail, fix = s.schedulersReason(p), s.showTasks(service)
 		}
 		if detail == "" {
 			continue
 		}
 		severity := Error
-		if service.Dormant {
+		if !needsNode {
 			severity = Warning
 		}
 		findings = append(findings, Finding{Severity: severity, Subject: service.Name, Detail: detail, Fix: fix})
@@ -62,10 +58,26 @@ func unschedulable(s *Snapshot) []Finding {
 	return findings
 }
 
+func (s *Snapshot) waitsForNode(task *fleet.Task) bool {
+	return task.State == fleet.TaskPending && task.Desired.Wanted() && s.Now.Sub(task.Created) > placingTime
+}
+
+func isUpdating(service *fleet.Service) bool {
+	return service.Update == fleet.Updating || service.Update == fleet.RollingBack
+}
+
+func isPaused(service *fleet.Service) bool {
+	return service.Update == fleet.UpdatePaused || service.Update == fleet.RollbackPaused
+}
+
+// mayChange is false during an update. A change would resume a paused one, and replace the spec to roll back to.
+func mayChange(service *fleet.Service) bool { return !isUpdating(service) && !isPaused(service) }
+
 // rollback is the command that ends a service's update, or "" if it is not in one that can be rolled back.
 // It checks that the service has not changed since, because a second rollback would bring the broken spec back.
 func (s *Snapshot) rollback(service *fleet.Service) string {
-	if service.Update != fleet.Updating || !service.HasPrevious {
+	unfinished := service.Update == fleet.Updating || service.Update == fleet.UpdatePaused
+	if !unfinished || !service.HasPrevious {
 		return ""
 	}
 	return s.docker("service", "inspect", "-f", "{{.Version.Index}}", service.Name) + fmt.Sprintf(" | grep -qx %d && ", service.Version) +
@@ -76,96 +88,69 @@ func (s *Snapshot) showTasks(service *fleet.Service) string {
 	return s.docker("service", "ps", "--no-trunc", service.Name)
 }
 
-// change is a command that changes a service. Any change would resume an update that a failure has paused, so then it only looks.
-func (s *Snapshot) change(service *fleet.Service, verb string, words ...string) string {
-	if service.Update == fleet.UpdatePaused || service.Update == fleet.RollbackPaused {
+// update is a command that changes a service, or only looks at one that may not be changed.
+func (s *Snapshot) update(service *fleet.Service, flags ...string) string {
+	if !mayChange(service) {
 		return s.showTasks(service)
 	}
-	return s.docker(append([]string{"service", verb, "--detach"}, words...)...)
+	return s.docker(slices.Concat([]string{"service", "update", "--detach"}, flags, []string{service.Name})...)
 }
 
-func (s *Snapshot) dropConstraint(service *fleet.Service, text string) string {
-	return cmp.Or(s.rollback(service), s.change(service, "update", "--constraint-rm", text, service.Name))
-}
-
-func (s *Snapshot) fitsNoNode(service *fleet.Service, constraints constraint.Set, available []*policy.Verdict) (detail, fix string) {
+func (s *Snapshot) fitsNoNode(p *placement, available []*policy.Verdict) (detail, fix string) {
 	detail, fix = "No node is both Ready and active.", s.docker("node", "ls")
-	left := slices.Clone(available)
-	for i := 0; i < len(constraints) && len(left) > 0; i++ {
-		before := len(left)
-		if left = slices.DeleteFunc(left, func(v *policy.Verdict) bool { return !constraints[i].Fits(v.Node) }); len(left) == 0 {
-			detail = fmt.Sprintf("Its constraint %s excludes the last of the available nodes (%d).", constraints[i].Text, before)
-			fix = s.dropConstraint(service, constraints[i].Text)
+	left := available
+	for i := 0; i < len(p.constraints) && len(left) > 0; i++ {
+		excluding, before := &p.constraints[i], len(left)
+		if left = where(left, func(v *policy.Verdict) bool { return excluding.Fits(v.Node) }); len(left) == 0 {
+			var why string
+			fix, why = s.undoConstraint(p, excluding)
+			detail = fmt.Sprintf("Its constraint %s excludes the last of the available nodes (%d).%s", excluding.Text, before, why)
 		}
 	}
-	fitting := s.nodesWhere(func(v *policy.Verdict) bool { return constraints.Fits(v.Node) })
-	down := slices.DeleteFunc(slices.Clone(fitting), func(v *policy.Verdict) bool { return v.Node.State != fleet.NodeDown })
-	resting := slices.DeleteFunc(fitting, func(v *policy.Verdict) bool { return v.Node.State == fleet.NodeDown })
+	fitting := s.nodesWhere(func(v *policy.Verdict) bool { return p.constraints.Fits(v.Node) })
+	down, resting := where(fitting, isDown), slices.DeleteFunc(fitting, isDown)
 	if len(down) > 0 {
-		detail += " Would fit, but Down: " + names(down) + "."
-		// Without its constraint, the service would start away from the data on a node that may be back.
-		if i := slices.IndexFunc(down, func(v *policy.Verdict) bool { return !v.Finding.Machine.State.Departed() }); i >= 0 {
-			fix = cmp.Or(s.rollback(service), s.lookInto(down[i].Node))
-		}
+		detail, fix = detail+" Would fit, but Down: "+names(down)+".", cmp.Or(s.rollback(p.Service), s.lookInto(down[0].Node))
 	}
 	if len(resting) > 0 {
-		detail += " Would fit, but drained or paused: " + names(resting) + "."
-		if node := resting[0].Node; node.Labels[fleet.LabelOp] == "" {
-			fix = s.docker("node", "update", "--availability", "active", node.ID)
+		detail, fix = detail+" Would fit, but drained or paused: "+names(resting)+".", s.lookInto(resting[0].Node)
+		active := *resting[0].Node
+		active.Availability = fleet.Active
+		if !isLeaving(resting[0]) && !s.wouldEvict(&active) {
+			fix = s.docker("node", "update", "--availability", "active", active.ID)
 		}
+	} else if command, why := s.restoreLabels(p, available); command != "" {
+		detail, fix = detail+why, command
 	}
 	return detail, fix
 }
+
+// wouldEvict reports whether writing a node as it is given here could cost a task, since Swarm then checks them all again.
+func (s *Snapshot) wouldEvict(node *fleet.Node) bool {
+	var tasks []*fleet.Task
+	running := map[string]bool{}
+	for i := range s.Workload.Tasks {
+		if task := &s.Workload.Tasks[i]; task.NodeID == node.ID {
+			tasks = append(tasks, task)
+			running[task.ServiceID] = running[task.ServiceID] || isLive(task)
+		}
+	}
+	misplaced := slices.ContainsFunc(s.services(), func(service *fleet.Service) bool {
+		return running[service.ID] && !constraint.Parse(service.Constraints).Fits(node)
+	})
+	unknown := s.Unread[Tasks] != nil || s.Unread[Services] != nil
+	return unknown || misplaced || constraint.Overbooked(node, tasks) != nil
+}
+
+func isLive(task *fleet.Task) bool { return task.Desired.Wanted() && !task.State.Finished() }
 
 // schedulersReason covers what the constraints do not explain: resources, ports, platforms and the like.
-func (s *Snapshot) schedulersReason(service *fleet.Service, tasks []*fleet.Task) (detail, fix string) {
-	placed := 0
-	for _, task := range tasks {
-		if task.State != fleet.TaskPending {
-			placed++
-		} else if task.Err != "" && s.Now.Sub(task.Created) > placingTime {
-			detail = "A task fits no node. The scheduler says: " + task.Err + "."
+// No change is offered. Fewer replicas or smaller reservations would hide the shortage, and outlast it.
+func (s *Snapshot) schedulersReason(p *placement) string {
+	for _, task := range p.tasks {
+		if s.waitsForNode(task) && task.Err != "" {
+			return "A task fits no node. The scheduler says: " + task.Err + ". Add a node that has room for it, or ask for less."
 		}
 	}
-	switch {
-	case detail == "":
-		return "", ""
-	case placed > 0 && tasks[0].Slot > 0:
-		fix = s.change(service, "scale", service.Name+"="+strconv.Itoa(placed))
-	case strings.Contains(detail, "insufficient resources"):
-		fix = s.change(service, "update", "--reserve-cpu", "0", "--reserve-memory", "0", service.Name)
-	default:
-		fix = s.showTasks(service)
-	}
-	return detail, fix
-}
-
-func stuckUpdates(s *Snapshot) []Finding {
-	var findings []Finding
-	for _, stall := range policy.Stalls(&s.Workload) {
-		if stood := s.Now.Sub(stall.Since); stood > stuckAfter {
-			what := map[fleet.UpdateState]string{fleet.Updating: "update", fleet.RollingBack: "rollback"}[stall.Service.Update]
-			findings = append(findings, Finding{
-				Severity: Error, Subject: stall.Service.Name,
-				Detail: fmt.Sprintf("Its %s has had a task pending for %s, and Swarm sets it no time-out. The scheduler says: %s.",
-					what, text.RoughDuration(stood), cmp.Or(stall.Why, "nothing")),
-				Fix: cmp.Or(s.rollback(stall.Service), s.showTasks(stall.Service)),
-			})
-		}
-	}
-	for i := range s.Workload.Services {
-		service := &s.Workload.Services[i]
-		if _, err := policy.UpdateTimeout(service, policy.Settings{}); err != nil {
-			finding := Finding{
-				Severity: Warning, Subject: service.Name, Detail: "Its updates are never rolled back, because of its " + err.Error() + ".",
-				Fix: s.change(service, "update", "--label-add", fleet.LabelUpdateTimeout+"=10m", service.Name),
-			}
-			if service.Update == fleet.Updating {
-				finding.Detail += " Mend it once this update is over: a change now would replace the spec to roll back to."
-				finding.Fix = s.showTasks(service)
-			}
-			findings = append(findings, finding)
-		}
-	}
-	return findings
+	return ""
 }

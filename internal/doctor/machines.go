@@ -1,0 +1,112 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/internal/text"
+)
+
+// joinTime is how long an instance may run before it should have a node.
+const joinTime = 10 * time.Minute
+
+// nodelessMachine is a running member of a group that no node matches.
+type nodelessMachine struct {
+	*fleet.Instance
+	group   *fleet.Group
+	removal *store.Removal // of its last node, if it had one
+}
+
+func (s *Snapshot) nodelessMachines() (machines []nodelessMachine) {
+	matched := map[string]bool{}
+	for i := range s.Plan.Verdicts {
+		finding := &s.Plan.Verdicts[i].Finding
+		matched[finding.Machine.ID] = true
+		for _, lookalike := range finding.Lookalikes {
+			matched[lookalike.ID] = matched[lookalike.ID] || finding.Machine.State == fleet.CannotTell
+		}
+	}
+	for i := range s.Groups {
+		for j := range s.Groups[i].Instances {
+			m := nodelessMachine{Instance: &s.Groups[i].Instances[j], group: &s.Groups[i]}
+			if m.State != fleet.Running || m.Reserve || matched[m.ID] {
+				continue
+			}
+			if at := slices.IndexFunc(s.History, m.hadNode); at >= 0 {
+				m.removal = &s.History[at]
+			}
+			machines = append(machines, m)
+		}
+	}
+	return machines
+}
+
+// hadNode goes by the machine's id where the node was adopted, since a name can be reused.
+func (m nodelessMachine) hadNode(removal store.Removal) bool {
+	if id := removal.Labels[fleet.LabelInstance]; id != "" {
+		return strings.EqualFold(id, m.ID)
+	}
+	return removal.Instance == m.Name && removal.Group == m.group.Name && m.Created.Before(removal.Time)
+}
+
+func machineNames(machines []nodelessMachine) string {
+	return fewOf(each(machines, func(m nodelessMachine) string { return m.Name }))
+}
+
+// removedRunning finds the machines whose nodes were removed. Their engines cannot tell, and refuse a join until they leave.
+func removedRunning(s *Snapshot) []Finding {
+	removed := where(s.nodelessMachines(), func(m nodelessMachine) bool { return m.removal != nil })
+	if len(removed) == 0 {
+		return nil
+	}
+	// Pasted on a manager by mistake, a bare `swarm leave --force` would destroy it. So the fix acts only on an engine that has a removed node's id.
+	isRemoved := []string{"grep", "-qx"}
+	for _, m := range removed[:min(len(removed), mostNamed)] {
+		isRemoved = append(isRemoved, "-e", m.removal.ID)
+	}
+	return []Finding{{
+		Severity: Warning, Subject: machineNames(removed),
+		Detail: "The machine runs, but its node was removed, and its containers may still run beside their replacements." +
+			" Run the fix on that machine: `docker swarm leave --force` stops them, and a join fails without it." +
+			" Then join it with the command that `docker swarm join-token worker` prints here, or delete the machine.",
+		Fix: "docker info -f '{{.Swarm.NodeID}}' | " + text.ShellCommand(isRemoved...) + " && docker swarm leave --force",
+	}}
+}
+
+func neverJoined(s *Snapshot) []Finding {
+	overdue := where(s.nodelessMachines(), func(m nodelessMachine) bool { return m.removal == nil && s.Now.Sub(m.Started) >= joinTime })
+	var findings []Finding
+	for _, alike := range groupBy(overdue, func(m nodelessMachine) *fleet.Group { return m.group }) {
+		latest := slices.MaxFunc(alike, func(a, b nodelessMachine) int { return a.Started.Compare(b.Started) })
+		findings = append(findings, Finding{
+			Severity: Warning, Subject: machineNames(alike), Fix: s.docker("swarm", "join-token", "worker"),
+			Detail: fmt.Sprintf("It has run in %s for %s with no node. Read its boot log, and join it with the command that the fix prints."+
+				" If it was in the swarm before, run `docker swarm leave --force` on it first.", latest.group.Name, text.RoughDuration(s.Now.Sub(latest.Started))),
+		})
+	}
+	return findings
+}
+
+// noNotice is only a note, since draining is on by default and a swarm works without it.
+func noNotice(s *Snapshot) []Finding {
+	howToGetNotice := map[string]string{
+		cloud.AWS:   "Add a termination lifecycle hook to the group, and name it in aws.lifecycle_hook.",
+		cloud.Azure: "Turn on the scale set's terminate notification, which is Azure's counterpart of a lifecycle hook.",
+	}
+	var findings []Finding
+	for _, group := range s.Groups {
+		wasRead := group.Err == nil && group.Warning == "" // the rest are cloudAccess's to report
+		if s.Settings.Drain && wasRead && !group.GivesNotice {
+			findings = append(findings, Finding{
+				Severity: Info, Subject: group.Name,
+				Detail: "Draining is on, but a scale-in gives no notice, so tasks stop with their machine. " + howToGetNotice[group.Provider],
+			})
+		}
+	}
+	return findings
+}

@@ -1,0 +1,112 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+func (s *Snapshot) raftMembers() []*policy.Verdict {
+	return s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.InRaft() })
+}
+
+func isReachable(v *policy.Verdict) bool { return v.Node.Raft == fleet.RaftReachable }
+
+func isLeaving(v *policy.Verdict) bool {
+	return v.Finding.Machine.State.Departed() || v.Node.Labels[fleet.LabelOp] != ""
+}
+
+func quorum(s *Snapshot) []Finding {
+	members := s.raftMembers()
+	dead := slices.DeleteFunc(slices.Clone(members), isReachable)
+	spare := len(members) - len(dead) - (len(members)/2 + 1)
+	finding := Finding{
+		Severity: Info, Subject: "managers",
+		Detail: fmt.Sprintf("Reachable: %d of %d. The swarm can lose %d more and keep its quorum.", len(members)-len(dead), len(members), max(spare, 0)),
+	}
+	switch {
+	case len(dead) > 0:
+		finding.Severity = Warning
+		if spare <= 0 {
+			finding.Severity = Error
+		}
+		var caution string
+		finding.Fix, caution = s.removal(dead)
+		finding.Detail += " Unreachable, and still counted: " + names(dead) + "." + caution
+	case len(members)%2 == 0 && !slices.ContainsFunc(members, isLeaving):
+		finding.Severity = Warning
+		finding.Detail += " An even number of managers survives no more losses than one fewer would; join another with the command that the fix prints."
+		finding.Fix = s.docker("swarm", "join-token", "manager")
+	}
+	return []Finding{finding}
+}
+
+// leavingManagers finds the managers that are Reachable now, and whose machines are about to go.
+func leavingManagers(s *Snapshot) []Finding {
+	members := s.raftMembers()
+	reachable := where(members, isReachable)
+	leaving := where(reachable, func(v *policy.Verdict) bool { return v.Finding.Machine.State.Departed() })
+	if len(leaving) == 0 {
+		return nil
+	}
+	staying := len(reachable) - len(leaving)
+	finding := Finding{Severity: Error, Subject: names(leaving)}
+	if staying == 0 {
+		finding.Detail, finding.Fix = s.replaceLastManager(leaving[0])
+		return []Finding{finding}
+	}
+	finding.Detail = fmt.Sprintf("Managers whose machines are terminating: %d of %d.", len(leaving), len(members))
+	if 2*staying > len(members) {
+		finding.Severity = Warning
+		finding.Detail += " Each counts toward the quorum until it is demoted."
+	} else {
+		finding.Detail += " The swarm loses its quorum unless they are demoted before they go."
+	}
+	// Once the local manager is demoted, no further command works here.
+	next := leaving[max(slices.IndexFunc(leaving, func(v *policy.Verdict) bool { return v.Node.ID != s.LocalID }), 0)]
+	finding.Fix = s.docker("node", "demote", next.Node.ID)
+	if othersHaveQuorum := 2*(len(reachable)-1) > len(members)-1; !othersHaveQuorum {
+		finding.Detail += " Swarm refuses that until an Unreachable manager is back, or demoted."
+		finding.Fix = s.docker("node", "ls")
+	}
+	return []Finding{finding}
+}
+
+func (s *Snapshot) replaceLastManager(leaving *policy.Verdict) (detail, fix string) {
+	detail = "Every Reachable manager's machine is terminating, and the swarm ends with the last."
+	if worker := s.workerToPromote(leaving); worker != nil {
+		detail += " Promote " + worker.Node.DisplayName() + " now, and once it is Reachable, demote those that leave."
+		fix = s.docker("node", "promote", worker.Node.ID)
+	} else {
+		detail += " No worker is fit to promote, so join another manager now, with the command that the fix prints."
+		fix = s.docker("swarm", "join-token", "manager")
+	}
+	return detail + " With the setting managers.groups, nodekeeper promotes a replacement by itself.", fix
+}
+
+// workerToPromote picks a worker whose machine the cloud knows and means to keep, since a manager controls the whole swarm.
+func (s *Snapshot) workerToPromote(leaving *policy.Verdict) *policy.Verdict {
+	candidates := s.nodesWhere(func(v *policy.Verdict) bool {
+		machine := &v.Finding.Machine
+		isSettledWorker := v.Class == policy.Healthy && v.Node.Role == fleet.Worker && !v.Node.InRaft()
+		machineStays := machine.State == fleet.Running && !machine.Reserve && !isLeaving(v)
+		return isSettledWorker && machineStays && v.Node.Labels["nodekeeper.promote"] != "false"
+	})
+	if len(candidates) == 0 {
+		return nil
+	}
+	drawbacks := map[*policy.Verdict][]int{}
+	for _, v := range candidates {
+		promoted := *v.Node
+		promoted.Role = fleet.Manager
+		for _, has := range []bool{v.Node.Labels["nodekeeper.spot"] == "true", v.Group != leaving.Group, s.wouldEvict(&promoted)} {
+			drawbacks[v] = append(drawbacks[v], map[bool]int{true: 1}[has])
+		}
+	}
+	return slices.MinFunc(candidates, func(a, b *policy.Verdict) int {
+		return cmp.Or(slices.Compare(drawbacks[a], drawbacks[b]), a.Node.Joined.Compare(b.Node.Joined))
+	})
+}

@@ -1,0 +1,61 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+// Manager is a manager that the engine remembers, and what the cloud says of the machine at its address.
+type Manager struct {
+	fleet.KnownManager
+	Machine  fleet.Instance // only its State is set unless a machine has that address
+	Evidence string         // why the cloud cannot tell, if it cannot
+}
+
+func (m *Manager) describe() string {
+	switch {
+	case m.Local:
+		return m.Addr.String() + " is this manager"
+	case m.Machine.State == fleet.CannotTell:
+		return m.Addr.String() + " is not known (" + cmp.Or(m.Evidence, "no machine of a configured group is known to have that address") + ")"
+	case m.Machine.Name == "":
+		return m.Addr.String() + " is " + m.Machine.State.String()
+	default:
+		return m.Addr.String() + " (" + m.Machine.Name + ") is " + m.Machine.State.String()
+	}
+}
+
+// lostQuorum is the only finding for a swarm with no leader, which answers no other question.
+func lostQuorum(s *Snapshot) Finding {
+	finding := Finding{Check: "quorum", Severity: Error, Subject: "managers", Fix: s.docker("info")}
+	finding.Detail = "The swarm has no leader, so nothing else can be checked. Running containers go on, but none is replaced."
+	var states []string
+	gone, address := 0, "ADDRESS"
+	for i := range s.Managers {
+		m := &s.Managers[i]
+		if states = append(states, m.describe()); m.Local {
+			address = m.Addr.String()
+		} else if m.Machine.State.Departed() {
+			gone++
+		}
+	}
+	needed := len(s.Managers)/2 + 1
+	if len(states) > 0 {
+		finding.Detail += fmt.Sprintf(" It needs %d of its %d managers: %s.", needed, len(s.Managers), strings.Join(states, "; "))
+	}
+	const risk = " That drops every other manager from raft, and loses any change that this one had not received." +
+		" Run it on one manager only: on two, or while the others still have a leader, it splits the swarm." +
+		" Back up /var/lib/docker/swarm first, and afterwards remove the old managers and promote new ones."
+	recovery := s.docker("swarm", "init", "--force-new-cluster", "--advertise-addr", address)
+	if beyondRepair := gone > 0 && len(s.Managers)-gone < needed; beyondRepair && address != "ADDRESS" {
+		finding.Detail += " Too few are left for a quorum, so the fix makes this manager the only one." + risk
+		finding.Fix = recovery
+	} else {
+		finding.Detail += " An election ends within a minute. If this lasts, start the missing managers or their engines, and check port 2377 between them; that loses nothing." +
+			" Only if most are gone for good, run `" + recovery + "`." + risk
+	}
+	return finding
+}
