@@ -95,7 +95,7 @@ func (n *Node) Operation() (*Operation, error) {
 		err = errors.New("a field is missing or has an unknown value")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("label %s is damaged (%w); take it off with: docker node update --label-rm %s %s", LabelOp, err, LabelOp, n.ID)
+		return nil, fmt.Errorf("label %s is damaged (%w); take it off with `docker node update --label-rm %s %s`", LabelOp, err, LabelOp, n.ID)
 	}
 	return &stored.Operation, nil
 }

@@ -97,7 +97,7 @@ func undo(v *Verdict, op *fleet.Operation, why string) {
 	v.write(StepUndo, undone(v.Node, op))
 	v.say(None, why)
 	if op.Phase == fleet.PhaseDemoting && op.Node == v.Node.ID {
-		v.Warning = fmt.Sprintf("%s was demoted before its %s was called off; to make it a manager again: docker node promote %s", v.Node.DisplayName(), op.Kind, v.Node.ID)
+		v.Warning = fmt.Sprintf("%s was demoted before its %s was called off; to make it a manager again, run `docker node promote %s`", v.Node.DisplayName(), op.Kind, v.Node.ID)
 	}
 }
 

@@ -50,7 +50,7 @@ func (p *pass) removeDemoted(ctx context.Context, v *policy.Verdict) error {
 		return err
 	}
 	if current.State != fleet.NodeDown || current.Role != fleet.Worker || current.Ignored() {
-		p.report.warn(fmt.Sprintf("%s changed just as it was demoted, and stays; to make it a manager again: docker node promote %s", v.Node.DisplayName(), v.Node.ID))
+		p.report.warn(fmt.Sprintf("%s changed just as it was demoted, and stays; to make it a manager again, run `docker node promote %s`", v.Node.DisplayName(), v.Node.ID))
 		return errOvertaken
 	}
 	return p.removeIf(ctx, v, func(latest *fleet.Node) bool { return latest.State == fleet.NodeDown && !latest.Ignored() })

@@ -73,21 +73,22 @@ func cleanupCommand() *cobra.Command {
 
 // conclude prints a report, and gives the exit that it calls for.
 func (s *session) conclude(result *reconcile.Report, forPeople func()) error {
-	if err := s.show(result, forPeople); err != nil {
-		return err
-	}
 	const mostShown = 10
 	failures := result.Failures()
+	failed := len(failures) > 0
 	if more := len(failures) - mostShown; more > 0 {
 		failures = append(failures[:mostShown], fmt.Sprintf("and %d more", more))
 	}
-	switch {
+	s.sayFirst(failures)
+	switch err := s.show(result, forPeople); {
+	case err != nil:
+		return err
 	case result.Refused != "":
-		return &exitError{exitUnmet, append(failures, "--max-removals stopped the writes: "+result.Refused)}
+		return exit(exitUnmet, "--max-removals stopped the writes: %s", result.Refused)
 	case s.command.Context().Err() != nil:
-		return &exitError{exitFailed, append(failures, "interrupted; a later cleanup, or the service, does the rest")}
-	case len(failures) > 0:
-		return &exitError{exitFailed, failures}
+		return exit(exitFailed, "interrupted; a later cleanup, or the service, does the rest")
+	case failed:
+		return &exitError{code: exitFailed}
 	case result.Awaited != "":
 		return exit(exitUnmet, "--wait ran out: %s. A later cleanup, or the service, does the rest", result.Awaited)
 	default:

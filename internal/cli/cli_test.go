@@ -51,10 +51,13 @@ func (s *shell) run(want int, line string) string {
 	if code := run(s.t.Context(), strings.Fields(line), strings.NewReader("y\n"), &stdout, &stderr); code != want {
 		s.t.Fatalf("%s exits %d, not %d:\n%s%s", line, code, want, &stdout, &stderr)
 	}
-	messages := regexp.MustCompile(`(?m)^\.\.\. .*\n(    .*\n)*`).ReplaceAllString(stderr.String(), "") // progress shows only on a slow machine
+	messages := progress.ReplaceAllString(stderr.String(), "")
 	fmt.Fprintf(&s.transcript, "$ nodekeeper %s\n%s%s[exit %d]\n\n", line, &stdout, messages, want)
 	return stdout.String()
 }
+
+// progress shows only on a slow machine.
+var progress = regexp.MustCompile(`(?m)^\.\.\. .*\n(    .*\n)*`)
 
 // varying is what differs from one run to the next: the date, and short spans of time.
 var varying = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\dZ|\b(\d+m)?\d+s\b|\b[1-9]m\b`)
@@ -169,7 +172,8 @@ func TestHostileNamesFitTheTerminalAndStayText(t *testing.T) {
 	s.Advance(2 * time.Hour)
 	for _, line := range []string{"plan", "explain " + s.nodes[0].ID, "cleanup", "history"} {
 		for printed := range strings.SplitSeq(s.run(0, line), "\n") {
-			if text.StringWidth(printed) > 100 || strings.Contains(printed, "\x1b") || strings.HasPrefix(printed, "removed") {
+			tooWide := text.StringWidth(printed) > 100 && len(strings.Fields(printed)) > 1 // a word is never broken
+			if tooWide || strings.Contains(printed, "\x1b") || strings.HasPrefix(printed, "removed") {
 				t.Errorf("%s printed %q", line, printed)
 			}
 		}

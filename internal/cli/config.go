@@ -50,11 +50,18 @@ func configCommand() *cobra.Command {
 			}
 			checked.Reads = append(checked.Reads, read)
 		}
-		return errors.Join(failed, s.show(checked, func() {
+		if failed != nil {
+			s.sayFirst(messagesOf(failed))
+		}
+		err := s.show(checked, func() {
 			if s.out.Settings(s.settings); live {
 				s.out.Probes(probes)
 			}
-		}))
+		})
+		if err == nil && failed != nil {
+			return &exitError{code: exitFailed}
+		}
+		return err
 	}))
 	return parent
 }

@@ -49,6 +49,11 @@ func explainCommand() *cobra.Command {
 		case len(found.Nodes)+len(found.Removals) == 0 && err == nil:
 			return noSuchNode(args[0])
 		}
+		var failures []string
+		if len(found.Nodes) > 0 {
+			failures = result.Failures()
+		}
+		s.sayFirst(failures)
 		if err := s.show(found, func() {
 			for i := range found.Nodes {
 				s.out.Explain(&found.Nodes[i].NodeReport, result.Time)
@@ -59,8 +64,8 @@ func explainCommand() *cobra.Command {
 		}); err != nil {
 			return err
 		}
-		if failures := result.Failures(); len(found.Nodes) > 0 && len(failures) > 0 {
-			return &exitError{exitFailed, failures}
+		if len(failures) > 0 {
+			return &exitError{code: exitFailed}
 		}
 		return err
 	})

@@ -16,10 +16,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cli/demo"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
-	"github.com/nodekeeper/nodekeeper/internal/text"
 )
 
 // version is set by the linker.
@@ -51,16 +51,32 @@ func exitWith(code int, err error) error {
 	return &exitError{code, messagesOf(err)}
 }
 
-func messagesOf(err error) []string {
-	joined, several := err.(interface{ Unwrap() []error })
-	if !several || !strings.Contains(err.Error(), "\n") {
-		return []string{err.Error()}
-	}
-	var messages []string
-	for _, one := range joined.Unwrap() {
-		messages = append(messages, messagesOf(one)...)
+// messagesOf gives each cause once. With no leader, say, every read fails alike.
+func messagesOf(err error) (messages []string) {
+	causes := map[string]bool{}
+	for _, one := range flatten(err) {
+		key := one.Error()
+		for _, ofTheEngine := range []error{fleet.ErrNoQuorum, fleet.ErrNotManager} {
+			if errors.Is(one, ofTheEngine) {
+				key = ofTheEngine.Error()
+			}
+		}
+		if !causes[key] {
+			causes[key], messages = true, append(messages, one.Error())
+		}
 	}
 	return messages
+}
+
+func flatten(err error) (all []error) {
+	joined, several := err.(interface{ Unwrap() []error })
+	if !several || !strings.Contains(err.Error(), "\n") {
+		return []error{err}
+	}
+	for _, one := range joined.Unwrap() {
+		all = append(all, flatten(one)...)
+	}
+	return all
 }
 
 // Main runs the process's command line, and gives its exit code.
@@ -91,7 +107,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		failure = &exitError{exitUsage, []string{strings.Join(strings.Fields(err.Error()), " "), "see `" + command.CommandPath() + " --help`"}}
 	}
 	for _, message := range failure.messages {
-		fmt.Fprintln(stderr, "nodekeeper:", text.ForTerminal(message))
+		report.NewPrinter(stderr).Error(message)
 	}
 	return failure.code
 }

@@ -155,6 +155,14 @@ func (s *session) show(document any, forPeople func()) error {
 	return nil
 }
 
+// sayFirst prints errors ahead of the result that they explain, which then does not repeat them.
+func (s *session) sayFirst(messages []string) {
+	for _, message := range messages {
+		report.NewPrinter(s.command.ErrOrStderr()).Error(message)
+	}
+	s.out.OmitErrors(messages)
+}
+
 // span is a duration flag that reads what the settings read.
 type span time.Duration
 

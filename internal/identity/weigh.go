@@ -92,7 +92,7 @@ func (b *Binding) contradictingNode() string {
 			labelled, _ := time.Parse(time.RFC3339, label)
 			if other.contradictsListing() && (label == "" || b.Node.Joined.Before(labelled)) {
 				return fmt.Sprintf("%s, but %s is %s with no machine of its own there, so that listing is in doubt. "+
-					"If it lives elsewhere and this node did not: docker node update --label-add %s=true %s",
+					"If it lives elsewhere and this node did not, run `docker node update --label-add %s=true %s`",
 					b.presumption(), other.Node.DisplayName(), other.Node.State, fleet.LabelForeign, other.Node.ID)
 			}
 		}

@@ -82,7 +82,7 @@ func checkFormat(record *fleet.Record, kind string) error {
 }
 
 func damaged(record *fleet.Record, cause error) error {
-	return unreadable{fmt.Errorf("config %s is damaged (%w); look at it, and then delete it with: docker config rm %s", record.Name, cause, record.ID)}
+	return unreadable{fmt.Errorf("config %s is damaged (%w); look at it, and then delete it with `docker config rm %s`", record.Name, cause, record.ID)}
 }
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

@@ -32,7 +32,9 @@ func when(t, now time.Time) string {
 func labelList(labels map[string]string) string {
 	var pairs []string
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, key+"="+labels[key])
+		if key != fleet.LabelOp { // it is JSON, which describeOperation puts into words
+			pairs = append(pairs, key+"="+labels[key])
+		}
 	}
 	return strings.Join(pairs, ", ")
 }
@@ -58,7 +60,7 @@ func (p *Printer) Explain(n *reconcile.NodeReport, now time.Time) {
 	p.Heading("The swarm says")
 	p.fields([2]string{"Id", node.ID}, [2]string{"State", fmt.Sprintf("%s, %s", node.State, node.Availability)}, [2]string{"Role", role},
 		[2]string{"Address", address}, [2]string{"Joined", when(node.Joined, now)}, [2]string{"Last change", when(node.Updated, now)},
-		[2]string{"Labels", labelList(node.Labels)})
+		[2]string{"Labels", labelList(node.Labels)}, [2]string{"Operation", describeOperation(node.Labels, node.ID, now)})
 	p.Heading("The cloud says")
 	p.fields([2]string{"Match", finding.Match.String()}, [2]string{"Group", n.Group}, [2]string{"Machine", machine},
 		[2]string{"Machine id", finding.Machine.ID}, [2]string{"Created", when(finding.Machine.Created, now)},
@@ -76,7 +78,8 @@ func (p *Printer) Explain(n *reconcile.NodeReport, now time.Time) {
 func (p *Printer) ExplainRemoval(r *store.Removal, now time.Time) {
 	p.Heading("%s was removed as %s", cmp.Or(r.Hostname, r.ID), r.Class)
 	p.fields([2]string{"Reason", r.Reason}, [2]string{"When", when(r.Time, now)}, [2]string{"By", r.By}, [2]string{"Id", r.ID},
-		[2]string{"Role", string(r.Role)}, [2]string{"Group", r.Group}, [2]string{"Machine", r.Instance}, [2]string{"Labels", labelList(r.Labels)})
+		[2]string{"Role", string(r.Role)}, [2]string{"Group", r.Group}, [2]string{"Machine", r.Instance}, [2]string{"Labels", labelList(r.Labels)},
+		[2]string{"Operation", describeOperation(r.Labels, r.ID, now)})
 }
 
 // History prints removals.
@@ -146,7 +149,8 @@ func (p *Printer) Findings(result *doctor.Result) {
 		p.wrapped(p.paint(colours[finding.Severity], string(finding.Severity))+" ", indent, finding.Check+": "+finding.Subject)
 		p.wrapped(indent, indent, finding.Detail)
 		if finding.Fix != "" {
-			p.Command("fix: " + finding.Fix)
+			p.wrapped(indent, indent, "Fix:")
+			p.Command(finding.Fix)
 		}
 		p.blank()
 	}

@@ -184,6 +184,9 @@ func leftOver(report *reconcile.Report) string {
 		}
 	}
 	var left string
+	if failures := len(report.Failures()); failures > 0 { // on a long table they have scrolled away
+		left += fmt.Sprintf(" Errors: %d.", failures)
+	}
 	if waiting > 0 {
 		left += fmt.Sprintf(" Waiting: %d, the next due in %s.", waiting, text.RoughDuration(next.Sub(report.Time)))
 	}
@@ -197,6 +200,9 @@ func describePause(pause *fleet.Pause) string {
 	until := "until it is resumed"
 	if !pause.Until.IsZero() {
 		until = "until " + stamp(pause.Until)
+	}
+	if pause.Reason != "" {
+		until += " (" + pause.Reason + ")"
 	}
 	return fmt.Sprintf("paused by %s since %s, %s", pause.By, stamp(pause.Since), until)
 }

@@ -17,30 +17,56 @@ import (
 )
 
 const (
-	width  = 100
-	indent = "    "
-	gap    = "  "
+	// pipeWidth is the width of output that goes to no terminal.
+	pipeWidth = 100
+	indent    = "    "
+	gap       = "  "
 )
 
 // Printer writes to one stream.
 type Printer struct {
 	out    io.Writer
 	colour bool
+	width  int
+	said   []string // the errors that have been printed
 }
 
-// NewPrinter uses colour only on a terminal, and never with NO_COLOR.
+// NewPrinter fits a terminal's width. It uses colour only on a terminal, and never with NO_COLOR.
 func NewPrinter(out io.Writer) *Printer {
-	return &Printer{out: out, colour: IsTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	p := &Printer{out: out, width: pipeWidth, colour: IsTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	if columns, _, err := term.GetSize(descriptorOf(out)); err == nil && columns > 0 {
+		p.width = columns
+	}
+	return p
 }
 
 // IsTerminal reports whether the stream is one, or is a wrapper around one.
-func IsTerminal(stream any) bool {
-	if wrapper, ok := stream.(interface{ Unwrap() io.Writer }); ok {
-		return IsTerminal(wrapper.Unwrap())
+func IsTerminal(stream any) bool { return term.IsTerminal(descriptorOf(stream)) }
+
+// descriptorOf gives -1 for a stream that is no file.
+func descriptorOf(stream any) int {
+	switch stream := stream.(type) {
+	case interface{ Unwrap() io.Writer }:
+		return descriptorOf(stream.Unwrap())
+	case *os.File:
+		return int(stream.Fd())
+	default:
+		return -1
 	}
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }
+
+// Error prints one message of a failure. Off a terminal it stays one line, for grep and for logs.
+func (p *Printer) Error(message string) {
+	const lead = "nodekeeper: "
+	if IsTerminal(p.out) {
+		p.wrapped(lead, indent, message)
+	} else {
+		fmt.Fprintln(p.out, lead+text.ForTerminal(message))
+	}
+}
+
+// OmitErrors says that these errors were printed above. Text that quotes one then only points to it.
+func (p *Printer) OmitErrors(messages []string) { p.said = messages }
 
 // JSON prints one document.
 func (p *Printer) JSON(document any) error {
@@ -56,7 +82,7 @@ func (p *Printer) Say(format string, args ...any) { p.wrapped("", "", fmt.Sprint
 // Heading prints a paragraph that stands out, after an empty line.
 func (p *Printer) Heading(format string, args ...any) {
 	p.blank()
-	for _, line := range wrap(fmt.Sprintf(format, args...), width) {
+	for _, line := range wrap(fmt.Sprintf(format, args...), p.width, p.width) {
 		fmt.Fprintln(p.out, p.paint(pretty.Bold, line))
 	}
 }
@@ -69,7 +95,7 @@ func (p *Printer) Command(command string) {
 	const continues = ` \`
 	line := indent
 	for i, word := range shellWord.FindAllString(text.ForTerminal(command), -1) {
-		if i > 0 && pretty.StringWidth(line+" "+word+continues) > width {
+		if i > 0 && pretty.StringWidth(line+" "+word+continues) > p.width {
 			fmt.Fprintln(p.out, line+continues)
 			line = indent + gap
 		} else if i > 0 {
@@ -84,16 +110,28 @@ func (p *Printer) blank() { fmt.Fprintln(p.out) }
 
 // wrapped prints a paragraph whose first line starts with lead, and the others with hang.
 func (p *Printer) wrapped(lead, hang, paragraph string) {
-	for _, line := range wrap(paragraph, width-pretty.StringWidthWithoutEscSequences(lead)) {
+	for _, message := range p.said {
+		paragraph = strings.ReplaceAll(paragraph, message, "see the error above")
+	}
+	for _, line := range wrap(paragraph, p.width-pretty.StringWidthWithoutEscSequences(lead), p.width-len(hang)) {
 		fmt.Fprintln(p.out, strings.TrimRight(lead+line, " "))
 		lead = hang
 	}
 }
 
-func wrap(paragraph string, columns int) []string {
-	lines := strings.Split(pretty.WrapSoft(text.ForTerminal(paragraph), columns), "\n")
-	for i := range lines {
-		lines[i] = strings.TrimRight(lines[i], " ")
+// unbreakable is a word, or a command in backticks, with the spaces before it.
+var unbreakable = regexp.MustCompile("( *)((?:`[^`]*`|[^ ])+)")
+
+// wrap breaks no word or command, so that either can be copied. One that is too long gets a line to itself.
+func wrap(paragraph string, firstColumns, columns int) []string {
+	lines, room := []string{""}, firstColumns
+	for _, match := range unbreakable.FindAllStringSubmatch(text.ForTerminal(paragraph), -1) {
+		space, word, line := match[1], match[2], &lines[len(lines)-1]
+		if *line != "" && pretty.StringWidth(*line+space+word) > room {
+			lines, room = append(lines, word), columns
+		} else {
+			*line += space + word
+		}
 	}
 	return lines
 }

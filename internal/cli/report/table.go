@@ -19,6 +19,7 @@ type row struct {
 }
 
 // table prints aligned rows. If they are too wide, the columns named in elastic are narrowed, the widest first.
+// No cell is cut: after one that overflows its column, the row goes on below. If that is not enough, each row becomes a paragraph.
 func (p *Printer) table(header []string, rows []row, elastic ...int) {
 	rows = slices.Insert(rows, 0, row{cells: header})
 	widths := make([]int, len(header))
@@ -32,34 +33,42 @@ func (p *Printer) table(header []string, rows []row, elastic ...int) {
 	for _, w := range widths {
 		total += w
 	}
-	for ; total > width && len(elastic) > 0; total-- {
-		widths[slices.MaxFunc(elastic, func(a, b int) int { return cmp.Compare(widths[a], widths[b]) })]--
-	}
-	for _, r := range rows {
-		last := len(r.cells) - 1
-		var line strings.Builder
-		for i, cell := range r.cells[:last] {
-			line.WriteString(pretty.Pad(shorten(cell, widths[i]), widths[i], ' ') + gap)
+	for ; total > p.width && len(elastic) > 0; total-- {
+		widest := slices.MaxFunc(elastic, func(a, b int) int { return cmp.Compare(widths[a]-len(header[a]), widths[b]-len(header[b])) })
+		if widths[widest] == len(header[widest]) {
+			break
 		}
-		fmt.Fprintln(p.out, line.String()+p.paint(r.colour, shorten(r.cells[last], widths[last])))
+		widths[widest]--
+	}
+	for i, r := range rows {
+		if total <= p.width {
+			p.alignedRow(r, widths)
+		} else if i > 0 {
+			p.wrapped("", gap, strings.Join(r.cells, gap))
+		}
 		for _, note := range r.notes {
 			p.wrapped(indent, indent, note)
 		}
 	}
 }
 
-// shorten cuts from the middle, since names in a group differ at their ends.
-func shorten(cell string, columns int) string {
-	if pretty.StringWidth(cell) <= columns {
-		return cell
-	}
-	runes := []rune(cell)
-	for keep := min(columns-1, len(runes)); keep > 0; keep-- {
-		if short := string(runes[:keep/2]) + "~" + string(runes[len(runes)-(keep+1)/2:]); pretty.StringWidth(short) <= columns {
-			return short
+func (p *Printer) alignedRow(r row, widths []int) {
+	line, start := "", 0
+	for i, cell := range r.cells {
+		at := start
+		if start+pretty.StringWidth(cell) > p.width {
+			at = max(p.width-pretty.StringWidth(cell), 0)
 		}
+		if line != "" && pretty.StringWidth(line+gap) > at {
+			fmt.Fprintln(p.out, line)
+			line = ""
+		}
+		if i == len(r.cells)-1 {
+			cell = p.paint(r.colour, cell)
+		}
+		line, start = pretty.Pad(line, at, ' ')+cell, start+widths[i]+len(gap)
 	}
-	return "~"
+	fmt.Fprintln(p.out, line)
 }
 
 // fields prints names and values, leaving out the empty ones.

@@ -103,7 +103,7 @@ func (e engine) routes() *http.ServeMux {
 		},
 		"GET /networks": func(r *http.Request) (any, error) {
 			networks, err := e.Link.Networks(r.Context())
-			return each(networks, func(n fleet.Network) object { return object{"Id": n.ID, "Name": n.Name} }), err
+			return each(networks, func(n fleet.Network) object { return object{"Id": n.ID, "Name": n.Name, "Driver": "overlay"} }), err
 		},
 		"GET /configs": func(r *http.Request) (any, error) {
 			records, err := e.Link.Records(r.Context(), filtered(r, "name")[0])
