@@ -15,8 +15,9 @@ const PauseName = "nodekeeper.pause"
 const PauseDelay = 500 * time.Millisecond
 
 const (
-	kindPause  = "pause"
-	labelUntil = "nodekeeper.until"
+	kindPause   = "pause"
+	labelUntil  = "nodekeeper.until"
+	labelReason = "nodekeeper.reason"
 )
 
 // ReadPause gives the pause that is in force at that time, or nil.
@@ -36,7 +37,7 @@ func findPause(ctx context.Context, records Records) (fleet.Record, *fleet.Pause
 	if err := checkFormat(&record, kindPause); err != nil {
 		return record, nil, err
 	}
-	pause := &fleet.Pause{By: record.Labels[labelHolder]}
+	pause := &fleet.Pause{By: record.Labels[labelHolder], Reason: record.Labels[labelReason]}
 	pause.Since, err = time.Parse(time.RFC3339, record.Labels[labelSince])
 	if until := record.Labels[labelUntil]; err == nil && until != "" {
 		pause.Until, err = time.Parse(time.RFC3339, until)
@@ -49,7 +50,7 @@ func findPause(ctx context.Context, records Records) (fleet.Record, *fleet.Pause
 
 // WritePause puts a pause in force, in place of any other.
 func WritePause(ctx context.Context, records Records, pause fleet.Pause) error {
-	labels := map[string]string{labelHolder: pause.By, labelSince: formatTime(pause.Since), labelUntil: ""}
+	labels := map[string]string{labelHolder: pause.By, labelSince: formatTime(pause.Since), labelUntil: "", labelReason: pause.Reason}
 	if !pause.Until.IsZero() {
 		labels[labelUntil] = formatTime(pause.Until)
 	}
