@@ -4,9 +4,9 @@ import "net/netip"
 
 // ServiceDetails is what advice about a service depends on, and no verdict does.
 type ServiceDetails struct {
-	Job, Global bool
-	NetworkIDs  []string
-	Ports       []IngressPort
+	GlobalJob  bool
+	NetworkIDs []string
+	Ports      []IngressPort
 	// HasLocalData says that it mounts a volume or a folder, which a task leaves behind when it moves.
 	HasLocalData bool
 	// UpdateBatch is how many tasks an update replaces at once. Zero is all of them.
@@ -17,12 +17,6 @@ type ServiceDetails struct {
 type IngressPort struct {
 	Published, Target uint32
 	Protocol          string
-}
-
-// Volume is a cluster volume.
-type Volume struct {
-	Name    string
-	NodeIDs []string // those that it is published on
 }
 
 // KnownManager is a manager that an engine remembers, also while the swarm has no leader.

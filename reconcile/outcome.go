@@ -165,7 +165,7 @@ func (p *pass) reportGroups() {
 	for _, group := range p.clouds.groups() {
 		row := GroupReport{
 			Name: group.Name, Provider: group.Provider, Desired: max(group.Desired, 0), Instances: group.Size(),
-			Warning: group.Warning, ID: group.ID, surplus: group.Surplus(), ReadingSeconds: int(group.ReadingFor.Seconds()),
+			Warning: group.Warning, ID: group.ID, Group: group, surplus: group.Surplus(), ReadingSeconds: int(group.ReadingFor.Seconds()),
 		}
 		if group.Desired == fleet.SizeUnstated {
 			row.Desired = row.Instances

@@ -77,6 +77,8 @@ type GroupReport struct {
 	ReadAt    *time.Time `json:"read_at"` // its last good read, or null
 	// ReadingSeconds is set while a read of it is slow, or waits for the cloud's limits.
 	ReadingSeconds int `json:"reading_seconds,omitempty"`
+	// Group has the machines behind the row.
+	Group *fleet.Group `json:"-"`
 
 	surplus bool
 }

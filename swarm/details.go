@@ -6,14 +6,9 @@ import (
 
 	"github.com/docker/docker/api/types/mount"
 	types "github.com/docker/docker/api/types/swarm"
-	"github.com/docker/docker/api/types/versions"
-	"github.com/docker/docker/api/types/volume"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
-
-// firstWithClusterVolumes is the API version of Docker 23.
-const firstWithClusterVolumes = "1.42"
 
 // KnownManagers lists the managers that `docker info` shows. It needs no quorum.
 func (c *Client) KnownManagers(ctx context.Context) (managers []fleet.KnownManager, err error) {
@@ -27,28 +22,9 @@ func (c *Client) KnownManagers(ctx context.Context) (managers []fleet.KnownManag
 	return managers, err
 }
 
-// Volumes lists the cluster volumes. An engine before Docker 23 has none.
-func (c *Client) Volumes(ctx context.Context) (volumes []fleet.Volume, err error) {
-	err = c.call(ctx, "list volumes", func(ctx context.Context) error {
-		if ping, err := c.docker.Ping(ctx); err != nil || versions.LessThan(ping.APIVersion, firstWithClusterVolumes) {
-			return err
-		}
-		listed, err := c.docker.VolumeList(ctx, volume.ListOptions{})
-		for _, v := range listed.Volumes {
-			if v != nil && v.ClusterVolume != nil {
-				nodeIDs := convertAll(v.ClusterVolume.PublishStatus, func(status **volume.PublishStatus) string { return (*status).NodeID })
-				volumes = append(volumes, fleet.Volume{Name: v.Name, NodeIDs: nodeIDs})
-			}
-		}
-		return err
-	})
-	return volumes, err
-}
-
 func toDetails(s *types.Service) fleet.ServiceDetails {
-	mode := s.Spec.Mode
 	details := fleet.ServiceDetails{
-		Job: mode.ReplicatedJob != nil || mode.GlobalJob != nil, Global: mode.Global != nil || mode.GlobalJob != nil, UpdateBatch: 1, Ports: ingressPorts(s),
+		GlobalJob: s.Spec.Mode.GlobalJob != nil, UpdateBatch: 1, Ports: ingressPorts(s),
 		NetworkIDs: convertAll(s.Spec.TaskTemplate.Networks, func(n *types.NetworkAttachmentConfig) string { return n.Target }),
 	}
 	if pace := s.Spec.UpdateConfig; pace != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/network"
 	types "github.com/docker/docker/api/types/swarm"
+	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/api/types/volume"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -131,6 +132,10 @@ func (c *Client) ForceUpdate(ctx context.Context, id string, version uint64) err
 // Volumes lists the cluster volumes.
 func (c *Client) Volumes(ctx context.Context) (volumes []fleet.Volume, err error) {
 	err = c.call(ctx, "list volumes", func(ctx context.Context) error {
+		const firstWithClusterVolumes = "1.42" // Docker 23
+		if ping, err := c.docker.Ping(ctx); err != nil || versions.LessThan(ping.APIVersion, firstWithClusterVolumes) {
+			return err
+		}
 		listed, err := c.docker.VolumeList(ctx, volume.ListOptions{})
 		for _, from := range listed.Volumes {
 			if from.ClusterVolume == nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
+	"github.com/nodekeeper/nodekeeper/internal/daemon"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -73,6 +74,9 @@ func cleanupCommand() *cobra.Command {
 
 // conclude prints a report, and gives the exit that it calls for.
 func (s *session) conclude(result *reconcile.Report, forPeople func()) error {
+	if !result.DryRun {
+		s.record(s.command.Context(), daemon.EventsOf(result, s.identity())...)
+	}
 	const mostShown = 10
 	failures := result.Failures()
 	failed := len(failures) > 0

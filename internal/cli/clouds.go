@@ -13,7 +13,7 @@ import (
 
 // prober is a provider that `config check --live` can try.
 type prober interface {
-	reconcile.Provider
+	reconcile.GroupProvider
 	Probe(ctx context.Context) []fleet.Probe
 }
 

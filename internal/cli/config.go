@@ -50,18 +50,11 @@ func configCommand() *cobra.Command {
 			}
 			checked.Reads = append(checked.Reads, read)
 		}
-		if failed != nil {
-			s.sayFirst(messagesOf(failed))
-		}
-		err := s.show(checked, func() {
+		return s.showAfter(failed, checked, func() {
 			if s.out.Settings(s.settings); live {
 				s.out.Probes(probes)
 			}
 		})
-		if err == nil && failed != nil {
-			return &exitError{code: exitFailed}
-		}
-		return err
 	}))
 	return parent
 }

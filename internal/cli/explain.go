@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -78,24 +79,26 @@ func (s *session) history(ctx context.Context, names []string) ([]store.Removal,
 }
 
 func historyCommand() *cobra.Command {
-	return withSession(withOutputFlag(&cobra.Command{
+	return withSession(withSinceFlag(withOutputFlag(&cobra.Command{
 		Use: "history [NODE]", Short: "List the last 500 removals or more: when, by whom and why", Args: cobra.MaximumNArgs(1),
-		Example: `  nodekeeper history
+		Example: `  nodekeeper history --since 2d
   nodekeeper history agents000002 -o json    # with the node's labels`,
-	}), noCloud, func(ctx context.Context, s *session, args []string) error {
+	})), noCloud, func(ctx context.Context, s *session, args []string) error {
+		start, err := s.since(ctx)
+		if err != nil {
+			return err
+		}
 		removals, readErr := s.history(ctx, args)
 		if readErr != nil && len(removals) == 0 {
 			return readErr
 		}
-		if err := s.show(map[string][]store.Removal{"removals": removals}, func() {
+		removals = slices.DeleteFunc(removals, func(r store.Removal) bool { return r.Time.Before(start) })
+		return s.showAfter(readErr, map[string][]store.Removal{"removals": removals}, func() {
 			if len(removals) == 0 {
-				s.out.Say("No removal is on record.")
+				s.out.Say("No removal is on record%s.", report.Since(start))
 			} else {
 				s.out.History(removals)
 			}
-		}); err != nil {
-			return err
-		}
-		return readErr
+		})
 	})
 }

@@ -3,6 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -29,6 +33,7 @@ func (s *session) locateManagers(ctx context.Context) []doctor.Manager {
 		for i := range managers {
 			locate(&managers[i], &survey)
 		}
+		locateAmongMembers(ctx, provider, survey.Groups, managers)
 	}
 	return managers
 }
@@ -46,6 +51,47 @@ func locate(manager *doctor.Manager, survey *fleet.Survey) {
 	for i := range survey.Groups {
 		if err := survey.Groups[i].Err; err != nil {
 			manager.Evidence = cmp.Or(manager.Evidence, survey.Groups[i].Name+" cannot be read")
+		}
+	}
+}
+
+// locateAmongMembers looks for the managers that are still unknown among the addresses of the groups' machines.
+// Azure needs this, since it matches nodes by name alone, and lists addresses only when asked.
+func locateAmongMembers(ctx context.Context, provider prober, groups []fleet.Group, managers []doctor.Manager) {
+	isUnknown := func(m doctor.Manager) bool {
+		return !m.Local && m.Machine.State == fleet.CannotTell && m.Evidence == ""
+	}
+	if !slices.ContainsFunc(managers, isUnknown) {
+		return
+	}
+	request := fleet.SurveyRequest{Clock: time.Now, All: true}
+	var names []string
+	for i := range groups {
+		request.AddressesOf, names = append(request.AddressesOf, groups[i].ID), append(names, groups[i].Name)
+		for _, member := range groups[i].Instances { // a provider gives addresses only for a machine that some node matches
+			request.Nodes = append(request.Nodes, fleet.Node{ID: member.ID, State: fleet.NodeReady, EngineLabels: map[string]string{fleet.LabelInstance: member.ID}})
+		}
+	}
+	findings := provider.SurveyGroups(ctx, request).Findings
+	machineAt, unlisted := map[netip.Addr]fleet.Instance{}, ""
+	for _, member := range request.Nodes {
+		finding := findings[member.ID]
+		if len(finding.Addresses) == 0 && !finding.Machine.State.Departed() {
+			unlisted = fmt.Sprintf("the addresses of %s, which is %s, could not be read", cmp.Or(finding.Machine.Name, member.ID), finding.Machine.State)
+		}
+		for _, address := range finding.Addresses {
+			machineAt[address] = finding.Machine
+		}
+	}
+	for i := range managers {
+		switch machine, found := machineAt[managers[i].Addr]; {
+		case found:
+			managers[i].Machine, managers[i].NotIn = machine, ""
+		case !isUnknown(managers[i]):
+		case unlisted != "":
+			managers[i].Evidence, managers[i].NotIn = unlisted, ""
+		default:
+			managers[i].NotIn = strings.TrimPrefix(managers[i].NotIn+" or "+strings.Join(names, " or "), " or ")
 		}
 	}
 }

@@ -2,61 +2,39 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
-func statusCommand() *cobra.Command {
-	return withSession(withOutputFlag(&cobra.Command{
-		Use: "status", Short: "Show who holds the lease, any pause, and the operations under way", Example: "  nodekeeper status", Args: cobra.NoArgs,
-	}), noCloud, func(ctx context.Context, s *session, _ []string) error {
-		engine, err := s.swarm.Engine(ctx)
-		if err != nil {
-			return err
-		}
-		leases, leaseErr := store.Leases(ctx, s.swarm)
-		pause, pauseErr := store.ReadPause(ctx, s.swarm, engine.Time)
-		nodes, nodesErr := s.swarm.Nodes(ctx)
-		status := &report.Status{Time: engine.Time.UTC(), Leases: leases, Pause: pause, Operations: []report.Operation{}}
-		status.JoinRecord, err = s.joinRecordStatus(ctx, nodes)
-		unread := errors.Join(leaseErr, pauseErr, nodesErr, err)
-		for i := range nodes {
-			op, err := nodes[i].Operation()
-			if unread = errors.Join(unread, err); op != nil {
-				status.Operations = append(status.Operations, report.Operation{Operation: *op, Hostname: nodes[i].Hostname})
-			}
-		}
-		if unread != nil {
-			status.Errors = messagesOf(unread)
-		}
-		return errors.Join(s.show(status, func() { s.out.Status(status) }), unread)
-	})
-}
-
 func pauseCommand() *cobra.Command {
 	var length span
+	var reason string
 	command := &cobra.Command{
 		Use: "pause", Short: "Stop every write by run and cleanup, in the whole swarm", Args: cobra.NoArgs,
 		Example: `  nodekeeper pause
-  nodekeeper pause --for 2h`,
+  nodekeeper pause --for 2h --reason "moving disks"`,
 	}
 	command.Flags().Var(&length, "for", "end by itself after this long (default: last until resume)")
+	command.Flags().StringVar(&reason, "reason", "", "`text` for the others to read in status, events and the page")
 	return withSession(command, noCloud, func(ctx context.Context, s *session, _ []string) error {
 		if command.Flags().Changed("for") && length == 0 {
 			return exit(exitUsage, "--for must be longer than zero; leave it out to pause until resume")
 		}
+		const longestReason = 500
+		if len(reason) > longestReason || !utf8.ValidString(reason) {
+			return exit(exitUsage, "--reason must be UTF-8 text of at most %d bytes", longestReason)
+		}
 		engine, err := s.swarm.Engine(ctx)
 		if err != nil {
 			return err
 		}
-		pause, end := fleet.Pause{By: s.identity(), Since: engine.Time}, "`nodekeeper resume`"
+		pause, end := fleet.Pause{By: s.identity(), Since: engine.Time, Reason: reason}, "`nodekeeper resume`"
 		if length > 0 {
 			pause.Until = engine.Time.Add(time.Duration(length))
 			end = pause.Until.UTC().Format(time.RFC3339)
@@ -64,6 +42,7 @@ func pauseCommand() *cobra.Command {
 		if err := store.WritePause(ctx, s.swarm, pause); err != nil {
 			return err
 		}
+		s.record(ctx, store.Event{Time: engine.Time, Type: "paused", Message: "paused by " + pause.By + " until " + end, Reason: reason, By: pause.By})
 		time.Sleep(store.PauseDelay) // so that what it says next is true
 		s.out.Say("Paused until %s. No node is removed, drained, repaired, promoted or labelled, and no hook is completed. Only a manager's hook still gets heartbeats.", end)
 		return nil
@@ -74,10 +53,15 @@ func resumeCommand() *cobra.Command {
 	return withSession(&cobra.Command{
 		Use: "resume", Short: "End a pause, and allow promotions again after one has failed", Example: "  nodekeeper plan      # what will be done\n  nodekeeper resume", Args: cobra.NoArgs,
 	}, noCloud, func(ctx context.Context, s *session, _ []string) error {
+		engine, err := s.swarm.Engine(ctx)
+		if err != nil {
+			return err
+		}
 		switch wasPaused, err := store.Resume(ctx, s.swarm); {
 		case err != nil:
 			return err
 		case wasPaused:
+			s.record(ctx, store.Event{Time: engine.Time, Type: "resumed", Message: "resumed by " + s.identity(), By: s.identity()})
 			s.out.Say("Resumed. Whatever is due is done on the next pass.")
 		default:
 			s.out.Say("It was not paused.")

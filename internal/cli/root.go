@@ -18,7 +18,6 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
-	"github.com/nodekeeper/nodekeeper/internal/cli/demo"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 )
 
@@ -141,7 +140,7 @@ Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settin
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Look", []*cobra.Command{demoCommand(), planCommand(), explainCommand(), doctorCommand(), statusCommand(), historyCommand()}},
+		{"Look", []*cobra.Command{demoCommand(), planCommand(), explainCommand(), doctorCommand(), statusCommand(), eventsCommand(), historyCommand()}},
 		{"Act", []*cobra.Command{cleanupCommand(), runCommand(), agentCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
@@ -186,15 +185,6 @@ func completionCommand() *cobra.Command {
 			default:
 				return root.GenPowerShellCompletionWithDesc(out)
 			}
-		},
-	}
-}
-
-func demoCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "demo", Short: "Watch it work on a simulated swarm; needs no Docker, account or network", Example: "  nodekeeper demo", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			return exitWith(exitFailed, demo.Run(command.Context(), report.NewPrinter(command.OutOrStdout())))
 		},
 	}
 }

@@ -24,6 +24,8 @@ type cloudUse int
 
 const (
 	noCloud cloudUse = iota
+	// ownCloud is for a command that takes the flags, and opens the clouds itself.
+	ownCloud
 	optionalCloud
 	requiredCloud
 )
@@ -72,7 +74,7 @@ func openSession(command *cobra.Command, use cloudUse) (*session, error) {
 	if s.settings, err = config.Load(command.Flags()); err != nil {
 		return nil, err
 	}
-	if use != noCloud {
+	if use == optionalCloud || use == requiredCloud {
 		if err := s.openClouds(command.Context()); err != nil {
 			return nil, err
 		}
@@ -161,6 +163,15 @@ func (s *session) sayFirst(messages []string) {
 		report.NewPrinter(s.command.ErrOrStderr()).Error(message)
 	}
 	s.out.OmitErrors(messages)
+}
+
+// showAfter is show for a result that lacks what could not be read. That error comes first, and makes the exit code 1.
+func (s *session) showAfter(unread error, document any, forPeople func()) error {
+	if unread == nil {
+		return s.show(document, forPeople)
+	}
+	s.sayFirst(messagesOf(unread))
+	return cmp.Or(s.show(document, forPeople), error(&exitError{code: exitFailed}))
 }
 
 // span is a duration flag that reads what the settings read.

@@ -31,6 +31,7 @@ type Daemon struct {
 	Webhook        *Webhook   // may be nil
 	Notified       Note       // may be nil
 	Publisher      *Publisher // may be nil
+	Timeline       *Timeline  // may be nil
 	Log            *slog.Logger
 
 	journal    Journal
@@ -52,6 +53,10 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 	if d.Webhook != nil {
 		helpers.Go(func() { d.Webhook.Run(parting) })
 	}
+	lastEvent := make(chan struct{})
+	if d.Timeline != nil && !d.Service.DryRun {
+		helpers.Go(func() { d.Timeline.run(parting, lastEvent, d.Log) })
+	}
 
 	d.pulse()
 	tellSystemd(systemd.SdNotifyReady)
@@ -60,6 +65,7 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 	awaitPublisher := d.startPublisher(ctx)
 	reconciler.Run(ctx, d.Service)
 	awaitPublisher()
+	close(lastEvent)
 
 	tellSystemd(systemd.SdNotifyStopping)
 	defer time.AfterFunc(partingTime, giveUp).Stop()
@@ -92,13 +98,23 @@ func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 	if d.Publisher != nil {
 		d.Publisher.observe(d.Name, turn)
 	}
-	events = slices.DeleteFunc(events, func(e Event) bool { return !e.Notify })
-	if d.Webhook != nil && len(events) > 0 {
-		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: events})
-	}
+	d.notify(events...)
 	if line := statusLine(turn); line != d.statusLine {
 		d.statusLine = line
 		tellSystemd("STATUS=" + text.ForTerminal(line))
+	}
+}
+
+// notify gives the webhook and the timeline the events that are meant for them.
+func (d *Daemon) notify(events ...Event) {
+	if events = slices.DeleteFunc(events, func(e Event) bool { return !e.Notify }); len(events) == 0 {
+		return
+	}
+	if d.Webhook != nil {
+		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: events})
+	}
+	if d.Timeline != nil {
+		d.Timeline.add(events, d.state.now(), d.Identity)
 	}
 }
 

@@ -183,9 +183,7 @@ func (p *Publisher) publish(ctx context.Context, facts *join.Swarm) (wrote bool,
 // announce logs an event that comes from beside the loop, and sends it.
 func (d *Daemon) announce(ctx context.Context, event Event) {
 	d.Log.LogAttrs(ctx, event.Level, event.Message, event.Attrs()...)
-	if d.Webhook != nil && event.Notify {
-		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), Events: []Event{event}})
-	}
+	d.notify(event)
 }
 
 // startPublisher gives a function that waits for its end, which must come before the webhook is closed.

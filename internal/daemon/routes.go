@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -20,6 +21,9 @@ type state struct {
 	pulsedAt time.Time
 	ready    bool
 	status   status
+	turn     reconcile.Turn
+	// engineAhead is how far the engine's clock was ahead of the local one at the last report.
+	engineAhead time.Duration
 }
 
 // status is the body of /status: the last report, and what a report lacks.
@@ -52,7 +56,9 @@ func (s *state) observe(turn *reconcile.Turn) {
 	}
 	if turn.Report != nil {
 		next.Nodes, next.Groups = turn.Report.Nodes, withLastGoodReads(turn.Report.Groups, s.status.Groups)
+		s.engineAhead = time.Until(turn.Report.Time)
 	}
+	s.turn = *turn
 	next.Leader, next.Lease = turn.Leader, turn.Lease
 	s.status, s.ready = next, s.ready || turn.SwarmErr == nil
 }
@@ -84,6 +90,7 @@ func (d *Daemon) routes() http.Handler {
 		}
 	}
 	mux := http.NewServeMux()
+	page.Mount(mux, d.view)
 	mux.Handle("GET /metrics", d.Metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		alive, _, _ := d.state.read()

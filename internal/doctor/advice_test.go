@@ -28,6 +28,12 @@ func TestAdviceOnManagers(t *testing.T) {
 			s.terminate(0, 1, 2)
 			s.nodes[3].Labels = map[string]string{"nodekeeper.promote": "false"}
 		}},
+		{"leaving-managers", "error | Promote n4 | docker node promote n4", func(s *scene) {
+			s.terminate(0, 1, 2)
+			elsewhere := s.findings["n3"]
+			elsewhere.Addresses = []netip.Addr{netip.MustParseAddr("10.9.9.9")}
+			s.findings["n3"] = elsewhere
+		}},
 		{"leaving-managers", "error | No worker is fit | join-token manager", func(s *scene) { s.terminate(0, 1, 2, 3, 4) }},
 		{"leaving-managers", "error | loses its quorum | docker node demote n1", func(s *scene) { s.terminate(0, 1); s.LocalID = "n0" }},
 		{"leaving-managers", "warning | 1 of 3 | docker node demote n2", func(s *scene) { s.terminate(2) }},
@@ -110,7 +116,7 @@ func TestAdviceOnServices(t *testing.T) {
 		s.Workload.Tasks[len(s.Workload.Tasks)-1].State, s.web.Details.NetworkIDs = fleet.TaskNew, []string{"net"}
 	}
 	pause := func(s *scene) { s.update(); s.web.Update = fleet.UpdatePaused }
-	job := func(s *scene) { s.web.Dormant, s.web.Details.Job, s.Workload.Tasks = true, true, nil }
+	job := func(s *scene) { s.web.Dormant, s.web.Job, s.Workload.Tasks = true, true, nil }
 	scaleOut := func(s *scene) { s.run(3); s.nodes[3].Joined, s.web.Details.UpdateBatch = now, 1 }
 	expect(t, []checkCase{
 		{"unallocated", "error | backend has run out of addresses | network inspect backend", func(s *scene) { s.run(251); stuckNew(s) }},
@@ -126,7 +132,7 @@ func TestAdviceOnServices(t *testing.T) {
 		{"unschedulable", "error | insufficient resources | ps --no-trunc web", func(s *scene) { job(s); s.pend(time.Minute); s.Workload.Tasks[0].Desired = "complete" }},
 		{"unschedulable", "warning | node.id==none excludes | --constraint-rm node.id==none web", func(s *scene) {
 			job(s)
-			s.web.Details.Global, s.web.Constraints = true, []string{"node.id==none"}
+			s.web.Details.GlobalJob, s.web.Constraints = true, []string{"node.id==none"}
 		}},
 		{"crowded", "warning | 4 replicas run on only 1 | update --detach --force web", scaleOut},
 		{"crowded", "warning | volumes | ps --no-trunc web", func(s *scene) { scaleOut(s); s.web.Details.HasLocalData = true }},

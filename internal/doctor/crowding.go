@@ -18,7 +18,7 @@ func crowded(s *Snapshot) []Finding {
 	var findings []Finding
 	for _, service := range s.services() {
 		running := where(tasks[service.ID], func(task *fleet.Task) bool { return task.State == fleet.TaskRunning && isLive(task) })
-		isReplicated := !service.Details.Job && !service.Details.Global
+		isReplicated := !service.Job && !service.Global
 		if !isReplicated || len(running) < 2 || !mayChange(service) {
 			continue
 		}

@@ -16,7 +16,7 @@ func (s *Snapshot) raftMembers() []*policy.Verdict {
 func isReachable(v *policy.Verdict) bool { return v.Node.Raft == fleet.RaftReachable }
 
 func isLeaving(v *policy.Verdict) bool {
-	return v.Finding.Machine.State.Departed() || v.Node.Labels[fleet.LabelOp] != ""
+	return v.Finding.Machine.HasNotice() || v.Node.Labels[fleet.LabelOp] != ""
 }
 
 func quorum(s *Snapshot) []Finding {
@@ -48,7 +48,7 @@ func quorum(s *Snapshot) []Finding {
 func leavingManagers(s *Snapshot) []Finding {
 	members := s.raftMembers()
 	reachable := where(members, isReachable)
-	leaving := where(reachable, func(v *policy.Verdict) bool { return v.Finding.Machine.State.Departed() })
+	leaving := where(reachable, func(v *policy.Verdict) bool { return v.Finding.Machine.HasNotice() })
 	if len(leaving) == 0 {
 		return nil
 	}
@@ -58,7 +58,7 @@ func leavingManagers(s *Snapshot) []Finding {
 		finding.Detail, finding.Fix = s.replaceLastManager(leaving[0])
 		return []Finding{finding}
 	}
-	finding.Detail = fmt.Sprintf("Managers whose machines are terminating: %d of %d.", len(leaving), len(members))
+	finding.Detail = fmt.Sprintf("Managers whose machines are going: %d of %d.", len(leaving), len(members))
 	if 2*staying > len(members) {
 		finding.Severity = Warning
 		finding.Detail += " Each counts toward the quorum until it is demoted."
@@ -76,13 +76,19 @@ func leavingManagers(s *Snapshot) []Finding {
 }
 
 func (s *Snapshot) replaceLastManager(leaving *policy.Verdict) (detail, fix string) {
-	detail = "Every Reachable manager's machine is terminating, and the swarm ends with the last."
+	detail = "Every Reachable manager's machine is terminating or about to stop, and the swarm goes with the last."
 	if worker := s.workerToPromote(leaving); worker != nil {
 		detail += " Promote " + worker.Node.DisplayName() + " now, and once it is Reachable, demote those that leave."
+		if len(worker.Finding.Addresses) == 0 {
+			detail += fmt.Sprintf(" A manager controls the whole swarm, so check that %s has the address %s.", worker.Finding.Machine.Name, worker.Node.Addr)
+		}
 		fix = s.docker("node", "promote", worker.Node.ID)
 	} else {
 		detail += " No worker is fit to promote, so join another manager now, with the command that the fix prints."
 		fix = s.docker("swarm", "join-token", "manager")
+	}
+	if len(s.Settings.ManagerGroups) > 0 {
+		return detail + " `nodekeeper plan` shows how far the promotion from managers.groups has come.", fix
 	}
 	return detail + " With the setting managers.groups, nodekeeper promotes a replacement by itself.", fix
 }
@@ -93,7 +99,10 @@ func (s *Snapshot) workerToPromote(leaving *policy.Verdict) *policy.Verdict {
 		machine := &v.Finding.Machine
 		isSettledWorker := v.Class == policy.Healthy && v.Node.Role == fleet.Worker && !v.Node.InRaft()
 		machineStays := machine.State == fleet.Running && !machine.Reserve && !isLeaving(v)
-		return isSettledWorker && machineStays && v.Node.Labels["nodekeeper.promote"] != "false"
+		// A worker chooses its own hostname, but not the address that it is seen at.
+		isImpostor := len(v.Finding.Addresses) > 0 && !slices.Contains(v.Finding.Addresses, v.Node.Addr)
+		mayBePromoted := !isImpostor && !v.Node.DeclinesPromotion()
+		return isSettledWorker && machineStays && mayBePromoted
 	})
 	if len(candidates) == 0 {
 		return nil
@@ -102,7 +111,8 @@ func (s *Snapshot) workerToPromote(leaving *policy.Verdict) *policy.Verdict {
 	for _, v := range candidates {
 		promoted := *v.Node
 		promoted.Role = fleet.Manager
-		for _, has := range []bool{v.Node.Labels["nodekeeper.spot"] == "true", v.Group != leaving.Group, s.wouldEvict(&promoted)} {
+		inManagerGroup := v.Group != nil && slices.ContainsFunc(s.Settings.ManagerGroups, v.Group.IsNamed)
+		for _, has := range []bool{v.Finding.Machine.Spot, !inManagerGroup, v.Group != leaving.Group, s.wouldEvict(&promoted)} {
 			drawbacks[v] = append(drawbacks[v], map[bool]int{true: 1}[has])
 		}
 	}

@@ -33,7 +33,7 @@ func unschedulable(s *Snapshot) []Finding {
 		p := &placement{service, constraint.Parse(service.Constraints), tasks[service.ID]}
 		needsNode := !service.Dormant || slices.ContainsFunc(p.tasks, s.waitsForNode)
 		// A global job gets a task for each node that fits. With none, it ends at once, as if it had worked.
-		neverRan := service.Details.Job && service.Details.Global && len(p.tasks) == 0
+		neverRan := service.Details.GlobalJob && len(p.tasks) == 0
 		var detail, fix string
 		first, second, contradictory := p.constraints.Contradiction()
 		switch {

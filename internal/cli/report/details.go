@@ -93,7 +93,8 @@ func (p *Printer) History(removals []store.Removal) {
 
 // Status is what the swarm's raft store says of nodekeeper.
 type Status struct {
-	Time       time.Time     `json:"time"`
+	Time time.Time `json:"time"`
+	Trouble
 	Leases     []fleet.Lease `json:"leases"`
 	Pause      *fleet.Pause  `json:"pause"`
 	Operations []Operation   `json:"operations"`
@@ -107,8 +108,9 @@ type Operation struct {
 	Hostname string `json:"hostname"`
 }
 
-// Status prints who acts, any pause, and the operations under way.
+// Status prints any trouble, and then who acts, any pause, and the operations under way.
 func (p *Printer) Status(status *Status) {
+	p.trouble(&status.Trouble)
 	for _, lease := range status.Leases {
 		switch {
 		case lease.Holder == "":

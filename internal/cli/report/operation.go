@@ -17,6 +17,7 @@ var (
 		fleet.OpRepair:  "having its machine repaired",
 	}
 	operationPhases = map[fleet.Phase]string{
+		fleet.PhasePaused:    "it takes no new tasks, and waits for its turn to drain",
 		fleet.PhaseDraining:  "its tasks are moving",
 		fleet.PhaseDemoting:  "it is leaving raft",
 		fleet.PhaseCommitted: "the last step may have been taken",

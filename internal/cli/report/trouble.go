@@ -1,0 +1,98 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	pretty "github.com/jedib0t/go-pretty/v6/text"
+
+	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+// Trouble is the part of a status that may need a person.
+type Trouble struct {
+	Quorum           *Quorum                 `json:"quorum"` // nil if the nodes could not be read
+	Alerts           []policy.Alert          `json:"alerts,omitempty"`
+	UnreadableGroups []reconcile.GroupReport `json:"unreadable_groups,omitempty"`
+	Holds            []Hold                  `json:"holds,omitempty"`
+	// NotChecked says why nothing is known of groups and holds.
+	NotChecked string `json:"not_checked,omitempty"`
+}
+
+// Quorum counts the managers.
+type Quorum struct {
+	Members   int  `json:"members"`
+	Reachable int  `json:"reachable"`
+	CanLose   int  `json:"can_lose"`
+	AtRisk    bool `json:"at_risk"`
+}
+
+// Hold is the nodes that one rule holds, with the reason for the first of them.
+type Hold struct {
+	Rule   policy.Guard `json:"rule"`
+	Nodes  []string     `json:"nodes"`
+	Reason string       `json:"reason"`
+}
+
+// Take adds what a pass has found.
+func (t *Trouble) Take(report *reconcile.Report) {
+	t.Alerts = report.Alerts
+	t.UnreadableGroups = slices.DeleteFunc(slices.Clone(report.Groups), func(g reconcile.GroupReport) bool { return g.Error == "" })
+	for i := range report.Nodes {
+		n := &report.Nodes[i]
+		if n.Action != policy.Hold {
+			continue
+		}
+		at := slices.IndexFunc(t.Holds, func(h Hold) bool { return h.Rule == n.Rule })
+		if at < 0 {
+			at, t.Holds = len(t.Holds), append(t.Holds, Hold{Rule: n.Rule, Reason: n.Reason})
+		}
+		t.Holds[at].Nodes = append(t.Holds[at].Nodes, n.Verdict.Node.DisplayName())
+	}
+}
+
+func (p *Printer) trouble(t *Trouble) {
+	if t.Quorum == nil {
+		return
+	}
+	say := func(colour pretty.Color, title, format string, args ...any) {
+		p.wrapped(p.paint(colour, title+": "), indent, fmt.Sprintf(format, args...))
+	}
+	colour, title := pretty.Reset, "Quorum"
+	if t.Quorum.AtRisk || t.Quorum.Reachable < t.Quorum.Members {
+		colour, title = pretty.FgRed, "Quorum at risk"
+	}
+	say(colour, title, "%d of %s Reachable, and %d more can be lost.", t.Quorum.Reachable, Count(t.Quorum.Members, "manager"), t.Quorum.CanLose)
+	for _, alert := range t.Alerts {
+		say(pretty.FgRed, "Alert", "%s.", alert.Message)
+	}
+	groupsByError := map[string][]string{}
+	for _, group := range t.UnreadableGroups {
+		groupsByError[group.Error] = append(groupsByError[group.Error], group.Name)
+	}
+	for _, group := range t.UnreadableGroups {
+		if names := groupsByError[group.Error]; names != nil {
+			delete(groupsByError, group.Error)
+			say(pretty.FgRed, "Unreadable", "%s: %s.", few(names), group.Error)
+		}
+	}
+	for _, hold := range t.Holds {
+		say(pretty.FgYellow, "Held", "%s, by the rule %s: %s.", few(hold.Nodes), hold.Rule, hold.Reason)
+	}
+	if t.NotChecked != "" {
+		p.Say("Groups and holds were not checked: %s.", t.NotChecked)
+	} else if len(t.UnreadableGroups)+len(t.Holds) == 0 {
+		p.Say("Every group can be read, and no node is held.")
+	}
+	p.blank()
+}
+
+func few(names []string) string {
+	const most = 5
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}
