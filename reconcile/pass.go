@@ -93,16 +93,20 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 	if p.service && p.report.Refused == "" {
 		p.rollBackStalls(ctx)
 	}
+	p.reportPlan(ctx, plan)
+	return p.report, nil
+}
+
+func (p *pass) reportPlan(ctx context.Context, plan policy.Plan) {
 	p.report.Alerts, p.report.managers = plan.Alerts, policy.CountManagers(p.snapshot.Nodes)
 	p.report.standing = plan.Warnings
 	for _, warning := range plan.Warnings {
 		p.report.warn(warning)
 	}
 	p.conclude(ctx, plan.Verdicts)
-	return p.report, nil
 }
 
-func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) {
+func (r *Reconciler) newPass(options Options) *pass {
 	p := &pass{
 		Reconciler: r, Options: options, fresh: map[string]bool{}, tried: map[attempt]bool{}, outcomes: map[string]NodeReport{},
 		pauseReader: make(chan struct{}, 1), report: &Report{DryRun: options.DryRun, began: time.Now()},
@@ -110,6 +114,11 @@ func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) 
 	if p.pulse == nil {
 		p.pulse = func() {}
 	}
+	return p
+}
+
+func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) {
+	p := r.newPass(options)
 	engine, err := r.readEngine(ctx)
 	if err != nil {
 		return nil, err

@@ -120,6 +120,7 @@ type engineClock struct {
 type clockMark struct {
 	engine, local time.Time
 	stepped       time.Time // when the engine's clock last jumped forward, on that clock
+	stopped       bool      // in a replay
 }
 
 // clockStep is the least jump that counts. A slow answer makes the clock late by no more than a call's time-out.
@@ -138,10 +139,14 @@ func (c *engineClock) set(engine time.Time) {
 }
 
 func (c *engineClock) now() time.Time {
-	if mark := c.mark.Load(); mark != nil {
+	switch mark := c.mark.Load(); {
+	case mark == nil:
+		return time.Now()
+	case mark.stopped:
+		return mark.engine
+	default:
 		return mark.engine.Add(time.Since(mark.local))
 	}
-	return time.Now()
 }
 
 func (r *Reconciler) readEngine(ctx context.Context) (fleet.Engine, error) {

@@ -16,15 +16,22 @@ import (
 )
 
 func planCommand() *cobra.Command {
-	return withSession(withOutputFlag(&cobra.Command{
-		Use: "plan", Short: "Show why each node is as it is, and what cleanup would do; writes nothing", Args: cobra.NoArgs,
+	var path string
+	command := withFromFlag(withOutputFlag(&cobra.Command{
+		Use: "plan", Short: "Show why each node is as it is, and what cleanup would do; changes nothing", Args: cobra.NoArgs,
 		Example: `  nodekeeper plan --aws-region eu-west-1 --aws-group workers
   nodekeeper plan --azure-subscription "$SUBSCRIPTION" --azure-resource-group swarm
-  nodekeeper plan -o json | jq '.nodes[] | select(.action == "remove")'`,
-	}), requiredCloud, func(ctx context.Context, s *session, _ []string) error {
-		result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) {
-			return r.Pass(ctx, reconcile.Options{DryRun: true})
-		})
+  nodekeeper plan -o json | jq '.nodes[] | select(.action == "remove")'
+  nodekeeper plan --save plan.json
+  nodekeeper plan --from plan.json --claim 'web-*'`,
+	}))
+	command.Flags().StringVar(&path, flagSave, "", "also write what was read, and the settings that decide, to this `file`")
+	return withSession(command, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+		judge := s.dryRun
+		if command.Flags().Changed(flagSave) {
+			judge = func(ctx context.Context) (*reconcile.Report, error) { return s.save(ctx, path) }
+		}
+		result, err := judge(ctx)
 		if err != nil {
 			return err
 		}
@@ -126,6 +133,8 @@ func (s *session) suggestNext(result *reconcile.Report) {
 		s.out.Command(s.ownCommand(words...))
 	}
 	switch {
+	case s.saved != nil: // the swarm may be another by now, or somebody else's
+		s.out.Say("This is the swarm as it was saved, at %s.", result.Time.UTC().Format(time.RFC3339))
 	case len(result.Failures()) > 0:
 		suggest("To find out what cannot be read:", "config", "check", "--live")
 	case soon:

@@ -6,6 +6,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	awsrules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
+	azurerules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -21,11 +23,14 @@ type prober interface {
 type opener struct {
 	isSet func(*config.Settings) bool
 	open  func(ctx context.Context, settings *config.Settings, onRequest func(result string)) (prober, error)
+	// record and replay give the cloud's rules with a tape between them and the cloud.
+	record func(live prober, tape *cloud.Tape, claims []string) reconcile.Provider
+	replay func(tape *cloud.Tape, claims []string) (reconcile.Provider, error)
 }
 
 var openers = map[string]opener{
-	cloud.Azure: {func(s *config.Settings) bool { return s.Azure.Set() }, openAzure},
-	cloud.AWS:   {func(s *config.Settings) bool { return s.AWS.Set() }, openAWS},
+	cloud.Azure: {func(s *config.Settings) bool { return s.Azure.Set() }, openAzure, recordAzure, replayAzure},
+	cloud.AWS:   {func(s *config.Settings) bool { return s.AWS.Set() }, openAWS, recordAWS, replayAWS},
 }
 
 func (s *session) openClouds(ctx context.Context) error {
@@ -55,4 +60,20 @@ func openAWS(ctx context.Context, settings *config.Settings, onRequest func(stri
 	return aws.New(ctx, aws.Options{
 		Region: set.Region, Groups: set.Groups, Tags: set.Tags, LifecycleHook: set.LifecycleHook, Claims: settings.Claims, OnRequest: onRequest,
 	})
+}
+
+func recordAzure(live prober, tape *cloud.Tape, claims []string) reconcile.Provider {
+	return live.(*azure.Provider).Provider.Record(tape, claims) //nolint:staticcheck // the field is deprecated for other modules, which cannot use its type
+}
+
+func replayAzure(tape *cloud.Tape, claims []string) (reconcile.Provider, error) {
+	return azurerules.Replay(tape, claims)
+}
+
+func recordAWS(live prober, tape *cloud.Tape, claims []string) reconcile.Provider {
+	return live.(*aws.Provider).Provider.Record(tape, claims) //nolint:staticcheck // the field is deprecated for other modules, which cannot use its type
+}
+
+func replayAWS(tape *cloud.Tape, claims []string) (reconcile.Provider, error) {
+	return awsrules.Replay(tape, claims)
 }

@@ -25,15 +25,14 @@ type explanation struct {
 }
 
 func explainCommand() *cobra.Command {
-	return withSession(withOutputFlag(&cobra.Command{
+	return withSession(withFromFlag(withOutputFlag(&cobra.Command{
 		Use: "explain NODE", Short: "Show one node's evidence and rules, or why it was removed", Args: cobra.ExactArgs(1),
 		Long: "Show a node's evidence and each rule that applied, or why it was removed.\nNODE is an id, an id prefix or a hostname.",
 		Example: `  nodekeeper explain agents000002
-  nodekeeper explain x7k2 -o json`,
-	}), optionalCloud, func(ctx context.Context, s *session, args []string) error {
-		result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) {
-			return r.Pass(ctx, reconcile.Options{DryRun: true})
-		})
+  nodekeeper explain x7k2 -o json
+  nodekeeper explain agents000002 --from plan.json`,
+	})), optionalCloud, func(ctx context.Context, s *session, args []string) error {
+		result, err := s.dryRun(ctx)
 		if err != nil {
 			return err
 		}
@@ -45,7 +44,7 @@ func explainCommand() *cobra.Command {
 		}
 		found.Removals, err = s.history(ctx, args)
 		switch {
-		case len(found.Nodes) > 0 && len(s.clouds) == 0:
+		case len(found.Nodes) > 0 && s.needCloud() != nil:
 			return s.needCloud()
 		case len(found.Nodes)+len(found.Removals) == 0 && err == nil:
 			return noSuchNode(args[0])
@@ -73,8 +72,12 @@ func explainCommand() *cobra.Command {
 }
 
 // history gives the removals of the node that is named, or of all if none is.
-func (s *session) history(ctx context.Context, names []string) ([]store.Removal, error) {
-	removals, err := store.History(ctx, s.swarm)
+func (s *session) history(ctx context.Context, names []string) (removals []store.Removal, err error) {
+	if s.saved != nil {
+		removals = append([]store.Removal{}, s.saved.History...)
+	} else {
+		removals, err = store.History(ctx, s.swarm)
+	}
 	return slices.DeleteFunc(removals, func(r store.Removal) bool { return len(names) > 0 && !goesBy(names[0], r.ID, r.Hostname) }), err
 }
 

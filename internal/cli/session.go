@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
+	"github.com/nodekeeper/nodekeeper/internal/cli/saved"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 	"github.com/nodekeeper/nodekeeper/swarm"
@@ -36,6 +37,7 @@ type session struct {
 	settings *config.Settings
 	swarm    *swarm.Client
 	clouds   []prober
+	saved    *saved.Plan // with --from, in place of swarm and clouds
 	out      *report.Printer
 	json     bool
 	// onRequest is told of each cloud request. Set it before the first.
@@ -52,7 +54,9 @@ func withSession(command *cobra.Command, use cloudUse, work func(ctx context.Con
 		if err != nil {
 			return exitWith(exitUsage, err)
 		}
-		defer s.swarm.Close()
+		if s.swarm != nil {
+			defer s.swarm.Close()
+		}
 		return exitWith(exitFailed, work(command.Context(), s, args))
 	}
 	return command
@@ -69,6 +73,9 @@ func openSession(command *cobra.Command, use cloudUse) (*session, error) {
 		if s.json = flag.Value.String() == "json"; !s.json && flag.Value.String() != "table" {
 			return nil, fmt.Errorf("--output %q is neither table nor json", flag.Value)
 		}
+	}
+	if from := command.Flags().Lookup(flagFrom); from != nil && from.Changed {
+		return s, s.openSaved(from.Value.String())
 	}
 	var err error
 	if s.settings, err = config.Load(command.Flags()); err != nil {
@@ -89,7 +96,7 @@ func openSession(command *cobra.Command, use cloudUse) (*session, error) {
 }
 
 func (s *session) needCloud() error {
-	if len(s.clouds) > 0 {
+	if len(s.clouds) > 0 || s.saved != nil {
 		return nil
 	}
 	return exit(exitUsage, "no cloud is set; give --aws-group or --aws-tag, or --azure-subscription and --azure-resource-group, or a settings file")
@@ -132,6 +139,9 @@ func (s *session) ownCommand(words ...string) string {
 	config.AddFlags(chosen)
 	if target, _, err := s.command.Root().Find(words); err == nil && target.Flags().Lookup("claim") != nil { // the others refuse these flags
 		config.AddCloudFlags(chosen)
+	}
+	if s.saved != nil {
+		chosen.AddFlag(s.command.Flags().Lookup(flagFrom))
 	}
 	s.command.Flags().Visit(func(flag *pflag.Flag) {
 		if chosen.Lookup(flag.Name) == nil || slices.Contains(words, "--"+flag.Name) {

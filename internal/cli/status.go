@@ -66,9 +66,7 @@ func (s *session) findTrouble(ctx context.Context, nodes []fleet.Node) report.Tr
 	}
 	var result *reconcile.Report
 	if err == nil {
-		result, err = s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) {
-			return r.Pass(ctx, reconcile.Options{DryRun: true})
-		})
+		result, err = s.dryRun(ctx)
 	}
 	if err != nil {
 		trouble.NotChecked = err.Error()

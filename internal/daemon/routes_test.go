@@ -34,6 +34,10 @@ func TestRoutesFollowTheLoop(t *testing.T) {
 		expect(http.MethodGet, "/readyz", "503 ")
 		expect(http.MethodGet, "/status", `"nodes":[]`, `"error":"no leader"`)
 		expect(http.MethodPost, "/status", "405 ")
+		expect(http.MethodGet, "/", "200 <!doctype html>")
+		expect(http.MethodGet, "/page/view.json", `"trouble":["no leader"]`)
+		expect(http.MethodPost, "/", "405 ")
+		expect(http.MethodGet, "/nonsense", "404 ")
 
 		d.observe(t.Context(), &reconcile.Turn{})
 		expect(http.MethodGet, "/readyz", "200 ready")

@@ -28,12 +28,16 @@ type sourcedValue struct {
 
 // Load gives the settings in force, in viper's order: flags, then NODEKEEPER_ variables, then the file, then the defaults.
 func Load(flags *pflag.FlagSet) (*Settings, error) {
+	return loadOver(flags, func(all []key) (*viper.Viper, string, error) { return readFile(flags, all) })
+}
+
+func loadOver(flags *pflag.FlagSet, readFile func([]key) (*viper.Viper, string, error)) (*Settings, error) {
 	s := &Settings{}
 	all := keys(s)
 	if err := checkVariables(all); err != nil {
 		return nil, err
 	}
-	layers, path, err := readFile(flags, all)
+	layers, path, err := readFile(all)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +53,7 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 		if err := k.set(value); err != nil {
 			problems = append(problems, fmt.Errorf("%s (%s): %w", k.name, value.source, err))
 		}
-		s.Origins = append(s.Origins, Origin{Key: k.name, Value: shown(k, value.items), Source: value.source})
+		s.Origins = append(s.Origins, Origin{Key: k.name, Value: shown(k, value.items), Source: value.source, items: value.items})
 	}
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)

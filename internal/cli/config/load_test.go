@@ -1,9 +1,11 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -163,6 +165,21 @@ func TestManualListsEveryKey(t *testing.T) {
 	for _, k := range keys(&Settings{}) {
 		if name := strings.TrimSuffix(strings.TrimSuffix(k.name, ".action"), ".grace"); !strings.Contains(string(manual), "`"+name) {
 			t.Errorf("%s is not in the manual (%v)", k.name, err)
+		}
+	}
+}
+
+// A new field of policy.Settings fails this until its key is one that a saved plan keeps.
+func TestEveryKeyOfThePolicyIsSavedWithAPlan(t *testing.T) {
+	s := &Settings{}
+	all := keys(s)
+	before := fmt.Sprintf("%+v", s.Policy)
+	for _, k := range slices.DeleteFunc(all, func(k key) bool { return decides(k.name) }) {
+		for _, value := range []string{"true", "1", "1s", "word", k.fallback} {
+			_ = k.apply([]string{value}) // each key refuses most of them
+			if after := fmt.Sprintf("%+v", s.Policy); after != before {
+				t.Fatalf("%s changes the policy, and is not saved", k.name)
+			}
 		}
 	}
 }

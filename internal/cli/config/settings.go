@@ -65,4 +65,6 @@ type Origin struct {
 	Key    string `json:"key"`
 	Value  string `json:"value"`
 	Source string `json:"source"`
+
+	items []string
 }

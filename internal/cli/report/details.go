@@ -32,7 +32,7 @@ func when(t, now time.Time) string {
 func labelList(labels map[string]string) string {
 	var pairs []string
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if key != fleet.LabelOp { // it is JSON, which describeOperation puts into words
+		if key != fleet.LabelOp && key != fleet.LabelWritten { // these are JSON, for nodekeeper itself
 			pairs = append(pairs, key+"="+labels[key])
 		}
 	}

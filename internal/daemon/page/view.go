@@ -126,7 +126,7 @@ func (s *State) trouble() []string {
 			trouble = append(trouble, g.Warning)
 		}
 	}
-	return slices.Concat(trouble, s.Report.Errors, s.Report.Warnings)
+	return append(trouble, slices.Concat(s.Report.Errors, s.Report.Warnings)...)
 }
 
 func groupsOf(report *reconcile.Report) []group {
