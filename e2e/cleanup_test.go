@@ -76,7 +76,10 @@ func TestTerminatedManagerIsDemotedAndRemoved(t *testing.T) {
 	r.Eventually("raft finds it Unreachable", func() bool { return r.first.Inspect(third.NodeID, "{{.ManagerStatus.Reachability}}") == "unreachable" })
 	r.run(second, 3, "doctor")
 
-	r.run(second, 0, "cleanup", "--grace", "0s")
+	r.env = append(r.env, "NODEKEEPER_POLICY_SCALED_IN_GRACE=0s")
+	p := r.patientOn(second)
+	p.paste(p.awaitFinding("quorum", "cleanup"))
+	r.run(second, 0, "doctor")
 	if managers := r.first.Docker("info", "--format", "{{.Swarm.Managers}}"); !r.first.Lacks(third.NodeID) || managers != "2" {
 		t.Fatalf("%s managers:\n%s", managers, r.first.Docker("node", "ls"))
 	}

@@ -39,6 +39,7 @@ func TestFixesOfServicesAndNetworksWorkWhenPasted(t *testing.T) {
 	p.awaitHealth()
 
 	manager.CreateService("typo", "--constraint", "node.labels.dsik==ssd")
+	manager.CreateService("torn", "--constraint", "node.role==manager", "--constraint", "node.role==worker")
 	manager.CreateService("job", "--mode", "replicated-job", "--constraint", "node.labels.nowhere==true")
 	manager.CreateService("label", "--replicas", "0", "--label", fleet.LabelUpdateTimeout+"=10")
 	manager.Docker("network", "create", "--driver", "overlay", "--subnet", "10.135.0.0/24", "overlapping")
@@ -46,6 +47,7 @@ func TestFixesOfServicesAndNetworksWorkWhenPasted(t *testing.T) {
 	manager.CreateService("tight", "--network", "small", "--replicas", "4", "--update-order", "start-first")
 	p.cure("unschedulable", "--constraint-rm node.labels.dsik==ssd typo")
 	p.cure("unschedulable", "--constraint-rm node.labels.nowhere==true job")
+	p.cure("unschedulable", "--constraint-rm node.role==worker torn")
 	p.cure("stuck-update", "--label-add")
 	p.cure("unallocated", "network rm")
 	p.cure("stuck-update", "rollback --detach web")

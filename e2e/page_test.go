@@ -33,7 +33,8 @@ func TestPageWithAThousandNodesAndHostileNames(t *testing.T) {
 		command.Env = slices.Clone(r.env)
 		return command
 	}
-	leader, b := r.startProcess("the leader", nodekeeper("run")), newBrowser(t)
+	const steadyLease = "NODEKEEPER_SERVICE_LEASE=5m" // a busy machine must not make the two copies swap
+	leader, b := r.startProcess("the leader", nodekeeper("run"), steadyLease), newBrowser(t)
 	b.resize(1280, 900, "light")
 	b.open(leader.address)
 	b.await("document.querySelectorAll('.grid button').length == 1001")
@@ -58,6 +59,9 @@ func TestPageWithAThousandNodesAndHostileNames(t *testing.T) {
 	b.await("document.getElementById('evidence').hidden && document.activeElement.dataset.id == '" + nodes[0].ID + "'")
 	b.press("Tab")
 	b.await("document.activeElement.title.startsWith('control-0')")
+	b.press("Enter")
+	b.await("scrollY > 0 && document.getElementById('evidence').getBoundingClientRect().top > 0") // it is shown beside the last cell too
+	b.press("Escape")
 
 	if out, err := nodekeeper("pause", "--reason", markup).CombinedOutput(); err != nil {
 		t.Fatal(err, string(out))
@@ -85,7 +89,7 @@ func TestPageWithAThousandNodesAndHostileNames(t *testing.T) {
 	// The policy is in force, so even a slip in the script could not turn a name into markup.
 	b.await("(() => { try { document.body.innerHTML = '<b>'; } catch (refusal) { return refusal instanceof TypeError; } })()")
 
-	standby := r.startProcess("the standby", nodekeeper("run"))
+	standby := r.startProcess("the standby", nodekeeper("run"), steadyLease)
 	b.open(standby.address)
 	b.awaitText("role", "(run) leads")
 	b.awaitText("timeline", "removed "+nodes[5].Hostname)
@@ -106,13 +110,13 @@ func TestPageOfTheDemo(t *testing.T) {
 		_, address, _ = strings.Cut(strings.TrimSuffix(lines.Text(), "/"), "http://")
 	}
 	b := newBrowser(t)
-	b.resize(1200, 760, "light")
+	b.resize(1200, 1040, "light")
 	b.open(address)
 	b.awaitText("quorum", "5 of 5 Reachable. The swarm can lose 2")
 	b.awaitText("pending", "failed, due in")
 	b.awaitText("timeline", "removed agents")
 	b.screenshot("demo")
-	b.value("document.querySelector('#pending button').click()")
+	b.value("[...document.querySelectorAll('#pending button')].at(-1).click()")
 	b.awaitText("evidence", "Rules that applied")
 	b.resize(1200, 760, "dark")
 	b.screenshot("demo-evidence")

@@ -37,6 +37,9 @@ func planCommand() *cobra.Command {
 		}
 		return s.conclude(result, func() {
 			s.out.Pass(result)
+			if path != "" {
+				s.out.Say("The plan is saved in %s. It has names, addresses and node labels, so read it before you share it.", path)
+			}
 			s.suggestNext(result)
 		})
 	})

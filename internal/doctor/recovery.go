@@ -40,9 +40,10 @@ func lostQuorum(s *Snapshot) Finding {
 	gone, address := 0, "ADDRESS"
 	for i := range s.Managers {
 		m := &s.Managers[i]
-		if states = append(states, m.describe()); m.Local {
+		if states = append(states, m.describe()); m.Local && m.Addr.IsGlobalUnicast() {
 			address = m.Addr.String()
-		} else if m.Machine.State.Departed() {
+		}
+		if !m.Local && m.Machine.State.Departed() {
 			gone++
 		}
 	}

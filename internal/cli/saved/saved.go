@@ -20,7 +20,6 @@ import (
 const (
 	// format goes up when a field changes its name or meaning. The fields have the names of the Go types that they hold.
 	format = 1
-	// largest is room for about 50,000 nodes with their machines and tasks.
 	largest = 256 << 20
 )
 

@@ -93,7 +93,7 @@ function showTrouble(problems) {
 
 function showManagers() {
   const { members, reachable, can_lose: canLose, no_leader: noLeader } = view.managers;
-  let sentence = `${reachable} of ${members} Reachable. The swarm can lose ${canLose || "none"} and keep its quorum.`;
+  let sentence = `${reachable} of ${members} Reachable. ` + (canLose ? `The swarm can lose ${canLose} and keep its quorum.` : "Losing one would cost the quorum.");
   if (noLeader || members === 0) {
     sentence = noLeader ? "The swarm has no leader. Run nodekeeper doctor." : "They have not been counted yet.";
   }
@@ -105,7 +105,7 @@ function showManagers() {
 
 function showPending() {
   const rank = (machine) => pendingActions.indexOf(machine.action);
-  const pending = machines().filter(isPending).sort((a, b) => rank(a) - rank(b));
+  const pending = machines().filter(isPending).sort((a, b) => rank(a) - rank(b) || new Date(a.due ?? 0) - new Date(b.due ?? 0));
   const rows = pending.slice(0, mostPending).map((machine) => element("li", {},
     element("div", { class: "title" }, nodeButton(machine, "pending"), describe(machine)),
     element("div", { class: "quiet" }, machine.reason)));
@@ -117,7 +117,7 @@ function showPending() {
 
 function legend(group) {
   const counts = Object.keys(classes).map((name) => [name, group.machines.filter((machine) => machine.class === name).length]);
-  return element("ul", { class: "chips" }, ...counts.filter(([, count]) => count).map(([name, count]) => element("li", {}, sign(name), `${count} ${name}`)));
+  return element("ul", { class: "chips legend" }, ...counts.filter(([, count]) => count).map(([name, count]) => element("li", {}, sign(name), `${count} ${name}`)));
 }
 
 // A grid is one stop for Tab, however many machines it has.
