@@ -33,7 +33,7 @@ type liveSwarm struct {
 // Serve runs the real service on a simulated swarm, until the context ends.
 func Serve(ctx context.Context, out *report.Printer, listener net.Listener) error {
 	s := newLiveSwarm()
-	if err := s.livePastHours(ctx); err != nil {
+	if err := s.liveThroughNight(ctx); err != nil {
 		return err
 	}
 	out.Say("This is a simulation: no Docker engine and no cloud is contacted. One group scales in or out every %s. Ctrl-C ends it.", beat)
@@ -52,7 +52,7 @@ func Serve(ctx context.Context, out *report.Printer, listener net.Listener) erro
 
 func newLiveSwarm() *liveSwarm {
 	s := &liveSwarm{world: sim.New(), launched: 24}
-	s.world.Advance(-pastHours)
+	s.world.Advance(-night)
 	s.link = s.world.Connect(s.world.Control)
 	for _, node := range s.world.Populate(s.world.AddGroup(sim.Uniform, "managers"), 4) {
 		s.world.Promote(node)
@@ -72,11 +72,11 @@ func (s *liveSwarm) newReconciler() *reconcile.Reconciler {
 	})
 }
 
-// pastHours is the sum of the waits in livePastHours, so that the simulated clock ends at the real time.
-const pastHours = 9 * time.Hour
+// night is the sum of the waits in liveThroughNight, so that the simulated clock ends at the real time.
+const night = 9 * time.Hour
 
-// livePastHours gives the page a night to show, and leaves some trouble that is still going on.
-func (s *liveSwarm) livePastHours(ctx context.Context) error {
+// liveThroughNight gives the page a night to show, and leaves some trouble that is still going on.
+func (s *liveSwarm) liveThroughNight(ctx context.Context) error {
 	agents := s.world.Populate(s.agents, 44)
 	for _, scene := range []struct {
 		happen func()

@@ -19,7 +19,7 @@ import (
 
 const (
 	// format goes up when a field changes its name or meaning. The fields have the names of the Go types that they hold.
-	format = 1
+	format  = 1
 	largest = 256 << 20
 )
 

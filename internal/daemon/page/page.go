@@ -37,6 +37,6 @@ func Mount(mux *http.ServeMux, view func(context.Context) *View) {
 	route("/page/page.js", "text/javascript; charset=utf-8", file("page.js"))
 	route("/page/icon.svg", "image/svg+xml", file("icon.svg"))
 	route("/page/view.json", "application/json", func(w http.ResponseWriter, r *http.Request) {
-		_ = json.NewEncoder(w).Encode(view(r.Context())) // a client that has hung up needs no answer
+		_ = json.NewEncoder(w).Encode(view(r.Context())) //nolint:errchkjson // a client that has hung up needs no answer
 	})
 }
