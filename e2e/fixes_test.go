@@ -28,6 +28,14 @@ func (r *rig) awaitReplicas(service string, count int) {
 	r.Eventually(service+" runs its replicas", func() bool { return len(r.first.RunningOn(service)) == count })
 }
 
+func (r *rig) awaitUpdate(service, state string) {
+	r.tb.Helper()
+	r.Eventually("the update of "+service+" is "+state, func() bool {
+		out, _ := r.first.Try("service", "inspect", "--format", "{{.UpdateStatus.State}}", service)
+		return out == state
+	})
+}
+
 func TestFixesOfServicesAndNetworksWorkWhenPasted(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, sim.Uniform)
@@ -50,6 +58,7 @@ func TestFixesOfServicesAndNetworksWorkWhenPasted(t *testing.T) {
 	p.cure("unschedulable", "--constraint-rm node.role==worker torn")
 	p.cure("stuck-update", "--label-add")
 	p.cure("unallocated", "network rm")
+	r.awaitUpdate("web", "paused")
 	p.cure("stuck-update", "rollback --detach web")
 
 	r.awaitReplicas("tight", 4)
@@ -141,7 +150,10 @@ func TestFixesOfNodesWorkWhenPasted(t *testing.T) {
 	worker := r.join(fleet.Worker)
 	worker.LoadImage()
 	p.cure("crowded", "--force")
-	r.Eventually("web is spread", func() bool { return slices.Contains(manager.RunningOn("web"), worker.Name) })
+	r.awaitUpdate("web", "completed")
+	if p.awaitHealth(); !slices.Contains(manager.RunningOn("web"), worker.Name) {
+		t.Error("no replica has moved to the new node")
+	}
 	manager.Docker("service", "rm", "web")
 
 	manager.Docker("node", "update", "--label-add", "db=true", worker.NodeID)
