@@ -34,8 +34,9 @@ func (p *Printer) table(header []string, rows []row, elastic ...int) {
 		total += w
 	}
 	for ; total > p.width && len(elastic) > 0; total-- {
-		widest := slices.MaxFunc(elastic, func(a, b int) int { return cmp.Compare(widths[a]-len(header[a]), widths[b]-len(header[b])) })
-		if widths[widest] == len(header[widest]) {
+		const narrowest = 16 // below that, ordinary names would overflow
+		widest := slices.MaxFunc(elastic, func(a, b int) int { return cmp.Compare(widths[a], widths[b]) })
+		if widths[widest] <= narrowest {
 			break
 		}
 		widths[widest]--
