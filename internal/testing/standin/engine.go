@@ -86,6 +86,10 @@ func (e engine) routes() *http.ServeMux {
 			info, err := e.Link.Engine(r.Context())
 			return object{"SystemTime": info.Time, "Name": info.Hostname, "ServerVersion": info.Version, "Swarm": object{"NodeID": info.NodeID, "ControlAvailable": true}}, err
 		},
+		"GET /swarm": func(r *http.Request) (any, error) {
+			_, err := e.Link.Engine(r.Context())
+			return swarm.Swarm{ClusterInfo: swarm.ClusterInfo{ID: "simulated"}, JoinTokens: swarm.JoinTokens{Worker: "SWMTKN-1-simulated"}}, err
+		},
 		"GET /nodes": func(r *http.Request) (any, error) {
 			nodes, err := e.Link.Nodes(r.Context())
 			return each(nodes, describeNode), err
