@@ -14,13 +14,13 @@ E2E_TESTS ?= .
 E2E_SKIP ?=
 E2E_OLDER_TESTS ?= SurplusNodeGoes|TerminatedManager|StuckUpdateIsNamed|TasksMoveBefore|AnotherCopyRemoves
 E2E := CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 45m -v ./e2e
-TAGS := e2e,deploy
+TAGS := e2e,chaos,deploy
 SEED ?= $(shell date +%s)
 HISTORIES ?= 100000
 FUZZTIME ?= 20s
 export NK_TOOLS
 
-.PHONY: help build demo test race lint compat e2e e2e-older soak fuzz bench clean
+.PHONY: help build demo test race lint compat e2e e2e-older chaos soak fuzz bench clean
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -56,6 +56,10 @@ e2e: build ## Run the binary against Docker 26.1.5 and moto; needs root and .ci/
 
 e2e-older: build ## Run a short set of those tests against Docker 20.10
 	NK_DOCKER_VERSION=$(OLDER_DOCKER) $(E2E) -run '$(E2E_OLDER_TESTS)'
+
+chaos: build ## Run a real swarm through ten minutes of faults; SEED=n chooses them. Needs what e2e does
+	PATH="$(NK_TOOLS)/docker-$(NEWER_DOCKER)/usr/sbin:$$PATH" NK_DOCKER_VERSION=$(NEWER_DOCKER) CGO_ENABLED=0 \
+		go test -trimpath -tags e2e,chaos -count 1 -timeout 30m -v ./e2e -run '^TestChaos$$' -chaos.seed $(SEED)
 
 soak: ## Check 100,000 random histories; SEED=n replays a run
 	CGO_ENABLED=0 go test -trimpath -c -o bin/soak.test ./internal/testing/soak

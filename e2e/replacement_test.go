@@ -85,16 +85,26 @@ func (r *turnover) awaitHealthy() {
 	r.Eventually("both replicas run", func() bool { return len(through.RunningOn("web")) == 2 })
 }
 
-func (r *turnover) replaceWithNotice(old *agentVM) {
-	r.tb.Helper()
-	onAWS, node := old.machine.Group.Kind == sim.AutoScaling, old.info("{{.Swarm.NodeID}}")
+func (r *turnover) giveNotice(v *agentVM) {
+	onAWS := v.machine.Group.Kind == sim.AutoScaling
 	r.world.Do(func() {
-		if old.machine.Deleting = !onAWS; onAWS {
-			old.machine.Lifecycle = sim.Waiting
+		if v.machine.Deleting = !onAWS; onAWS {
+			v.machine.Lifecycle = sim.Waiting
 		}
 	})
+}
+
+// isLetGo reports whether the machine's hook was completed, or its event approved.
+func (r *turnover) isLetGo(v *agentVM) bool {
+	return r.machineOf(v.vm).HooksCompleted+v.metadata.Count("^POST") > 0
+}
+
+func (r *turnover) replaceWithNotice(old *agentVM) {
+	r.tb.Helper()
+	node := old.info("{{.Swarm.NodeID}}")
+	r.giveNotice(old)
 	r.bootAndWatch(r.order(old.machine.Group, 1)...)
-	r.await(3*time.Minute, old.Name+" is let go", func() bool { return r.machineOf(old.vm).HooksCompleted+old.metadata.Count("^POST") > 0 })
+	r.await(3*time.Minute, old.Name+" is let go", func() bool { return r.isLetGo(old) })
 	// Its own engine learns a moment later that it has left raft, so another manager is asked.
 	var seat string
 	r.Eventually("another manager answers", func() bool {
