@@ -105,7 +105,8 @@ func (d *decider) harmOfPromotion(v *Verdict) *hold {
 	var stranded []string
 	for _, service := range d.work.services {
 		losesNode := available(v) && service.constraints.Fits(v.Node) && !service.constraints.Fits(&promoted)
-		if needsNode := !service.Global && !service.Dormant; needsNode && losesNode && d.otherNodeFor(service, v) == nil {
+		needsNode := !service.Global && !service.Dormant
+		if needsNode && losesNode && d.otherNodeFor(service, v) == nil {
 			stranded = append(stranded, service.Name)
 		}
 	}

@@ -59,11 +59,13 @@ func (d *decider) leavesShort(v *Verdict) bool {
 // With slow boots, an instance refresh would otherwise take a swarm from three managers to none. It raises the alert once that is overdue.
 func (d *decider) hookAwaitsReplacement(v *Verdict, op *fleet.Operation) bool {
 	machine := &v.Finding.Machine
-	hooked := heldByHook(machine) || machine.State == fleet.CannotTell && !op.Hooked.IsZero()
+	lastSeenHooked := machine.State == fleet.CannotTell && !op.Hooked.IsZero()
+	hooked := heldByHook(machine) || lastSeenHooked
 	canBeHeld := hooked && op.Kind == fleet.OpLeave && d.now.Before(d.endOfHook(v, op))
 	// No machine is launched for a root volume's replacement. Its own comes back, so one manager goes, and the next waits for that.
 	goesFirst := op.Notice == fleet.NoticeRootVolume && d.raft.reachable >= d.settings.ManagerCount
-	if worthHolding := !goesFirst && d.leavesShort(v); !canBeHeld || !worthHolding || !d.groupsCanSupplyCount() {
+	worthHolding := !goesFirst && d.leavesShort(v)
+	if !canBeHeld || !worthHolding || !d.groupsCanSupplyCount() {
 		return false
 	}
 	if name := v.Node.DisplayName(); d.overdue(op) {

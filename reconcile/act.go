@@ -89,7 +89,8 @@ func (p *pass) isDue(v *policy.Verdict) bool {
 // and last those whose going disturbs the swarm.
 func (p *pass) demotionRank(v *policy.Verdict) int {
 	remote, dying := v.Node.ID != p.snapshot.LocalID, v.Finding.Machine.Dying()
-	return slices.Index([]bool{v.Step == policy.StepPromote, v.Node.Raft != fleet.RaftReachable, remote && dying && !v.Node.Leader, remote && dying, remote && !v.Node.Leader, remote, true}, true)
+	follower := remote && !v.Node.Leader
+	return slices.Index([]bool{v.Step == policy.StepPromote, v.Node.Raft != fleet.RaftReachable, follower && dying, remote && dying, follower, remote, true}, true)
 }
 
 func (p *pass) inParallel(ctx context.Context, verdicts []*policy.Verdict, held holdings) {
@@ -123,8 +124,8 @@ func retryKey(v *policy.Verdict) string { return v.Node.ID + "/" + string(v.Step
 
 // isNormal reports whether a step ended as steps do in a swarm that others change too.
 func isNormal(err error) bool {
-	return err == nil || errors.Is(err, errOvertaken) || errors.Is(err, errHalted) || errors.Is(err, context.Canceled) ||
-		errors.Is(err, fleet.ErrConflict) || errors.Is(err, fleet.ErrNotDown) || errors.Is(err, fleet.ErrNotFound)
+	normal := []error{nil, errOvertaken, errHalted, context.Canceled, fleet.ErrConflict, fleet.ErrNotDown, fleet.ErrNotFound}
+	return slices.ContainsFunc(normal, func(target error) bool { return errors.Is(err, target) })
 }
 
 func (p *pass) take(ctx context.Context, v *policy.Verdict) error {

@@ -97,7 +97,8 @@ func (p *pass) readClouds(ctx context.Context, needed map[string]bool) (changed 
 	}
 	for id := range p.clouds.byID {
 		// Unless the service is asking, the survey has waited for all that was asked of it.
-		p.fresh[id] = p.fresh[id] || request.Wake == nil && (request.All || needed[id])
+		awaited := request.Wake == nil && (request.All || needed[id])
+		p.fresh[id] = p.fresh[id] || awaited
 	}
 	p.snapshot.Surveys, p.surveyed = p.clouds.surveys, true
 	if err := ctx.Err(); err != nil {

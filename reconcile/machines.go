@@ -60,7 +60,8 @@ func (p *pass) replaceOperation(ctx context.Context, nodeID string, old, next fl
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
 		node, err := p.config.Swarm.Node(ctx, nodeID)
-		if err != nil || node.Labels[fleet.LabelOp] != old.Label() || node.Availability == fleet.Active && node.State != fleet.NodeDown {
+		couldEvict := node.Availability == fleet.Active && node.State != fleet.NodeDown
+		if err != nil || node.Labels[fleet.LabelOp] != old.Label() || couldEvict {
 			return err
 		}
 		err = p.config.Swarm.UpdateNode(ctx, nodeID, node.Version, node.WithLabels(map[string]string{fleet.LabelOp: next.Label()}))

@@ -145,7 +145,9 @@ func overlay(rows []NodeReport, outcomes map[string]NodeReport) []NodeReport {
 		row := &rows[i]
 		outcome, found := outcomes[row.ID]
 		delete(gone, row.ID)
-		if found && !row.Done && row.Error == "" && (outcome.Error != "" || row.Action == policy.None || row.Step == outcome.Step) {
+		untouched := !row.Done && row.Error == ""
+		stillStands := outcome.Error != "" || row.Action == policy.None || row.Step == outcome.Step
+		if found && untouched && stillStands {
 			outcome.Verdict = row.Verdict
 			*row = outcome
 		}

@@ -139,7 +139,8 @@ func (p *pass) withinLimit(plan policy.Plan) bool {
 	due, horizon := p.removed+len(p.removals), p.clock.now().Add(time.Until(p.until))
 	for i := range plan.Verdicts {
 		v := &plan.Verdicts[i]
-		dueInTime := v.Action == policy.Wait && v.Operation == nil && p.config.Settings.Rules[v.Class].Action == policy.Remove && !v.Due.After(horizon)
+		awaitsRemoval := v.Action == policy.Wait && v.Operation == nil && p.config.Settings.Rules[v.Class].Action == policy.Remove
+		dueInTime := awaitsRemoval && !v.Due.After(horizon)
 		if v.Removes() || !p.until.IsZero() && dueInTime {
 			due++
 		}

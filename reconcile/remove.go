@@ -20,7 +20,8 @@ const (
 // remove never uses force, so that the engine itself refuses a node that has come back.
 // It would not refuse one that is Unknown, so a node that could come back is read again just before.
 func (p *pass) remove(ctx context.Context, v *policy.Verdict) error {
-	if machine := &v.Finding.Machine; machine.State.Exists() || machine.AwaitsHook || v.Finding.Match == fleet.Presumed || v.Node.Role == fleet.Manager {
+	machineMayRun := v.Finding.Machine.State.Exists() || v.Finding.Machine.AwaitsHook || v.Finding.Match == fleet.Presumed
+	if machineMayRun || v.Node.Role == fleet.Manager {
 		return p.removeIf(ctx, v, func(current *fleet.Node) bool { return current.Version == v.Node.Version })
 	}
 	return p.write(ctx, v, func(ctx context.Context) error { return p.config.Swarm.RemoveNode(ctx, v.Node.ID, false) })

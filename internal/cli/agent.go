@@ -32,7 +32,7 @@ const (
 func agentCommand() *cobra.Command {
 	var dryRun bool
 	command := &cobra.Command{
-		Use: "agent", Short: "Join the swarm, join again after a removal, and heed notices; run it on every machine", Args: cobra.NoArgs,
+		Use: "agent", Short: "Join the swarm, join again after a removal, and act on notices; run it on every machine", Args: cobra.NoArgs,
 		Long: `Join the swarm by the record in join.secret, or found it; join again after a removal; and answer
 Azure's Scheduled Events. Run it on every machine. It asks the metadata service which machine this is.`,
 		Example: `  nodekeeper agent

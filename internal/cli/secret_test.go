@@ -29,7 +29,7 @@ func TestStatusAndALiveCheckNameASecretThatCannotBeRead(t *testing.T) {
 		t.Error(out)
 	}
 	s.run(1, "config check --live")
-	if said := s.transcript.String(); !strings.Contains(said, "read secret swarm-join: its value is no join record") || strings.Contains(said, "hunter2") {
+	if said := s.transcript.String(); !strings.Contains(said, "read secret swarm-join: its value is not a join record") || strings.Contains(said, "hunter2") {
 		t.Error(said)
 	}
 }

@@ -33,7 +33,8 @@ func (d *Daemon) takeOver(ctx context.Context, turn *reconcile.Turn) {
 	if !turn.Leader {
 		d.handOver = handOver{}
 	}
-	if acts := turn.Leader && turn.Report != nil; !acts || d.handOver.taken || d.Notified == nil {
+	acts := turn.Leader && turn.Report != nil
+	if !acts || d.handOver.taken || d.Notified == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)

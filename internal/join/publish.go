@@ -57,7 +57,7 @@ func (s *Swarm) mayOverwrite(current *Record) error {
 	case !current.Published() && (current.Founder == "" || slices.ContainsFunc(s.Nodes, isFounder)):
 		return nil
 	case !current.Published():
-		return fmt.Errorf("it holds the claim of machine %s, which is no manager of this swarm", current.Founder)
+		return fmt.Errorf("it holds the claim of machine %s, which is not a manager of this swarm", current.Founder)
 	case current.Swarm != s.ClusterID:
 		return fmt.Errorf("it holds the record of swarm %s, and this is %s", current.Swarm, s.ClusterID)
 	case current.Owner != s.Owner:

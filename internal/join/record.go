@@ -86,7 +86,7 @@ func Parse(value string) (*Record, error) {
 	case read.Format > format:
 		return nil, fmt.Errorf("its value has format %d, from a newer nodekeeper; upgrade this one", read.Format)
 	case err != nil || read.Format != format:
-		return nil, fmt.Errorf("its value is no join record; check join.secret, or set the secret to %s", Empty)
+		return nil, fmt.Errorf("its value is not a join record; check join.secret, or set the secret to %s", Empty)
 	case isEmpty || isClaim || isWhole:
 		return &read.Record, nil
 	default:

@@ -185,7 +185,8 @@ func (w *World) wanted(g *Group) int {
 	count := 0
 	for _, m := range w.Machines {
 		inService := !m.Standby && (m.Lifecycle == "" || m.Lifecycle == "Pending")
-		if staying := !m.Doomed() && !m.Surplus; m.member(g) && staying && inService {
+		staying := !m.Doomed() && !m.Surplus
+		if m.member(g) && staying && inService {
 			count += max(m.Weight, 1)
 		}
 	}

@@ -121,7 +121,7 @@ func (w *World) recheckTasks(node *Node, promoted bool) {
 	for _, task := range w.Tasks {
 		overbooked := task.Reserved["memory"] > 0 && reserved > node.Resources["memory"]
 		switch {
-		case task.NodeID != node.ID || task.Attachment() || task.Desired.Finished() || node.State == fleet.NodeDown:
+		case task.NodeID != node.ID, task.Attachment(), task.Desired.Finished(), node.State == fleet.NodeDown:
 		case node.Availability == fleet.Drained:
 			w.stopTask(task)
 		case node.Availability == fleet.Paused:

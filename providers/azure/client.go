@@ -62,7 +62,7 @@ func (c *client) Now() time.Time { return c.clock.Now() }
 func (c *client) locate(id string) (resource, error) {
 	parsed, err := arm.ParseResourceID(id)
 	if err != nil {
-		return resource{}, fmt.Errorf("%q is no Azure resource id: %w", id, err)
+		return resource{}, fmt.Errorf("%q is not an Azure resource id: %w", id, err)
 	}
 	located := resource{group: parsed.ResourceGroupName, name: parsed.Name}
 	if strings.EqualFold(parsed.ResourceType.String(), members) {

@@ -68,7 +68,7 @@ func (c *client) SetInterfaces(ctx context.Context, setID string) ([]rules.Inter
 
 func (c *client) Interface(ctx context.Context, id string) (rules.Interface, error) {
 	if _, err := arm.ParseResourceID(id); err != nil {
-		return rules.Interface{}, fmt.Errorf("%q is no Azure resource id: %w", id, err)
+		return rules.Interface{}, fmt.Errorf("%q is not an Azure resource id: %w", id, err)
 	}
 	var nic networkInterface
 	err := c.readNetwork(ctx, runtime.JoinPaths(c.network.Endpoint(), id), &nic)

@@ -28,7 +28,8 @@ func (s *survey) match() map[string]fleet.Finding {
 		}
 		// Without the whole VPC, no other machine can be ruled out.
 		knownByID := finding.Match == fleet.ByAdoption && finding.Machine.State != fleet.Gone
-		if stands := knownByID && node.MayBeAlive(); s.partial != nil && !stands && finding.Match != fleet.NoMatch {
+		stands := knownByID && node.MayBeAlive()
+		if s.partial != nil && !stands && finding.Match != fleet.NoMatch {
 			finding.Machine.State, finding.Evidence = fleet.CannotTell, s.partial.Error()
 		}
 		finding.Lookalikes, finding.Addresses = s.index.Lookalikes(node, address, finding.Machine.ID), s.instances[finding.Machine.ID].Addresses
@@ -132,7 +133,8 @@ func (s *survey) judgeAbsence(node *fleet.Node, finding *fleet.Finding, owner st
 // couldHold reports whether every address is in one of the group's subnets. A group that was not read may have any.
 func (l *listing) couldHold(addresses []netip.Addr) bool {
 	if l.subnets == nil {
-		return l.err != nil || l.missing && l.named || l.subnetsUnread
+		mayBeMistyped := l.missing && l.named
+		return l.err != nil || l.subnetsUnread || mayBeMistyped
 	}
 	for _, address := range addresses {
 		if !slices.ContainsFunc(l.subnets, func(subnet Subnet) bool { return subnet.contains(address) }) {

@@ -118,7 +118,8 @@ func (p *Provider) refreshGroup(ctx context.Context, round *cloud.Round, s *surv
 	age, inUse := round.Clock().Sub(status.Ended), l.usesHook()
 	// With many groups, the service checks the hooks that are not in use a few at a time. Until then it trusts the settings.
 	routine := age >= round.Audit && (round.Wake == nil || p.hookChecks.Allow())
-	if due := routine || inUse && age >= hookLifeInUse; p.scope.Hook != "" && due {
+	due := routine || inUse && age >= hookLifeInUse
+	if p.scope.Hook != "" && due {
 		sources.hooks.Refresh(ctx, round, true, round.Audit, func(ctx context.Context, _ map[string]time.Duration) (map[string]time.Duration, error) {
 			hooks, err := p.api.TerminationHooks(ctx, l.Name)
 			return hooks, describe(err, "read the lifecycle hooks of %q", l.Name)

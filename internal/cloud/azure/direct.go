@@ -130,7 +130,9 @@ func (s *survey) vmsToRead(l *listing, node *fleet.Node) []string {
 		return ids
 	}
 	id, named := l.namedVM(node)
-	if !named || l.vm(id) != nil || l.suffices(node) || node.Adopted() && node.State == fleet.NodeDown {
+	answered := l.vm(id) != nil || l.suffices(node)
+	deadInAnotherGroup := node.Adopted() && node.State == fleet.NodeDown
+	if !named || answered || deadInAnotherGroup {
 		return nil
 	}
 	return []string{id}

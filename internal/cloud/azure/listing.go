@@ -151,7 +151,8 @@ func (l *listing) instance(vm *VM) fleet.Instance {
 	if instance.State == fleet.Stopped && provisioning == "succeeded" {
 		instance.Stopped = cloud.Shift(vm.LastOperation, skew)
 	}
-	if l.known && (!l.Flexible && l.instanceID(vm) != "" || strings.EqualFold(vm.SetID, l.ID)) {
+	uniformMember := !l.Flexible && l.instanceID(vm) != ""
+	if l.known && (uniformMember || strings.EqualFold(vm.SetID, l.ID)) {
 		instance.Group = l.key
 	}
 	return instance

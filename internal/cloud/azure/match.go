@@ -140,8 +140,9 @@ func (s *survey) adoptedIsGone(node *fleet.Node, adoption fleet.Adoption, l *lis
 	evidence = "Azure finds no " + name
 	for _, id := range ids {
 		code, asked := l.answers[strings.ToLower(id)]
-		switch vm := l.vm(id); {
-		case asked && code == "" && vm != nil && vm.VMID != "":
+		found, vm := asked && code == "", l.vm(id)
+		switch {
+		case found && vm != nil && vm.VMID != "":
 			evidence = name + " is now another VM, with a new vmId"
 		case !l.isAbsent(node, id):
 			return false, "Azure did not say which VM " + name + " is"
@@ -160,7 +161,8 @@ func (s *survey) againstNamesakes(node *fleet.Node, finding fleet.Finding) fleet
 		return finding
 	}
 	for _, l := range s.listings {
-		if l.key == finding.Machine.Group || !l.couldName(node) || !l.known && s.joinedAsVMCameUp(node, &finding.Machine) {
+		plainlyNew := !l.known && s.joinedAsVMCameUp(node, &finding.Machine)
+		if l.key == finding.Machine.Group || !l.couldName(node) || plainlyNew {
 			continue
 		}
 		if gone, evidence := s.isGoneFrom(l, node); !gone {
@@ -200,7 +202,8 @@ func (s *survey) presume(node *fleet.Node) fleet.Finding {
 	claimed := s.scope.Claims.Cover(node) && !namedByAnotherCloud(node)
 	finding := fleet.Finding{Match: fleet.Presumed, Machine: fleet.Instance{State: fleet.Gone}}
 	for _, l := range s.listings {
-		if !l.couldName(node) && (!claimed || !l.known && !l.mayHoldAnything()) {
+		claimCounts := claimed && (l.known || l.mayHoldAnything())
+		if !l.couldName(node) && !claimCounts {
 			continue
 		}
 		finding.Groups = append(finding.Groups, l.key)
