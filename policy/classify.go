@@ -79,7 +79,7 @@ func (d *decider) whyUnmanaged(v *Verdict) string {
 	}
 }
 
-// classifyDeparted names the class of a Down node whose machine is proven gone.
+// classifyDeparted names the class of a Down node whose machine is gone or terminating, with no doubt left by identity.
 func (d *decider) classifyDeparted(v *Verdict) {
 	switch rules := d.settings.Rules; {
 	case v.Finding.Replaced:

@@ -117,7 +117,8 @@ func (d *decider) chooseAction(v *Verdict) {
 	}
 }
 
-// hold stops a verdict's step for the first of the objections, and reports whether there was one.
+// hold turns the verdict into a Hold for the first of the objections, and reports whether there was one.
+// So as the condition of a case with no body, it does all that the case has to do.
 func (d *decider) hold(v *Verdict, objections ...*hold) bool {
 	objection := cmp.Or(objections...)
 	if objection == nil {

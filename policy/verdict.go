@@ -99,7 +99,7 @@ const (
 type Verdict struct {
 	Node    *fleet.Node
 	Group   *fleet.Group  // nil if it is in none
-	Finding fleet.Finding // its Machine is the one that the node is treated as belonging to
+	Finding fleet.Finding // its Machine is only the best guess where Class is Unknown or Unmanaged
 
 	Class  Class
 	Action Action

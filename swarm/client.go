@@ -133,6 +133,10 @@ func (c *Client) Engine(ctx context.Context) (engine fleet.Engine, err error) {
 func (c *Client) Watch(ctx context.Context, configName string, changed func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	// This waits for the API version to be negotiated. Events reads it without waiting, and would race with another call.
+	if err := c.docker.NewVersionError(ctx, "1.30", "following a swarm's events"); err != nil {
+		return fmt.Errorf("follow the engine's events: %w", c.explain(err))
+	}
 	messages, failure := c.docker.Events(ctx, events.ListOptions{Filters: filters.NewArgs(
 		filters.Arg("type", string(events.NodeEventType)), filters.Arg("type", string(events.ServiceEventType)), filters.Arg("type", string(events.ConfigEventType)))})
 	for {

@@ -77,7 +77,7 @@ func changes(known *map[string]condition, current map[string]condition) []Event 
 }
 
 func lasting(kind string, start Event, ended string) condition {
-	end := Event{Type: kind + "-ended", Message: ended, Group: start.Group, Rule: start.Rule, Notify: start.Notify}
+	end := Event{Type: kind + "-ended", Message: ended, Subject: start.Subject, ID: start.ID, Group: start.Group, Rule: start.Rule, Notify: start.Notify}
 	start.Type = kind + "-started"
 	return condition{start, end}
 }

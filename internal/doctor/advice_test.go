@@ -149,7 +149,7 @@ func TestFullIngressIsRecreated(t *testing.T) {
 		s.nodes[0].Addr, s.web.Details.Ports = netip.MustParseAddr("10.255.3.3"), []fleet.IngressPort{{Published: 53, Target: 5353, Protocol: "udp"}}
 		s.run(250)
 	}
-	const ending = "--subnet 10.254.0.0/22 --opt com.docker.network.driver.mtu=1400 ingress; do sleep 2; done && " +
+	const ending = "--subnet 10.254.0.0/22 --opt com.docker.network.driver.mtu=1400 ingress && break; sleep 2; done && " +
 		"docker service update --detach --publish-add published=53,target=5353,protocol=udp web"
 	expect(t, []checkCase{
 		{"address-pressure", "error | closes every published port | " + ending, full},

@@ -38,10 +38,14 @@ func (s *Snapshot) enlargeIngress(ingress *fleet.Network) (fix, advice string) {
 		}
 		unpublish, publish = append(unpublish, s.update(service, off...)), append(publish, s.update(service, on...))
 	}
-	// Both steps are refused until the one before has taken effect.
-	retried := func(command string) string { return "until " + command + "; do sleep 2; done" }
+	// Both steps are refused until the one before has taken effect. The ports are put back even if one never works.
+	retried := func(command string) string { return "for try in $(seq 60); do " + command + " && break; sleep 2; done" }
 	recreate := []string{retried("echo y | " + s.docker("network", "rm", ingress.ID)), retried(s.docker(append(create, ingress.Name)...))}
-	return strings.Join(slices.Concat(unpublish, recreate, publish), " && "), advice + fmt.Sprintf(
+	stillThere := []string{s.docker("network", "inspect", "-f", "{{.Name}}", ingress.ID)} // a second paste stops here
+	if withData := where(publishers, func(service *fleet.Service) bool { return service.Details.HasLocalData }); len(withData) > 0 {
+		advice += " These services have local volumes, which stay behind if a restart moves them, so pin them first: " + fewOf(serviceNames(withData)) + "."
+	}
+	return strings.Join(slices.Concat(stillThere, unpublish, recreate, publish), " && "), advice + fmt.Sprintf(
 		" The fix closes every published port for a while, and restarts those services (%d), so pick the time. Check first that your own networks do not use %s.", len(publishers), subnet)
 }
 

@@ -40,7 +40,7 @@ func (s *Snapshot) undoConstraint(p *placement, c *constraint.Constraint) (fix, 
 		fix, why = s.OwnCommand("explain", removal.ID), " It fitted "+formerNode(removal).DisplayName()+", which was removed."
 	case slices.ContainsFunc(p.tasks, wasPlaced):
 		fix, why = s.showTasks(p.Service), " It has run before, so its data may be on one node; give that node what the constraint asks for."
-	case fitsSomeNode || !s.pastIsKnown():
+	case fitsSomeNode, p.Details.HasLocalData, !s.pastIsKnown(): // the tasks of a removed node leave no trace
 		fix = s.docker("node", "ls")
 	default:
 		fix = s.update(p.Service, "--constraint-rm", c.Text)
@@ -52,6 +52,9 @@ func (s *Snapshot) undoConstraint(p *placement, c *constraint.Constraint) (fix, 
 func (s *Snapshot) endContradiction(p *placement, first, second string) string {
 	if rollback := s.rollback(p.Service); rollback != "" {
 		return rollback
+	}
+	if p.Details.HasLocalData {
+		return s.showTasks(p.Service)
 	}
 	nodes := s.nodesByID()
 	for _, c := range constraint.Parse([]string{second, first}) {
@@ -80,7 +83,8 @@ func (s *Snapshot) earlierNodes(v *policy.Verdict, superseded []*policy.Verdict)
 		// A name alone may have been reused, unless this very node was there when its namesake was found superseded.
 		tookItsPlace := removal.Class == string(policy.Superseded) && removal.Hostname == v.Node.Hostname && v.Node.Joined.Before(removal.Time)
 		sameMachine := oldID != "" && strings.EqualFold(oldID, machineID)
-		if sameMachine || tookItsPlace {
+		idsAreUnknown := oldID == "" || machineID == ""
+		if sameMachine || tookItsPlace && idsAreUnknown {
 			nodes = append(nodes, formerNode(removal))
 		}
 	}

@@ -15,8 +15,14 @@ func (s *Snapshot) raftMembers() []*policy.Verdict {
 
 func isReachable(v *policy.Verdict) bool { return v.Node.Raft == fleet.RaftReachable }
 
+// hasNotice trusts only a machine that is certainly the node's. A live node whose machine seems gone contradicts the cloud, and may run elsewhere.
+func hasNotice(v *policy.Verdict) bool {
+	certain := v.Finding.Match > fleet.Presumed && v.Class != policy.Unknown
+	return certain && v.Finding.Machine.HasNotice() && v.Finding.Machine.State != fleet.Gone
+}
+
 func isLeaving(v *policy.Verdict) bool {
-	return v.Finding.Machine.HasNotice() || v.Node.Labels[fleet.LabelOp] != ""
+	return hasNotice(v) || v.Node.Labels[fleet.LabelOp] != ""
 }
 
 func quorum(s *Snapshot) []Finding {
@@ -48,7 +54,7 @@ func quorum(s *Snapshot) []Finding {
 func leavingManagers(s *Snapshot) []Finding {
 	members := s.raftMembers()
 	reachable := where(members, isReachable)
-	leaving := where(reachable, func(v *policy.Verdict) bool { return v.Finding.Machine.HasNotice() })
+	leaving := where(reachable, hasNotice)
 	if len(leaving) == 0 {
 		return nil
 	}
@@ -82,6 +88,9 @@ func (s *Snapshot) replaceLastManager(leaving *policy.Verdict) (detail, fix stri
 		if len(worker.Finding.Addresses) == 0 {
 			detail += fmt.Sprintf(" A manager controls the whole swarm, so check that %s has the address %s.", worker.Finding.Machine.Name, worker.Node.Addr)
 		}
+		if s.promotionEvicts(worker) {
+			detail += " That may evict its tasks that are bound to workers."
+		}
 		fix = s.docker("node", "promote", worker.Node.ID)
 	} else {
 		detail += " No worker is fit to promote, so join another manager now, with the command that the fix prints."
@@ -109,14 +118,19 @@ func (s *Snapshot) workerToPromote(leaving *policy.Verdict) *policy.Verdict {
 	}
 	drawbacks := map[*policy.Verdict][]int{}
 	for _, v := range candidates {
-		promoted := *v.Node
-		promoted.Role = fleet.Manager
+
 		inManagerGroup := v.Group != nil && slices.ContainsFunc(s.Settings.ManagerGroups, v.Group.IsNamed)
-		for _, has := range []bool{v.Finding.Machine.Spot, !inManagerGroup, v.Group != leaving.Group, s.wouldEvict(&promoted)} {
+		for _, has := range []bool{s.promotionEvicts(v), v.Finding.Machine.Spot, !inManagerGroup, v.Group != leaving.Group} {
 			drawbacks[v] = append(drawbacks[v], map[bool]int{true: 1}[has])
 		}
 	}
 	return slices.MinFunc(candidates, func(a, b *policy.Verdict) int {
 		return cmp.Or(slices.Compare(drawbacks[a], drawbacks[b]), a.Node.Joined.Compare(b.Node.Joined))
 	})
+}
+
+func (s *Snapshot) promotionEvicts(v *policy.Verdict) bool {
+	promoted := *v.Node
+	promoted.Role = fleet.Manager
+	return s.wouldEvict(&promoted)
 }

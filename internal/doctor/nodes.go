@@ -13,7 +13,7 @@ import (
 const (
 	// unknownTime is far longer than the few heartbeats for which an election leaves a node Unknown.
 	unknownTime = 10 * time.Minute
-	// mostHalfJoined bounds the command that removes half-joined nodes.
+	// mostHalfJoined bounds the command that removes half-joined nodes. They have no names, so the finding counts them.
 	mostHalfJoined = 100
 )
 

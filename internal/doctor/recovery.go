@@ -37,13 +37,15 @@ func lostQuorum(s *Snapshot) Finding {
 	finding := Finding{Check: "quorum", Severity: Error, Subject: "managers", Fix: s.docker("info")}
 	finding.Detail = "The swarm has no leader, so nothing else can be checked. Running containers go on, but none is replaced."
 	var states []string
-	gone, address := 0, "ADDRESS"
+	gone, address, localLeaves := 0, "ADDRESS", false
 	for i := range s.Managers {
 		m := &s.Managers[i]
 		if states = append(states, m.describe()); m.Local && m.Addr.IsGlobalUnicast() {
 			address = m.Addr.String()
 		}
-		if !m.Local && m.Machine.State.Departed() {
+		if m.Local {
+			localLeaves = m.Machine.HasNotice() && m.Machine.State != fleet.Gone
+		} else if m.Machine.Dying() { // one that a hook holds still runs, and votes
 			gone++
 		}
 	}
@@ -55,10 +57,13 @@ func lostQuorum(s *Snapshot) Finding {
 		" Run it on one manager only: on two, or while the others still have a leader, it splits the swarm." +
 		" Back up /var/lib/docker/swarm first, and afterwards remove the old managers and promote new ones."
 	recovery := s.docker("swarm", "init", "--force-new-cluster", "--advertise-addr", address)
-	if beyondRepair := gone > 0 && len(s.Managers)-gone < needed; beyondRepair && address != "ADDRESS" {
+	switch beyondRepair := gone > 0 && len(s.Managers)-gone < needed; {
+	case beyondRepair && localLeaves:
+		finding.Detail += " Too few are left for a quorum, and this manager's own machine is going. Back up /var/lib/docker/swarm now, and run doctor on a manager that stays."
+	case beyondRepair && address != "ADDRESS":
 		finding.Detail += " Too few are left for a quorum, so the fix makes this manager the only one." + risk
 		finding.Fix = recovery
-	} else {
+	default:
 		finding.Detail += " An election ends within a minute. If this lasts, start the missing managers or their engines, and check port 2377 between them; that loses nothing." +
 			" Only if most are gone for good, run `" + recovery + "`." + risk
 	}

@@ -12,6 +12,8 @@ import (
 // cleanupWait is how long a proposed cleanup waits for what is due shortly.
 const cleanupWait = 2 * time.Minute
 
+const rebootTime = 10 * time.Minute
+
 const irreversible = " A removed node can never come back, so first make sure that it will not."
 
 // removal gives the gentlest command that gets rid of some of these nodes, and what to know before running it.
@@ -24,7 +26,10 @@ func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
 	// A fix takes only nodes that the finding names.
 	named := nodes[:min(len(nodes), mostNamed)]
 	strays := where(named, func(v *policy.Verdict) bool {
-		return v.Class == policy.Unmanaged && !showsLife(v) && !s.belongsToOthers(v.Node)
+		// An adopted node has a machine to ask about, and one that went Down just now may only be rebooting.
+		mayBeAsked := v.Node.Adopted() && !s.HasCloud
+		seemsDead := !showsLife(v) && !mayBeAsked && s.Now.Sub(v.Node.Updated) >= rebootTime
+		return v.Class == policy.Unmanaged && seemsDead && !s.belongsToOthers(v.Node)
 	})
 	switch v := nodes[0]; {
 	case s.Pause != nil:
@@ -55,11 +60,11 @@ func (s *Snapshot) isDueSoon(v *policy.Verdict) bool {
 	return !v.Due.IsZero() && v.Due.Before(s.Now.Add(cleanupWait))
 }
 
-// dueWithMachines lists the nodes that a cleanup would act on though their machines exist.
+// dueWithMachines lists the nodes that a cleanup would act on though their machines exist, now or if it is pasted later.
 func (s *Snapshot) dueWithMachines() []*policy.Verdict {
 	return s.nodesWhere(func(v *policy.Verdict) bool {
 		mayComeBack := v.Class == policy.Failed || v.Class == policy.Stopped
-		return mayComeBack && s.isDueSoon(v)
+		return mayComeBack && !v.Due.IsZero()
 	})
 }
 

@@ -112,14 +112,17 @@ func (s *Snapshot) fitsNoNode(p *placement, available []*policy.Verdict) (detail
 	if len(down) > 0 {
 		detail, fix = detail+" Would fit, but Down: "+names(down)+".", cmp.Or(s.rollback(p.Service), s.lookInto(down[0].Node))
 	}
+	// While a node that may hold the service's data can come back, no other is offered.
+	awaitsNode := slices.ContainsFunc(down, func(v *policy.Verdict) bool { return !isDead(v) })
+	keepsData := len(down) > 0 && p.Details.HasLocalData
 	if len(resting) > 0 {
 		detail, fix = detail+" Would fit, but drained or paused: "+names(resting)+".", s.lookInto(resting[0].Node)
 		active := *resting[0].Node
 		active.Availability = fleet.Active
-		if !isLeaving(resting[0]) && !s.wouldEvict(&active) {
+		if !keepsData && !isLeaving(resting[0]) && !s.wouldEvict(&active) {
 			fix = s.docker("node", "update", "--availability", "active", active.ID)
 		}
-	} else if command, why := s.restoreLabels(p, available); command != "" {
+	} else if command, why := s.restoreLabels(p, available); command != "" && !awaitsNode {
 		detail, fix = detail+why, command
 	}
 	return detail, fix

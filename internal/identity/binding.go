@@ -32,9 +32,9 @@ type Binding struct {
 	// Contradicted says that the node is Ready, though the cloud has no machine for it.
 	Contradicted bool
 
-	soughtIn []string   // the groups that it may be from, and in which its name identifies no machine
-	address  netip.Addr // unset if it cannot tell one machine from another
-	swarm    *Swarm
+	groupsToAccountFor []string   // the groups that it may be from, and in which its name identifies no machine
+	address            netip.Addr // unset if it cannot tell one machine from another
+	swarm              *Swarm
 }
 
 // Peer is another node, as one binding sees it.

@@ -13,7 +13,7 @@ func (s *Swarm) accountForMembers() (withdrawn bool) {
 	vacant := map[string][]fleet.Instance{} // by group id: the members that no live node matches
 	for i := range s.Bindings {
 		b := &s.Bindings[i]
-		for _, id := range b.soughtIn {
+		for _, id := range b.groupsToAccountFor {
 			if _, known := vacant[id]; !known && s.ByID[id] != nil {
 				vacant[id] = slices.DeleteFunc(slices.Clone(s.ByID[id].Instances), s.isGoingOrInUse)
 			}

@@ -19,10 +19,10 @@ type Swarm struct {
 	Deleted  map[string]bool // the ids of the groups that are missing because they were deleted, not mistyped
 	Unread   *fleet.Group    // the first group that could not be read
 
-	now       time.Time
-	byMachine map[string][]int     // by instance id: the nodes that match it, or may be on it
-	unplaced  map[string][]int     // by group id: the live nodes that have no machine to themselves
-	liveAt    map[netip.Addr][]int // filled on demand
+	now               time.Time
+	byMachine         map[string][]int     // by instance id: the nodes that match it, or may be on it
+	liveWithNoMachine map[string][]int     // by group id: the live nodes that have no machine to themselves
+	liveAt            map[netip.Addr][]int // filled on demand
 }
 
 // Resolve binds each node. Neither the order of the nodes nor their ids change a binding.
@@ -42,7 +42,7 @@ func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 		for _, survey := range surveys {
 			b.add(survey.Findings[b.Node.ID])
 		}
-		b.Kind = [...]Kind{None, Presumed, Inferred, Inferred, Proven, Proven}[b.Match]
+		b.Kind = kindOf(b.Match)
 		if len(b.Groups) > 0 {
 			b.Group = s.ByID[b.Groups[0]]
 		}
@@ -67,6 +67,20 @@ func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 		s.Bindings[i] = changed[i]
 	}
 	return s
+}
+
+// kindOf is a binding's kind before it is weighed. A match says what tied the node to a machine, and a kind how far that can be trusted.
+func kindOf(match fleet.Match) Kind {
+	switch match {
+	case fleet.ByAdoption, fleet.ByEngineLabel:
+		return Proven
+	case fleet.ByName, fleet.ByAddress:
+		return Inferred
+	case fleet.Presumed:
+		return Presumed
+	default:
+		return None
+	}
 }
 
 // withTrueReachability gives each raft address one vote. Raft probes an address, not a node, so after a reimage
@@ -95,14 +109,14 @@ func withTrueReachability(node *fleet.Node, nodes []fleet.Node) *fleet.Node {
 func (b *Binding) add(finding fleet.Finding) {
 	for _, id := range finding.Groups {
 		if finding.Match == fleet.Presumed && !slices.Contains(finding.NamedIn, id) {
-			b.soughtIn = append(b.soughtIn, id)
+			b.groupsToAccountFor = append(b.groupsToAccountFor, id)
 		}
 	}
 	b.Finding = strongest(b.Node, b.Finding, finding)
 	// As in strongest, a live node's match in one cloud stands whatever the other cannot rule out.
 	matchStands := b.Match > fleet.Presumed && b.Node.State != fleet.NodeDown && !b.Machine.State.Departed()
 	if matchStands || b.Match >= fleet.ByEngineLabel {
-		b.soughtIn = nil
+		b.groupsToAccountFor = nil
 	}
 }
 
@@ -157,7 +171,7 @@ func (s *Swarm) checkMissingGroups() {
 }
 
 func (s *Swarm) index() {
-	s.byMachine, s.unplaced = make(map[string][]int, len(s.Bindings)), map[string][]int{}
+	s.byMachine, s.liveWithNoMachine = make(map[string][]int, len(s.Bindings)), map[string][]int{}
 	for i := range s.Bindings {
 		b := &s.Bindings[i]
 		s.byMachine[b.Machine.ID] = append(s.byMachine[b.Machine.ID], i)
@@ -171,7 +185,7 @@ func (s *Swarm) index() {
 	for i := range s.Bindings {
 		for _, group := range s.Bindings[i].Groups {
 			if b := &s.Bindings[i]; b.Node.MayBeAlive() && (b.hasNoMachine() || b.contradictsListing()) {
-				s.unplaced[group] = append(s.unplaced[group], i)
+				s.liveWithNoMachine[group] = append(s.liveWithNoMachine[group], i)
 			}
 		}
 	}
@@ -192,7 +206,7 @@ func (s *Swarm) MayHostLiveNode(instance *fleet.Instance) bool {
 			lastJoin = node.Joined
 		}
 	}
-	return slices.ContainsFunc(s.unplaced[instance.Group], func(at int) bool {
+	return slices.ContainsFunc(s.liveWithNoMachine[instance.Group], func(at int) bool {
 		b := &s.Bindings[at]
 		livesElsewhere := b.Node.Labels[fleet.LabelForeign] != "" && !b.Node.InRaft()
 		return b.hasNoMachine() && b.Node.Joined.After(lastJoin) && !livesElsewhere

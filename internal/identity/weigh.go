@@ -83,10 +83,10 @@ func (b *Binding) contradictsListing() bool {
 
 // contradictingNode doubts the listing on which a presumed node would be called gone. A node that was labelled foreign
 // still counts against those that joined before the label's time: they may live in the same place, and have missed
-// their own label by being Down. A label that is no time is an operator's word that there are none.
+// their own label by being Down. An operator who sets the label to "true" says that there are no such nodes.
 func (b *Binding) contradictingNode() string {
 	for _, group := range b.Groups {
-		for _, at := range b.swarm.unplaced[group] {
+		for _, at := range b.swarm.liveWithNoMachine[group] {
 			other := &b.swarm.Bindings[at]
 			label := other.Node.Labels[fleet.LabelForeign]
 			labelled, _ := time.Parse(time.RFC3339, label)
@@ -124,8 +124,11 @@ func (b *Binding) machineRestoredTo() *fleet.Instance {
 // lookalikeWithNoNewerNode finds a live machine that the node may yet boot on: clocks drift, and disks are restored.
 // Failing that, it takes one whose newer node may be from another set. Of several, one that is off keeps the node longest.
 func (b *Binding) lookalikeWithNoNewerNode() (found *fleet.Instance) {
-	for _, mostGroups := range [...]int{len(b.swarm.Groups), 1} {
-		newer := func(p Peer) bool { return p.Matched && p.Newer && len(p.Groups) <= mostGroups }
+	for _, onlyCertain := range [...]bool{false, true} {
+		newer := func(p Peer) bool {
+			counts := !onlyCertain || len(p.Groups) <= 1
+			return p.Matched && p.Newer && counts
+		}
 		for i := range b.Lookalikes {
 			if other := &b.Lookalikes[i]; b.peerOn(other.ID, newer) == nil && (found == nil || other.State != fleet.Running) {
 				found = other

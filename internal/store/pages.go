@@ -108,7 +108,8 @@ func (l pagedList[Entry]) add(ctx context.Context, records Records, entries []En
 	}
 	kept := map[string]bool{}
 	for _, p := range append([]page[Entry]{{entries: entries}}, older...) {
-		if len(kept) >= l.kept {
+		addsNothing := !slices.ContainsFunc(p.entries, func(e Entry) bool { return !kept[e.key()] })
+		if p.id != "" && (len(kept) >= l.kept || addsNothing) {
 			obsolete = append(obsolete, p)
 		}
 		for _, e := range p.entries {
@@ -116,8 +117,8 @@ func (l pagedList[Entry]) add(ctx context.Context, records Records, entries []En
 		}
 	}
 	for _, p := range obsolete {
-		if err := deleteByID(ctx, records, p.id); err != nil {
-			return nil, err
+		if deleteByID(ctx, records, p.id) != nil {
+			break // the entries are stored, and the next addition prunes again
 		}
 	}
 	return damage, nil

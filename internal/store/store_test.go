@@ -167,3 +167,25 @@ func TestLeaseWaitsForTheLongerOfTheTwoLives(t *testing.T) {
 		}
 	})
 }
+
+func TestPagesThatCouldNotBeDeletedArePrunedLater(t *testing.T) {
+	world := sim.New()
+	link, deletesFail := world.Connect(world.Control), true
+	link.Intercept = func(call sim.Call, proceed func() error) error {
+		if call.Name == "DeleteRecord" && deletesFail {
+			return fleet.ErrNoQuorum
+		}
+		return proceed()
+	}
+	for i := range 10 {
+		deletesFail = i < 9
+		now := world.Now().Add(time.Duration(i) * time.Second)
+		if err := store.Remember(t.Context(), link, []store.Removal{{ID: fmt.Sprint(i), Time: now}}, now); err != nil {
+			t.Fatal(err)
+		}
+	}
+	pages, _ := link.Records(t.Context(), "nodekeeper.")
+	if history, _ := store.History(t.Context(), link); len(pages) != 1 || len(history) != 10 {
+		t.Errorf("%d pages hold %d removals", len(pages), len(history))
+	}
+}

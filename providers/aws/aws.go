@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
@@ -110,14 +111,26 @@ func (c *client) answered(err error, permission string) error {
 	if response, hasResponse := errors.AsType[*awshttp.ResponseError](err); hasCode && hasResponse {
 		result = resultOf(answer.ErrorCode())
 		err = &cloud.Error{
-			Result: result, Status: response.HTTPStatusCode(), Code: answer.ErrorCode(), Message: answer.ErrorMessage(),
+			Result: result, Status: response.HTTPStatusCode(), Code: answer.ErrorCode(), Message: withoutRequest(answer),
 			Permission: permission, RetryAfter: cloud.RetryAfter(response.Response.Header),
 		}
+	}
+	if _, fromProcess := errors.AsType[*processcreds.ProviderError](err); fromProcess { // the SDK quotes what it printed, keys and all
+		err = errors.New("the credential_process of the AWS profile failed, or printed something other than its JSON; run it by hand")
 	}
 	if c.onRequest != nil {
 		c.onRequest(string(result))
 	}
 	return err
+}
+
+// withoutRequest keeps only the first sentence of a refused signature's message. The rest quotes the request, with its session token.
+func withoutRequest(answer smithy.APIError) string {
+	message := answer.ErrorMessage()
+	if strings.Contains(answer.ErrorCode(), "Signature") {
+		message, _, _ = strings.Cut(strings.ReplaceAll(message, "\n", ". "), ". ")
+	}
+	return message
 }
 
 func resultOf(code string) cloud.Result {

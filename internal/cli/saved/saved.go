@@ -44,6 +44,11 @@ func (p *Plan) Write(path string) error {
 		err = errTooLarge
 	}
 	if err == nil {
+		if existing, statErr := os.Stat(path); statErr == nil && existing.Mode().IsRegular() {
+			err = os.Chmod(path, 0o600) // WriteFile sets the mode only of a new file
+		}
+	}
+	if err == nil {
 		err = os.WriteFile(path, append(data, '\n'), 0o600)
 	}
 	if err != nil {
