@@ -13,7 +13,7 @@ OLDER_DOCKER := 20.10
 E2E_TESTS ?= .
 E2E_SKIP ?=
 E2E_OLDER_TESTS ?= SurplusNodeGoes|TerminatedManager|StuckUpdateIsNamed|TasksMoveBefore|AnotherCopyRemoves
-E2E := CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 2 -timeout 45m -v ./e2e
+E2E := CGO_ENABLED=0 go test -trimpath -tags e2e -count 1 -parallel 3 -timeout 45m -v ./e2e
 TAGS := e2e,chaos,deploy
 SEED ?= $(shell date +%s)
 HISTORIES ?= 100000
@@ -35,7 +35,7 @@ test: ## Run the tests that need only Go
 	CGO_ENABLED=0 go test -trimpath ./...
 
 race: ## Run them under the race detector; needs a C compiler
-	go test -race ./...
+	go test -race -timeout 30m ./...
 
 lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 	CGO_ENABLED=0 go vet -trimpath -tags $(TAGS) ./...

@@ -161,11 +161,13 @@ func (k *keeper) serve(dryRun bool, alsoTell ...func(*reconcile.Turn)) *keeper {
 	return k
 }
 
-func (k *keeper) leads() bool {
+func (k *keeper) lastTurn() reconcile.Turn {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.turn.Leader
+	return k.turn
 }
+
+func (k *keeper) leads() bool { return k.lastTurn().Leader }
 
 func wait(d time.Duration) {
 	time.Sleep(d)

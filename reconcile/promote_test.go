@@ -73,8 +73,9 @@ func TestAFailedPromotionStopsOthersUntilItsNodeIsReachable(t *testing.T) {
 		}
 		roles, k := b.roleChanges(), b.keeper(b.Control).serve(false)
 		wait(10 * time.Minute)
-		if b.expectRoles(roles, fleet.Manager); len(k.turn.Report.Alerts) != 1 {
-			t.Errorf("the alerts are %+v", k.turn.Report.Alerts)
+		b.expectRoles(roles, fleet.Manager)
+		if alerts := k.lastTurn().Report.Alerts; len(alerts) != 1 {
+			t.Errorf("the alerts are %+v", alerts)
 		}
 		b.Do(func() {
 			for _, node := range b.nodes {
@@ -95,7 +96,7 @@ func TestAStandbyTellsOfTheQuorumAfterThirtySeconds(t *testing.T) {
 		expect := func(after time.Duration, want string) {
 			t.Helper()
 			wait(after)
-			if q := standby.turn.Quorum; fmt.Sprint(q.LossesTolerated(), q.AtRisk, q.Lost) != want {
+			if q := standby.lastTurn().Quorum; fmt.Sprint(q.LossesTolerated(), q.AtRisk, q.Lost) != want {
 				t.Errorf("got %+v, want %s", q, want)
 			}
 		}
