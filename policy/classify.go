@@ -47,7 +47,8 @@ func (d *decider) classify(v *Verdict) {
 	case v.Node.State == fleet.NodeReady:
 		v.Class = Healthy
 	case machine.State.Departed():
-		d.classifyDeparted(v)
+		class, more := d.classOfDeparted(v)
+		v.class(class, v.Reason+more)
 	default:
 		classifyDownOnMachine(v)
 	}
@@ -79,17 +80,17 @@ func (d *decider) whyUnmanaged(v *Verdict) string {
 	}
 }
 
-// classifyDeparted names the class of a Down node whose machine is gone or terminating, with no doubt left by identity.
-func (d *decider) classifyDeparted(v *Verdict) {
+// classOfDeparted names the class of a Down node whose machine is gone or terminating, and gives what that adds to the reason.
+func (d *decider) classOfDeparted(v *Verdict) (class Class, more string) {
 	switch rules := d.settings.Rules; {
 	case v.Finding.Replaced:
-		v.Class = Replaced
+		return Replaced, ""
 	case v.Finding.CauseUnread && rules[Replaced].keepsLongerThan(rules[ScaledIn]):
-		v.class(Replaced, v.Reason+"; the cause could not be read, so the policy that keeps it longer applies")
+		return Replaced, "; the cause could not be read, so the policy that keeps it longer applies"
 	case d.wasSurplus(v):
-		v.class(Overprovisioned, v.Reason+", and it lived only minutes, beside VMs that stayed")
+		return Overprovisioned, ", and it lived only minutes, beside VMs that stayed"
 	default:
-		v.Class = ScaledIn
+		return ScaledIn, ""
 	}
 }
 

@@ -98,6 +98,10 @@ func TestLookalikes(t *testing.T) {
 	booting.Created, booting.Started = ago(time.Minute), ago(time.Minute)
 	check(t, []row{
 		{"a restored disk gets time to boot", "failed wait", func(s *scene) *subject { return s.node().dead().failed().like(booting) }},
+		{"the doubt never removes a node that would be kept if it were gone", "failed none", func(s *scene) *subject {
+			s.settings.Rules[ScaledIn] = Rule{Action: None}
+			return s.node().dead().failed().like(restored)
+		}},
 		{"of two, the stopped one counts", "stopped none", func(s *scene) *subject {
 			return s.node().dead().failed().like(restored).like(machine("off", fleet.Stopped))
 		}},

@@ -11,7 +11,7 @@ import (
 
 // dispose decides about a Down node that is ours, and whose class is known. Apart from a retirement, it is the only way to a removal.
 func (d *decider) dispose(v *Verdict) {
-	rule, start := d.settings.Rules[v.Class], d.graceStart(v)
+	rule, start := d.ruleFor(v), d.graceStart(v)
 	kept := rule.Action != Remove && rule.Action != Repair
 	if kept {
 		v.note(fmt.Sprintf("%s nodes are kept", v.Class))
@@ -35,6 +35,19 @@ func (d *decider) dispose(v *Verdict) {
 	default:
 		remove(v)
 	}
+}
+
+// ruleFor gives the rule of the node's class. A node whose disk may have moved may also just be gone, so it gets the more cautious of the two.
+func (d *decider) ruleFor(v *Verdict) Rule {
+	rule := d.settings.Rules[v.Class]
+	if v.binding.Kind != identity.Moved {
+		return rule
+	}
+	if class, _ := d.classOfDeparted(v); d.settings.Rules[class].keepsLongerThan(rule) {
+		v.note(fmt.Sprintf("it may as well be %s, and that policy keeps it longer", class))
+		return d.settings.Rules[class]
+	}
+	return rule
 }
 
 func remove(v *Verdict) {
