@@ -4,6 +4,7 @@ package swarm
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -30,25 +31,35 @@ const (
 type Client struct {
 	docker *client.Client
 	host   string
+	// For messages: where the TLS certificates are kept, and what turned TLS on.
+	certificates, tlsAskedBy string
 }
 
-// New prepares a connection. An empty host means DOCKER_HOST, or else the local socket.
+// New prepares a connection to a unix://, tcp:// or ssh:// host. An empty one means DOCKER_HOST, or else the local socket.
 // DOCKER_TLS_VERIFY, DOCKER_CERT_PATH and DOCKER_API_VERSION apply as usual.
 func New(host string) (*Client, error) {
-	host = cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost)
+	return newClient(cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost), tlsFromEnv)
+}
+
+func newClient(host string, readTLS func() (*tls.Config, error)) (*Client, error) {
 	address, err := client.ParseHostURL(host)
-	if err != nil || !slices.Contains([]string{"unix", "tcp", "npipe"}, address.Scheme) {
-		return nil, fmt.Errorf("docker host %q must start with unix:// or tcp://, and go on with an address", host)
+	if err != nil || !slices.Contains([]string{"unix", "tcp", "npipe", "ssh"}, address.Scheme) {
+		return nil, fmt.Errorf("docker host %q must start with unix://, tcp:// or ssh://, and go on with an address", host)
 	}
 	transport := &http.Transport{MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: callTimeout}
-	if address.Scheme == "tcp" { // an engine serves no TLS on a local socket
-		if transport.TLSClientConfig, err = tlsFromEnv(); err != nil {
+	withHost := client.WithHost(host)
+	switch address.Scheme {
+	case "tcp": // an engine serves no TLS on a local socket
+		if transport.TLSClientConfig, err = readTLS(); err != nil {
 			return nil, fmt.Errorf("docker host %q: %w", host, err)
+		}
+	case "ssh":
+		if withHost, err = throughSSH(host, transport); err != nil {
+			return nil, err
 		}
 	}
 	httpClient := &http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}
-	docker, err := client.NewClientWithOpts(
-		client.WithHTTPClient(httpClient), client.WithHost(host), client.WithVersionFromEnv(), client.WithAPIVersionNegotiation())
+	docker, err := client.NewClientWithOpts(client.WithHTTPClient(httpClient), withHost, client.WithVersionFromEnv(), client.WithAPIVersionNegotiation())
 	if err != nil {
 		return nil, fmt.Errorf("docker host %q: %w", host, err)
 	}
@@ -56,7 +67,7 @@ func New(host string) (*Client, error) {
 	if os.Getenv(client.EnvOverrideAPIVersion) == "" {
 		httpClient.Transport = newRenegotiator(httpClient.Transport, docker, address.Path)
 	}
-	return &Client{docker: docker, host: host}, nil
+	return &Client{docker: docker, host: host, certificates: certificateFolder(), tlsAskedBy: "DOCKER_TLS_VERIFY or DOCKER_CERT_PATH"}, nil
 }
 
 // Close drops the idle connections.
@@ -76,14 +87,16 @@ func (c *Client) call(ctx context.Context, doing string, request func(context.Co
 func (c *Client) explain(err error) error {
 	text := err.Error()
 	switch {
+	case isSSH(c.host) && client.IsErrConnectionFailed(err):
+		return sshFailure(c.host, err)
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("no permission to use %s; run as root, or as a member of the docker group", c.host)
 	case isUntrustedEngine(err):
-		return fmt.Errorf("the certificate of %s is not trusted; check the host's name, and ca.pem in %s: %w", c.host, certificateFolder(), err)
+		return fmt.Errorf("the certificate of %s is not trusted; check the host's name, and ca.pem in %s: %w", c.host, c.certificates, err)
 	case isRefusedClient(err):
-		return fmt.Errorf("%s refused the TLS connection; check the client certificate, cert.pem and key.pem in %s: %w", c.host, certificateFolder(), err)
+		return fmt.Errorf("%s refused the TLS connection; check the client certificate, cert.pem and key.pem in %s: %w", c.host, c.certificates, err)
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return fmt.Errorf("%s does not speak TLS, which DOCKER_TLS_VERIFY or DOCKER_CERT_PATH asks for", c.host)
+		return fmt.Errorf("%s does not speak TLS, which %s asks for", c.host, c.tlsAskedBy)
 	case versionRefusal.MatchString(text) && os.Getenv(client.EnvOverrideAPIVersion) != "":
 		return fmt.Errorf("%w; change or unset DOCKER_API_VERSION", err)
 	case client.IsErrConnectionFailed(err):

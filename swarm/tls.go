@@ -40,11 +40,16 @@ func tlsFromEnv() (*tls.Config, error) {
 }
 
 func certificateFolder() string {
+	return cmp.Or(os.Getenv(client.EnvOverrideCertPath), configFolder())
+}
+
+// configFolder is where the docker command keeps its settings.
+func configFolder() string {
 	home, _ := os.UserHomeDir() // a service may have no HOME
 	if account, err := user.Current(); err == nil {
 		home = cmp.Or(home, account.HomeDir)
 	}
-	return cmp.Or(os.Getenv(client.EnvOverrideCertPath), os.Getenv("DOCKER_CONFIG"), filepath.Join(cmp.Or(home, "/"), ".docker"))
+	return cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(cmp.Or(home, "/"), ".docker"))
 }
 
 func isUntrustedEngine(err error) bool {

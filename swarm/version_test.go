@@ -21,6 +21,10 @@ import (
 
 // TestMain keeps the developer's own Docker settings from the tests and the example.
 func TestMain(m *testing.M) {
+	if socket := os.Getenv(envRelayTo); socket != "" {
+		relay(socket)
+		return
+	}
 	for _, name := range []string{"DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "DOCKER_CONFIG", "DOCKER_API_VERSION"} {
 		os.Unsetenv(name)
 	}
