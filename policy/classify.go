@@ -75,6 +75,8 @@ func (d *decider) whyUnmanaged(v *Verdict) string {
 		return "it has reported no hostname, so nothing ties it to a machine"
 	case finding.Claim != "":
 		return fmt.Sprintf("it matches no machine, and its hostname does not show which group it came from; if it is from one of these, claim %q", finding.Claim)
+	case node.State != fleet.NodeDown:
+		return "it matches no machine of a configured group; configure its group to have it managed"
 	default:
 		return "it matches no machine of a configured group; configure its group, or claim its hostname"
 	}

@@ -47,6 +47,7 @@ func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 			b.Group = s.ByID[b.Groups[0]]
 		}
 	}
+	s.tidySuggestedClaims()
 	s.checkMissingGroups()
 	if s.index(); s.accountForMembers() {
 		s.index()

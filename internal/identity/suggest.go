@@ -1,0 +1,61 @@
+package identity
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+// shortestStem keeps a suggested glob from being as wide as "a*".
+const shortestStem = 3
+
+// tidySuggestedClaims gives Down nodes with similar hostnames one glob, and takes the suggestion from every other node:
+// a live node with no machine in a group is not from that group, and a claim could only get it removed later.
+// A suggestion decides nothing until an operator makes it a claim.
+func (s *Swarm) tidySuggestedClaims() {
+	byStem := map[string][]*Binding{}
+	var outsiders []string // the hostnames that a glob must not fit
+	for i := range s.Bindings {
+		b := &s.Bindings[i]
+		if b.Node.State != fleet.NodeDown {
+			b.Claim = ""
+		}
+		if b.Match != fleet.NoMatch {
+			continue
+		}
+		name := b.Node.ShortName()
+		mayBeClaimed := !b.Node.Adopted() && !b.Node.Ignored()
+		if stem := stemOf(name); mayBeClaimed && b.Claim == Literal(name) {
+			byStem[stem] = append(byStem[stem], b)
+		} else {
+			outsiders = append(outsiders, name)
+		}
+	}
+	slices.Sort(outsiders)
+	for stem, alike := range byStem {
+		at, _ := slices.BinarySearch(outsiders, stem)
+		fitsOutsider := at < len(outsiders) && strings.HasPrefix(outsiders[at], stem)
+		namesDiffer := slices.ContainsFunc(alike, func(b *Binding) bool { return b.Claim != alike[0].Claim })
+		if isNarrow := len(stem) >= shortestStem && !fitsOutsider; isNarrow && namesDiffer {
+			for _, b := range alike {
+				b.Claim = Literal(stem) + "*"
+			}
+		}
+	}
+}
+
+// stemOf drops the part of a hostname that tells one machine of a group from the next:
+// swarm-worker-3fa9c1 gives "swarm-worker-", and worker12 gives "worker". A last part with no digit is a word, and stays.
+func stemOf(name string) string {
+	const digits = "0123456789"
+	start := strings.LastIndexAny(name, "-_") + 1
+	last := name[start:]
+	if isHex := strings.Trim(last, digits+"abcdef") == ""; start > 0 && isHex {
+		return name[:start]
+	}
+	if word := strings.TrimRight(last, digits); start == 0 || !strings.ContainsAny(word, digits) {
+		return name[:start] + word
+	}
+	return name[:start]
+}
