@@ -29,6 +29,7 @@ const (
 type AzureMetadata struct {
 	ID, Name                              string
 	Subscription, ResourceGroup, ScaleSet string
+	Environment                           string // such as AzurePublicCloud
 	Address                               netip.Addr
 
 	endpoint string
@@ -44,7 +45,7 @@ func ReadAzureMetadata(ctx context.Context, endpoint string) (*AzureMetadata, er
 		client: &http.Client{Transport: &http.Transport{}, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	}
 	var answer struct {
-		Compute struct{ VMID, Name, SubscriptionID, ResourceGroupName, VMScaleSetName string }
+		Compute struct{ VMID, Name, SubscriptionID, ResourceGroupName, VMScaleSetName, AzEnvironment string }
 		Network struct {
 			Interface []struct {
 				IPv4 struct {
@@ -58,6 +59,7 @@ func ReadAzureMetadata(ctx context.Context, endpoint string) (*AzureMetadata, er
 	}
 	vm, interfaces := &answer.Compute, answer.Network.Interface
 	m.ID, m.Name, m.Subscription, m.ResourceGroup, m.ScaleSet = strings.ToLower(vm.VMID), vm.Name, vm.SubscriptionID, vm.ResourceGroupName, vm.VMScaleSetName
+	m.Environment = vm.AzEnvironment
 	if len(interfaces) > 0 && len(interfaces[0].IPv4.IPAddress) > 0 {
 		m.Address = interfaces[0].IPv4.IPAddress[0].PrivateIPAddress
 	}

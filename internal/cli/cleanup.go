@@ -19,14 +19,15 @@ func planCommand() *cobra.Command {
 	var path string
 	command := withFromFlag(withOutputFlag(&cobra.Command{
 		Use: "plan", Short: "Show why each node is as it is, and what cleanup would do; changes nothing", Args: cobra.NoArgs,
-		Example: `  nodekeeper plan --aws-region eu-west-1 --aws-group workers
+		Example: `  nodekeeper plan --discover
+  nodekeeper plan --aws-region eu-west-1 --aws-group workers
   nodekeeper plan --azure-subscription "$SUBSCRIPTION" --azure-resource-group swarm
   nodekeeper plan -o json | jq '.nodes[] | select(.action == "remove")'
   nodekeeper plan --save plan.json
   nodekeeper plan --from plan.json --claim 'web-*'`,
 	}))
 	command.Flags().StringVar(&path, flagSave, "", "also write what was read, and the settings that decide, to this `file`")
-	return withSession(command, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+	return withSession(withDiscoverFlag(command), requiredCloud, func(ctx context.Context, s *session, _ []string) error {
 		judge := s.dryRun
 		if command.Flags().Changed(flagSave) {
 			judge = func(ctx context.Context) (*reconcile.Report, error) { return s.save(ctx, path) }
@@ -140,6 +141,10 @@ func (s *session) suggestNext(result *reconcile.Report) {
 		s.out.Say("This is the swarm as it was saved, at %s.", result.Time.UTC().Format(time.RFC3339))
 	case len(result.Failures()) > 0:
 		suggest("To find out what cannot be read:", "config", "check", "--live")
+	case s.discovered != nil: // the cleanup command comes last
+		if soon {
+			s.cleanupFlags = []string{"--wait", "2m"}
+		}
 	case soon:
 		suggest("To do this, and what is due shortly:", "cleanup", "--wait", "2m")
 	case len(result.Deeds) > 0:

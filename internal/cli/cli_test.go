@@ -183,6 +183,9 @@ func TestHostileNamesFitTheTerminalAndStayText(t *testing.T) {
 func TestEveryCommandHasExamplesAndIsInTheManual(t *testing.T) {
 	manual, _ := os.ReadFile("../../docs/commands.md")
 	for commands := newRoot().Commands(); len(commands) > 0; commands = slices.Concat(commands[1:], commands[0].Commands()) {
+		if commands[0].Hidden { // only the docker command calls it
+			continue
+		}
 		if command := commands[0]; !hasExample(command) || !strings.Contains(string(manual), "`"+strings.TrimPrefix(command.CommandPath(), "nodekeeper ")) {
 			t.Errorf("%s has no example, or is not in the manual", command.CommandPath())
 		}

@@ -24,13 +24,14 @@ type opener struct {
 	isSet func(*config.Settings) bool
 	open  func(ctx context.Context, settings *config.Settings, onRequest func(result string)) (prober, error)
 	// record and replay give the cloud's rules with a tape between them and the cloud.
-	record func(live prober, tape *cloud.Tape, claims []string) reconcile.Provider
-	replay func(tape *cloud.Tape, claims []string) (reconcile.Provider, error)
+	record    func(live prober, tape *cloud.Tape, claims []string) reconcile.Provider
+	replay    func(tape *cloud.Tape, claims []string) (reconcile.Provider, error)
+	inventory func(ctx context.Context, live prober) (*cloud.Inventory, error)
 }
 
 var openers = map[string]opener{
-	cloud.Azure: {func(s *config.Settings) bool { return s.Azure.Set() }, openAzure, recordAzure, replayAzure},
-	cloud.AWS:   {func(s *config.Settings) bool { return s.AWS.Set() }, openAWS, recordAWS, replayAWS},
+	cloud.Azure: {func(s *config.Settings) bool { return s.Azure.Set() }, openAzure, recordAzure, replayAzure, inventoryOfAzure},
+	cloud.AWS:   {func(s *config.Settings) bool { return s.AWS.Set() }, openAWS, recordAWS, replayAWS, inventoryOfAWS},
 }
 
 func (s *session) openClouds(ctx context.Context) error {
@@ -76,4 +77,12 @@ func recordAWS(live prober, tape *cloud.Tape, claims []string) reconcile.Provide
 
 func replayAWS(tape *cloud.Tape, claims []string) (reconcile.Provider, error) {
 	return awsrules.Replay(tape, claims)
+}
+
+func inventoryOfAzure(ctx context.Context, live prober) (*cloud.Inventory, error) {
+	return live.(*azure.Provider).Provider.Inventory(ctx) //nolint:staticcheck // the field is deprecated for other modules, which cannot use its type
+}
+
+func inventoryOfAWS(ctx context.Context, live prober) (*cloud.Inventory, error) {
+	return live.(*aws.Provider).Provider.Inventory(ctx) //nolint:staticcheck // the field is deprecated for other modules, which cannot use its type
 }

@@ -30,10 +30,10 @@ func configCommand() *cobra.Command {
 	})
 	check.Flags().BoolVar(&live, "live", false, "also try the engine and each cloud read, and name a missing permission")
 	parent := &cobra.Command{
-		Use: "config", Short: "Check the settings", Example: example, Args: cobra.NoArgs,
+		Use: "config", Short: "Write or check the settings", Example: "  nodekeeper config init > nodekeeper.yaml\n" + example, Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() }, // so that an unknown subcommand is an error
 	}
-	parent.AddCommand(withSession(check, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+	parent.AddCommand(configInitCommand(), withSession(check, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
 		if _, err := s.settings.Notify.WebhookURL(); err != nil {
 			return exitWith(exitUsage, err)
 		}
@@ -49,6 +49,9 @@ func configCommand() *cobra.Command {
 				read.Error, failed = probe.Err.Error(), errors.Join(failed, probe.Err)
 			}
 			checked.Reads = append(checked.Reads, read)
+		}
+		if failed != nil {
+			s.hints = s.existingGroups(ctx)
 		}
 		return s.showAfter(failed, checked, func() {
 			if s.out.Settings(s.settings); live {

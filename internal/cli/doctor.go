@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,16 +14,17 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	return withSession(withOutputFlag(&cobra.Command{
+	return withSession(withDiscoverFlag(withOutputFlag(&cobra.Command{
 		Use: "doctor", Short: "Say what is stuck in the swarm, why, and what fixes it; writes nothing", Args: cobra.NoArgs,
 		Long: "Say what is stuck in the swarm, why, and what fixes it. It writes nothing, and exits 3 if it finds\nan error. It needs no cloud; with one it checks more.",
 		Example: `  nodekeeper doctor
   nodekeeper doctor -o json | jq '.findings[] | select(.severity == "error")'`,
-	}), optionalCloud, func(ctx context.Context, s *session, _ []string) error {
+	})), optionalCloud, func(ctx context.Context, s *session, _ []string) error {
 		snapshot, err := s.readForDoctor(ctx)
 		if err != nil {
 			return err
 		}
+		s.sayFirst(nil)
 		result := doctor.Examine(snapshot)
 		switch err := s.show(result, func() { s.out.Findings(result) }); {
 		case err != nil:
@@ -41,9 +43,7 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
 	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Settings: s.settings.Policy, OwnCommand: s.ownCommand, Unread: map[doctor.Input]error{}}
-	if host := s.settings.DockerHost; host != "" {
-		snapshot.DockerFlags = []string{"-H", host}
-	}
+	snapshot.DockerFlags = s.dockerFlags()
 	observed, plan, now, err := s.reconciler(tell).Observe(ctx)
 	if errors.Is(err, fleet.ErrNoQuorum) { // that is a finding, and nothing else can be read
 		snapshot.Unread[doctor.Nodes], snapshot.Managers = err, s.locateManagers(ctx)
@@ -55,6 +55,12 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	snapshot.Plan, snapshot.Now, snapshot.LocalID = plan, now, observed.LocalID
 	for _, survey := range observed.Surveys {
 		snapshot.Groups = append(snapshot.Groups, survey.Groups...)
+	}
+	if slices.ContainsFunc(snapshot.Groups, func(group fleet.Group) bool { return group.Missing }) {
+		s.hints = s.existingGroups(ctx)
+	}
+	for i := range plan.Verdicts {
+		s.nameUnconfiguredGroup(ctx, &plan.Verdicts[i])
 	}
 	tell("reading services, tasks and networks")
 	snapshot.Workload.Services, snapshot.Unread[doctor.Services] = s.swarm.Services(ctx)

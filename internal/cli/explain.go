@@ -25,13 +25,13 @@ type explanation struct {
 }
 
 func explainCommand() *cobra.Command {
-	return withSession(withFromFlag(withOutputFlag(&cobra.Command{
+	return withSession(withDiscoverFlag(withFromFlag(withOutputFlag(&cobra.Command{
 		Use: "explain NODE", Short: "Show one node's evidence and rules, or why it was removed", Args: cobra.ExactArgs(1),
 		Long: "Show a node's evidence and each rule that applied, or why it was removed.\nNODE is an id, an id prefix or a hostname.",
 		Example: `  nodekeeper explain agents000002
   nodekeeper explain x7k2 -o json
   nodekeeper explain agents000002 --from plan.json`,
-	})), optionalCloud, func(ctx context.Context, s *session, args []string) error {
+	}))), optionalCloud, func(ctx context.Context, s *session, args []string) error {
 		result, err := s.dryRun(ctx)
 		if err != nil {
 			return err

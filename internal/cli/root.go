@@ -85,6 +85,9 @@ func Main() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 	stopOnHangUp(stop)
+	if isPluginPath(os.Args[0]) {
+		return runPlugin(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+	}
 	return run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 
@@ -131,6 +134,7 @@ is Down, and removes only those that will not come back. Run it on a manager.
 Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settings;
 3 a condition was not met.`,
 		Example: `  nodekeeper demo
+  nodekeeper plan --discover
   nodekeeper plan --aws-region eu-west-1 --aws-group workers
   nodekeeper cleanup --azure-subscription "$SUBSCRIPTION" --azure-resource-group swarm`,
 		Version: currentVersion(), SilenceErrors: true, SilenceUsage: true,
@@ -149,7 +153,8 @@ Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settin
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(configCommand(), versionCommand(), completionCommand())
+	root.AddCommand(configCommand(), versionCommand(), completionCommand(), pluginMetadataCommand())
+	root.SetFlagErrorFunc(refuseDiscover)
 	return root
 }
 

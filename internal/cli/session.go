@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +17,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/cli/saved"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 	"github.com/nodekeeper/nodekeeper/swarm"
@@ -42,6 +45,12 @@ type session struct {
 	json     bool
 	// onRequest is told of each cloud request. Set it before the first.
 	onRequest func(provider, result string)
+
+	dockerCommands *strings.Replacer           // aims those that messages quote at this run's engine
+	inventories    map[string]*cloud.Inventory // by cloud, once asked for
+	hints          []string                    // printed after the errors
+	discovered     *discovery                  // with --discover
+	cleanupFlags   []string                    // for the command that --discover ends with
 }
 
 // withSession gives a command the flags for what it uses, and runs it with a session.
@@ -57,9 +66,24 @@ func withSession(command *cobra.Command, use cloudUse, work func(ctx context.Con
 		if s.swarm != nil {
 			defer s.swarm.Close()
 		}
-		return exitWith(exitFailed, work(command.Context(), s, args))
+		return s.finish(work(command.Context(), s, args))
 	}
 	return command
+}
+
+// finish turns the outcome of a command's work into its exit.
+func (s *session) finish(err error) error {
+	err = exitWith(exitFailed, err)
+	failure, failed := errors.AsType[*exitError](err)
+	if hasAnswer := !failed || failure.code == exitUnmet; hasAnswer && s.discovered != nil {
+		s.endDiscovery()
+	}
+	if failed {
+		for i, message := range failure.messages {
+			failure.messages[i] = s.dockerCommands.Replace(message)
+		}
+	}
+	return err
 }
 
 func withOutputFlag(command *cobra.Command) *cobra.Command {
@@ -69,6 +93,7 @@ func withOutputFlag(command *cobra.Command) *cobra.Command {
 
 func openSession(command *cobra.Command, use cloudUse) (*session, error) {
 	s := &session{command: command, out: report.NewPrinter(command.OutOrStdout()), onRequest: func(string, string) {}}
+	s.dockerCommands, s.inventories = strings.NewReplacer(), map[string]*cloud.Inventory{}
 	if flag := command.Flags().Lookup("output"); flag != nil {
 		if s.json = flag.Value.String() == "json"; !s.json && flag.Value.String() != "table" {
 			return nil, fmt.Errorf("--output %q is neither table nor json", flag.Value)
@@ -81,25 +106,38 @@ func openSession(command *cobra.Command, use cloudUse) (*session, error) {
 	if s.settings, err = config.Load(command.Flags()); err != nil {
 		return nil, err
 	}
-	if use == optionalCloud || use == requiredCloud {
-		if err := s.openClouds(command.Context()); err != nil {
-			return nil, err
+	if err := s.openEngine(); err != nil {
+		return nil, err
+	}
+	s.dockerCommands = s.aimDockerCommands()
+	s.out.Rewrite(s.dockerCommands)
+	if err := s.prepareClouds(use); err != nil {
+		s.swarm.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *session) prepareClouds(use cloudUse) error {
+	if use != optionalCloud && use != requiredCloud {
+		return nil
+	}
+	if discover, _ := s.command.Flags().GetBool(flagDiscover); discover { // most commands have no such flag
+		if err := s.applyDiscovery(s.command.Context()); err != nil {
+			return err
 		}
 	}
-	if use == requiredCloud {
-		if err := s.needCloud(); err != nil {
-			return nil, err
-		}
+	if err := s.openClouds(s.command.Context()); err != nil || use == optionalCloud {
+		return err
 	}
-	s.swarm, err = swarm.New(s.settings.DockerHost)
-	return s, err
+	return s.needCloud()
 }
 
 func (s *session) needCloud() error {
 	if len(s.clouds) > 0 || s.saved != nil {
 		return nil
 	}
-	return exit(exitUsage, "no cloud is set; give --aws-group or --aws-tag, or --azure-subscription and --azure-resource-group, or a settings file")
+	return s.noCloudSet()
 }
 
 // reconciler makes one that tells progress of its work. progress may be nil.
@@ -115,7 +153,11 @@ func (s *session) reconciler(progress func(string)) *reconcile.Reconciler {
 func (s *session) reconcile(work func(*reconcile.Reconciler) (*reconcile.Report, error)) (*reconcile.Report, error) {
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
-	return work(s.reconciler(tell))
+	result, err := work(s.reconciler(tell))
+	if err == nil {
+		s.addHints(s.command.Context(), result)
+	}
+	return result, err
 }
 
 // identity says who is acting, for the lease, the lock, the pause and the history.
@@ -130,8 +172,11 @@ func (s *session) identity() string {
 
 // ownCommand is a line to paste that runs nodekeeper with this run's settings. A flag among the words replaces this run's.
 func (s *session) ownCommand(words ...string) string {
-	line := []string{"nodekeeper"}
-	if variables := s.settings.Variables(); len(variables) > 0 {
+	line, variables := s.program(), s.settings.Variables()
+	if folder := s.contextFolder(); folder != "" {
+		variables = append(variables, envDockerConfig+"="+folder)
+	}
+	if len(variables) > 0 {
 		line = slices.Concat([]string{"env"}, variables, line)
 	}
 	line = append(line, words...)
@@ -169,8 +214,8 @@ func (s *session) show(document any, forPeople func()) error {
 
 // sayFirst prints errors ahead of the result that they explain, which then does not repeat them.
 func (s *session) sayFirst(messages []string) {
-	for _, message := range messages {
-		report.NewPrinter(s.command.ErrOrStderr()).Error(message)
+	for _, message := range slices.Concat(messages, s.hints) {
+		report.NewPrinter(s.command.ErrOrStderr()).Error(s.dockerCommands.Replace(message))
 	}
 	s.out.OmitErrors(messages)
 }

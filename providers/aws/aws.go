@@ -51,7 +51,16 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	if len(options.Groups) == 0 && len(options.Tags) == 0 {
 		return nil, errors.New("name an Auto Scaling group, or a tag")
 	}
-	settings, err := config.LoadDefaultConfig(ctx, config.WithRegion(options.Region), config.WithLogger(logging.Nop{}),
+	c, err := newClient(ctx, options.Region, options.OnRequest)
+	if err != nil {
+		return nil, err
+	}
+	scope := rules.Scope{Region: c.region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
+	return &Provider{rules.New(c, scope)}, nil
+}
+
+func newClient(ctx context.Context, region string, onRequest func(result string)) (*client, error) {
+	settings, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithLogger(logging.Nop{}),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(tryTimeout)),
 		config.WithRetryer(func() sdk.Retryer { return retry.AddWithMaxBackoffDelay(retry.NewStandard(), time.Second) }))
 	if err != nil {
@@ -60,7 +69,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	if settings.Region == "" {
 		return nil, errors.New("no AWS region is set; give aws.region, --aws-region or AWS_REGION")
 	}
-	c := &client{onRequest: options.OnRequest}
+	c := &client{region: settings.Region, onRequest: onRequest}
 	within := func(perSecond rate.Limit, burst int) sdk.Config {
 		limited := settings.Copy()
 		limited.HTTPClient = transport{settings.HTTPClient, rate.NewLimiter(perSecond, burst), &c.clock}
@@ -68,12 +77,12 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	}
 	c.scaling, c.ec2 = autoscaling.NewFromConfig(within(scalingPerSecond, scalingBurst)), ec2.NewFromConfig(within(ec2PerSecond, ec2Burst))
 	c.sts = sts.NewFromConfig(within(rate.Inf, 0))
-	scope := rules.Scope{Region: settings.Region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
-	return &Provider{rules.New(c, scope)}, nil
+	return c, nil
 }
 
 // client is rules.API on the real SDK.
 type client struct {
+	region    string
 	scaling   *autoscaling.Client
 	ec2       *ec2.Client
 	sts       *sts.Client

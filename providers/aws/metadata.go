@@ -12,6 +12,8 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
 // Metadata is the metadata service of the instance that this process runs on.
@@ -35,6 +37,15 @@ func ReadMetadata(ctx context.Context) (*Metadata, error) {
 		return nil, errors.New("AWS's metadata service gave no instance id, or no private address")
 	}
 	return &Metadata{InstanceID: document.InstanceID, Region: document.Region, Address: address, service: service}, nil
+}
+
+// GroupsInVPC names the Auto Scaling groups that launch instances in this instance's VPC. It needs only the permissions of a survey.
+func (m *Metadata) GroupsInVPC(ctx context.Context) ([]string, error) {
+	c, err := newClient(ctx, m.Region, nil)
+	if err != nil {
+		return nil, err
+	}
+	return rules.GroupsBeside(ctx, c, m.InstanceID)
 }
 
 // Notice says why the instance is about to go or stop. It is "" if nothing of the kind is announced.

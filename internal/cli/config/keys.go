@@ -40,11 +40,12 @@ func keys(s *Settings) []key {
 	s.Policy.Rules = map[policy.Class]policy.Rule{}
 	all := []key{
 		one("name", defaults.Owner, &s.Policy.Owner, ownerName),
-		one("docker.host", "", &s.DockerHost, dockerHost).withFlag("host").orVariable("DOCKER_HOST"),
+		one(keyHost, "", &s.DockerHost, dockerHost).withFlag("host").orVariable("DOCKER_HOST"),
+		one(keyContext, "", &s.DockerContext, anyText).withFlag("context").orVariable("DOCKER_CONTEXT"),
 		one("azure.subscription", "", &s.Azure.Subscription, segment).withFlag("azure-subscription").orVariable("AZURE_SUBSCRIPTION_ID"),
 		one("azure.resource_group", "", &s.Azure.ResourceGroup, segment).withFlag("azure-resource-group"),
 		many("azure.scale_sets", &s.Azure.ScaleSets, scaleSet).withFlag("azure-scale-set"),
-		one("azure.cloud", "public", &s.Azure.Cloud, word("public", "usgov", "china")),
+		one("azure.cloud", "public", &s.Azure.Cloud, word("public", "usgov", "china")).withFlag("azure-cloud"),
 		one("azure.endpoint", "", &s.Azure.Endpoint, link("https")),
 		one("azure.metadata_endpoint", "", &s.Azure.MetadataEndpoint, link("http", "https")),
 		one("aws.region", "", &s.AWS.Region, region).withFlag("aws-region"),
@@ -137,7 +138,8 @@ func many(name string, field *[]string, parse func(string) (string, error)) key 
 // AddFlags declares the flags that every command has.
 func AddFlags(flags *pflag.FlagSet) {
 	flags.String(flagConfig, "", "settings `file` (default "+defaultFile+")")
-	flags.StringP("host", "H", "", "the manager's Docker `socket` (default: DOCKER_HOST, else the local one)")
+	flags.StringP("host", "H", "", "the manager's unix://, tcp:// or ssh:// `address` (default: DOCKER_HOST, else the local socket)")
+	flags.String("context", "", "the manager's docker context, by `name` (default: DOCKER_CONTEXT)")
 }
 
 // AddCloudFlags declares the flags of the commands that read a cloud.
@@ -145,6 +147,7 @@ func AddCloudFlags(flags *pflag.FlagSet) {
 	flags.String("azure-subscription", "", "Azure subscription `id`")
 	flags.String("azure-resource-group", "", "Azure resource `group`")
 	flags.StringArray("azure-scale-set", nil, "scale set `name` or resource id; repeatable (default: all in the group)")
+	flags.String("azure-cloud", "", "Azure `cloud`: public (the default), usgov or china")
 	flags.String("aws-region", "", "AWS `region`")
 	flags.StringArray("aws-group", nil, "Auto Scaling group `name`; repeatable")
 	flags.StringArray("aws-tag", nil, "take the groups that have this `KEY=VALUE`; repeatable")

@@ -58,7 +58,7 @@ func loadOver(flags *pflag.FlagSet, readFile func([]key) (*viper.Viper, string, 
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
-	return s, s.checkTogether()
+	return s, errors.Join(s.chooseEngine(), s.checkTogether())
 }
 
 // bind tells viper the key's default, its variable, and its flag if this command has one.

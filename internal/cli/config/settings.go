@@ -10,16 +10,17 @@ import (
 
 // Settings are the settings in force.
 type Settings struct {
-	Policy     policy.Settings
-	DockerHost string
-	Claims     []string
-	Azure      Azure
-	AWS        AWS
-	Service    Service
-	Notify     Notify
-	Join       Join
-	LogLevel   slog.Level
-	LogJSON    bool
+	Policy        policy.Settings
+	DockerHost    string
+	DockerContext string // at most one of it and DockerHost is set
+	Claims        []string
+	Azure         Azure
+	AWS           AWS
+	Service       Service
+	Notify        Notify
+	Join          Join
+	LogLevel      slog.Level
+	LogJSON       bool
 
 	File    string   // the file that was read, if any
 	Origins []Origin // of every key, in the order of the documentation

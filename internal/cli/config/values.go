@@ -62,8 +62,9 @@ func region(value string) (string, error) {
 }
 
 func dockerHost(value string) (string, error) {
-	if value != "" && !strings.HasPrefix(value, "unix://") && !strings.HasPrefix(value, "tcp://") && !strings.HasPrefix(value, "npipe://") {
-		return "", fmt.Errorf("%q must start with unix:// or tcp://", value)
+	scheme, _, hasScheme := strings.Cut(value, "://")
+	if known := hasScheme && slices.Contains([]string{"unix", "tcp", "ssh", "npipe"}, scheme); value != "" && !known {
+		return "", fmt.Errorf("%q must start with unix://, tcp:// or ssh://", value)
 	}
 	return anyText(value)
 }

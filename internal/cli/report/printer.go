@@ -25,10 +25,11 @@ const (
 
 // Printer writes to one stream.
 type Printer struct {
-	out    io.Writer
-	colour bool
-	width  int
-	said   []string // the errors that have been printed
+	out     io.Writer
+	colour  bool
+	width   int
+	said    []string // the errors that have been printed
+	rewrite *strings.Replacer
 }
 
 // NewPrinter fits a terminal's width. It uses colour only on a terminal, and never with NO_COLOR.
@@ -67,6 +68,9 @@ func (p *Printer) Error(message string) {
 
 // OmitErrors says that these errors were printed above. Text that quotes one then only points to it.
 func (p *Printer) OmitErrors(messages []string) { p.said = messages }
+
+// Rewrite has every later paragraph go through the replacer.
+func (p *Printer) Rewrite(replacer *strings.Replacer) { p.rewrite = replacer }
 
 // JSON prints one document.
 func (p *Printer) JSON(document any) error {
@@ -112,6 +116,9 @@ func (p *Printer) blank() { fmt.Fprintln(p.out) }
 func (p *Printer) wrapped(lead, hang, paragraph string) {
 	for _, message := range p.said {
 		paragraph = strings.ReplaceAll(paragraph, message, "see the error above")
+	}
+	if p.rewrite != nil {
+		paragraph = p.rewrite.Replace(paragraph)
 	}
 	for _, line := range wrap(paragraph, p.width-pretty.StringWidthWithoutEscSequences(lead), p.width-len(hang)) {
 		fmt.Fprintln(p.out, strings.TrimRight(lead+line, " "))

@@ -49,7 +49,7 @@ func Engine(tb testing.TB, world *sim.World) *Server {
 	server.Start()
 	tb.Cleanup(server.Close)
 	e.URL = "unix://" + socket
-	e.Env = []string{"DOCKER_HOST=" + e.URL, "DOCKER_CERT_PATH=", "DOCKER_API_VERSION="}
+	e.Env = []string{"DOCKER_HOST=" + e.URL, "DOCKER_CONTEXT=", "DOCKER_CERT_PATH=", "DOCKER_API_VERSION="}
 	return e.Server
 }
 
