@@ -6,7 +6,7 @@ export EC2_METADATA_MOCK := $(NK_TOOLS)/ec2-metadata-mock-$(MOCK_VERSION)/ec2-me
 
 .PHONY: dist deploy-test arm-template
 
-dist: $(NFPM) ## Build tar.gz, deb and rpm packages for amd64 and arm64 in dist/
+dist: $(NFPM) ## Build tar.gz, deb and rpm packages and an OCI image, for amd64 and arm64, in dist/
 	rm -rf dist
 	VERSION="$(VERSION)" LDFLAGS="$(LDFLAGS)" NFPM="$(NFPM)" deploy/package/build.sh dist amd64 arm64
 

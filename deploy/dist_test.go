@@ -31,8 +31,8 @@ func onlyMatch(t *testing.T, pattern string) string {
 func TestDistHasAChecksumForEveryPackage(t *testing.T) {
 	check := command(t, "sha256sum", "--check", "SHA256SUMS")
 	check.Dir = "../dist"
-	if printed := output(t, check); strings.Count(printed, ": OK") != 6 {
-		t.Errorf("want three formats for two architectures:\n%s", printed)
+	if printed := output(t, check); strings.Count(printed, ": OK") != 7 {
+		t.Errorf("want three formats for two architectures, and the image:\n%s", printed)
 	}
 }
 
@@ -65,6 +65,9 @@ func TestDistPackagesAreCompleteAndNameTheirArchitecture(t *testing.T) {
 		}
 		for _, list := range [][]string{{"tar", "-tf", distFile(t, arch+".tar.gz")}, {"dpkg-deb", "--contents", deb}, {"rpm", "-qlp", rpm}} {
 			contents := output(t, command(t, list[0], list[1:]...))
+			if isPackage := list[0] != "tar"; isPackage && !strings.Contains(contents, "/usr/libexec/docker/cli-plugins/docker-nodekeeper") {
+				t.Errorf("%s lacks the docker plugin:\n%s", list[2], contents)
+			}
 			for _, part := range []string{"nodekeeper.service", "nodekeeper-agent.service", "nodekeeper.yaml", "install.sh", "install.md", "LICENSE", "bash", "zsh", "fish"} {
 				if !strings.Contains(contents, part) {
 					t.Errorf("%s lacks %s:\n%s", list[2], part, contents)

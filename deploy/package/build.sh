@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds a tar.gz, a deb and an rpm for each architecture, and their checksums.
+# Builds a tar.gz, a deb and an rpm for each architecture, one image for all of them, and their checksums.
 # Usage, from the top of the repository: VERSION=... LDFLAGS=... NFPM=... build.sh FOLDER ARCH...
 set -eu
 umask 022
@@ -18,7 +18,7 @@ export PACKAGE_VERSION
 
 stage=$work/nodekeeper
 mkdir -p "$stage/completions" "$stage/docs" "$work/scripts"
-install -m 644 LICENSE deploy/systemd/*.service deploy/package/nodekeeper.yaml "$stage"
+install -m 644 LICENSE deploy/systemd/*.service deploy/package/nodekeeper.yaml deploy/stack.yaml "$stage"
 install -m 644 docs/*.md "$stage/docs"
 install -m 755 deploy/install/install.sh "$stage"
 cp deploy/package/postinstall.sh deploy/package/preremove.sh deploy/package/postremove.sh "$work/scripts"
@@ -29,15 +29,19 @@ for shell in bash fish zsh; do
 	"$work/native" completion "$shell" >"$stage/completions/nodekeeper.$shell"
 done
 
+# A "+" in a URL's path reads as a space to S3, and an image's tag can hold neither sign.
+plain_version=$(printf %s "$PACKAGE_VERSION" | tr '+~' '--')
+mkdir "$work/binaries"
 for arch; do
 	GOOS=linux GOARCH=$arch go build -trimpath -ldflags "-s -w $LDFLAGS" -o "$stage/nodekeeper" ./cmd/nodekeeper
-	# A "+" in a URL's path reads as a space to S3.
-	name=nodekeeper_$(printf %s "$PACKAGE_VERSION" | tr '+~' '--')_linux_$arch
+	cp "$stage/nodekeeper" "$work/binaries/$arch"
+	name=nodekeeper_${plain_version}_linux_$arch
 	tar -C "$work" --owner=0 --group=0 --sort=name -czf "$out/$name.tar.gz" nodekeeper
 	for format in deb rpm; do
 		(cd "$stage" && PACKAGE_ARCH=$arch "$NFPM" package --config "$repo/deploy/package/nfpm.yaml" --packager "$format" --target "$out/$name.$format")
 	done
 done
+deploy/package/image.sh "$out/nodekeeper_${plain_version}_image.tar" "$plain_version" "$work"/binaries/*
 
 cd "$out"
 sha256sum nodekeeper_* >SHA256SUMS

@@ -9,6 +9,7 @@ license: MIT
 description: Removes Docker Swarm nodes whose Azure or AWS machines are gone
 contents:
   - {src: nodekeeper, dst: /usr/bin/nodekeeper}
+  - {src: /usr/bin/nodekeeper, dst: /usr/libexec/docker/cli-plugins/docker-nodekeeper, type: symlink}
   - {src: nodekeeper.service, dst: /usr/lib/systemd/system/nodekeeper.service}
   - {src: nodekeeper-agent.service, dst: /usr/lib/systemd/system/nodekeeper-agent.service}
   - {dst: /etc/nodekeeper, type: dir, file_info: {mode: 0755}}

@@ -1,5 +1,6 @@
 # nodekeeper's settings. Set one cloud, then:
 #
+#   nodekeeper config init             prints the lines for this swarm's groups
 #   nodekeeper config check --live     tries the engine and the cloud
 #   nodekeeper plan                    shows what would be removed
 #   systemctl enable --now nodekeeper
@@ -73,6 +74,7 @@
 
 #docker:
 #  host: ""                     # empty means DOCKER_HOST, or else the local socket
+#  context: ""                  # a docker context, in place of host
 
 #log:
 #  level: info
