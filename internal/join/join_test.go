@@ -31,8 +31,8 @@ func TestParse(t *testing.T) {
 		}
 	}
 	for value, why := range map[string]string{
-		"SWMTKN-1-worker": "no join record", " ": "no join record", "{}": "no join record", "null": "no join record",
-		`{"password": "SWMTKN"}`: "no join record", `{"format": 2, "managers": {}}`: "upgrade",
+		"SWMTKN-1-worker": "not a join record", " ": "not a join record", "{}": "not a join record", "null": "not a join record",
+		`{"password": "SWMTKN"}`: "not a join record", `{"format": 2, "managers": {}}`: "upgrade",
 		`{"format": 1, "token": "SWMTKN"}`: "lacks", `{"format": 1, "swarm": "ours", "token": "SWMTKN", "managers": []}`: "lacks",
 	} {
 		if _, err := Parse(value); err == nil || !strings.Contains(err.Error(), why) || strings.Contains(err.Error(), "SWMTKN") {
