@@ -30,6 +30,7 @@ func TestEveryMachineIsAccountedFor(t *testing.T) {
 		{"it has a live one", removedAsScaledIn, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m) })},
 		{"or a Down one that is no older", removedAsScaledIn, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed() })},
 		{"an older Down one may be its earlier node", untouchedUnknown, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed().Joined = ago(2 * day) })},
+		{"even by seconds", untouchedUnknown, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed().Joined = ago(day + time.Second) })},
 		{"it is too young", removedAsScaledIn, claimed(func(_ *scene, m *fleet.Instance) { m.Created = ago(time.Hour) })},
 		{"it is terminating", removedAsScaledIn, claimed(func(_ *scene, m *fleet.Instance) { m.State = fleet.Terminating })},
 		{"it is not labelled foreign while Ready", untouchedUnknown, func(s *scene) *subject {

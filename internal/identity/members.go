@@ -32,8 +32,8 @@ func (s *Swarm) isGoingOrInUse(member fleet.Instance) bool {
 	})
 }
 
-// couldBeOn does not count a Down node that joined well before this one: it may be the same machine's earlier node.
+// couldBeOn does not count a Down node that joined before this one: it may be the same machine's earlier node.
 func (b *Binding) couldBeOn(member fleet.Instance) bool {
-	occupies := func(p Peer) bool { return p.Matched && p.Node.Joined.Add(clockSlack).After(b.Node.Joined) }
+	occupies := func(p Peer) bool { return p.Matched && !p.Node.Joined.Before(b.Node.Joined) }
 	return CouldHost(member.Created, b.Node) && b.peerOn(member.ID, occupies) == nil
 }
