@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -78,29 +79,31 @@ func TestDoctorAsksTheCloudAboutLostManagers(t *testing.T) {
 		sim.AutoScaling: "10.2.0.4 is gone; 10.2.0.5 is gone; 10.2.0.6 (i-0000000000000000",
 		sim.Uniform:     "10.2.0.5 is gone if it was in managers, where no machine has that address; 10.2.0.6 (managers_2) is running",
 	} {
-		s := newShell(t, 0)
-		managers := s.Populate(s.AddGroup(kind, "managers"), 3)
-		if t.Setenv("NODEKEEPER_AWS_GROUPS", "managers"); kind == sim.Uniform {
-			t.Setenv("NODEKEEPER_AWS_GROUPS", "")
-			standin.Azure(t, s.World).Setenv(t)
-		}
-		var peers []map[string]string
-		for _, node := range append([]*sim.Node{s.Control}, managers...) {
-			peers = append(peers, map[string]string{"NodeID": node.ID, "Addr": node.Addr.String() + ":2377"})
-		}
-		s.Advance(time.Hour)
-		s.Kill(managers[0])
-		s.Kill(managers[1])
-		s.engine.Answer("GET /info", func(w http.ResponseWriter, _ *http.Request) {
-			swarm := map[string]any{"NodeID": s.Control.ID, "Error": "The swarm does not have a leader.", "RemoteManagers": peers}
-			if err := json.NewEncoder(w).Encode(map[string]any{"Swarm": swarm}); err != nil {
-				t.Error(err)
+		t.Run(fmt.Sprint("group kind ", kind), func(t *testing.T) {
+			s := newShell(t, 0)
+			managers := s.Populate(s.AddGroup(kind, "managers"), 3)
+			if t.Setenv("NODEKEEPER_AWS_GROUPS", "managers"); kind == sim.Uniform {
+				t.Setenv("NODEKEEPER_AWS_GROUPS", "")
+				standin.Azure(t, s.World).Setenv(t)
+			}
+			var peers []map[string]string
+			for _, node := range append([]*sim.Node{s.Control}, managers...) {
+				peers = append(peers, map[string]string{"NodeID": node.ID, "Addr": node.Addr.String() + ":2377"})
+			}
+			s.Advance(time.Hour)
+			s.Kill(managers[0])
+			s.Kill(managers[1])
+			s.engine.Answer("GET /info", func(w http.ResponseWriter, _ *http.Request) {
+				swarm := map[string]any{"NodeID": s.Control.ID, "Error": "The swarm does not have a leader.", "RemoteManagers": peers}
+				if err := json.NewEncoder(w).Encode(map[string]any{"Swarm": swarm}); err != nil {
+					t.Error(err)
+				}
+			})
+			out := strings.Join(strings.Fields(s.run(3, "doctor")), " ")
+			if !strings.Contains(out, want) || !strings.Contains(out, "1 error, 0 warnings.") {
+				t.Errorf("want %q: %s", want, out)
 			}
 		})
-		out := strings.Join(strings.Fields(s.run(3, "doctor")), " ")
-		if !strings.Contains(out, want) || !strings.Contains(out, "1 error, 0 warnings.") {
-			t.Errorf("want %q: %s", want, out)
-		}
 	}
 }
 

@@ -350,7 +350,10 @@ func (s *stage) isMistakable(node *sim.Node) bool {
 
 func (s *stage) seemsToLeave(node *sim.Node) bool {
 	doomed := s.truth.last[node].doomed
-	readSlowly := time.Since(doomed) < longestRead && time.Since(s.truth.hindered[node.Machine.Group]) < longestRead
+	readSlowly := time.Since(doomed) < longestRead && slices.ContainsFunc(s.groups, func(g *sim.Group) bool {
+		sharesReads := g == node.Machine.Group || g.Kind == sim.AutoScaling && s.hostOf[node.Machine].onAWS()
+		return sharesReads && time.Since(s.truth.hindered[g]) < longestRead
+	})
 	leaves := recently(doomed) || s.truth.retired[node]
 	return leaves || s.isMistakable(node) || noticeWithdrawn.when(readSlowly)
 }
