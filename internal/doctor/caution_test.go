@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/store"
@@ -35,7 +34,7 @@ func TestNoFixRestsOnAGuess(t *testing.T) {
 			s.web.Details.HasLocalData, s.nodes[3].Availability = true, fleet.Drained
 			s.down(s.worker, fleet.Running)
 		}},
-		{"held-network", "info | leaves n4 | explain n4", func(s *scene) { s.stray(nil); s.worker.Updated = now.Add(-15 * time.Second) }},
+
 		{"held-network", "info | leaves n4 | --pretty n4", func(s *scene) { s.stray(map[string]string{fleet.LabelOwner: "default"}); s.HasCloud = false }},
 		{"held-network", "info | cannot come back: n4 | retire n4", func(s *scene) {
 			s.down(s.worker, fleet.Gone)

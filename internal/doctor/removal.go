@@ -12,8 +12,6 @@ import (
 // cleanupWait is how long a proposed cleanup waits for what is due shortly.
 const cleanupWait = 2 * time.Minute
 
-const rebootTime = 10 * time.Minute
-
 const irreversible = " A removed node can never come back, so first make sure that it will not."
 
 // removal gives the gentlest command that gets rid of some of these nodes, and what to know before running it.
@@ -26,9 +24,9 @@ func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
 	// A fix takes only nodes that the finding names.
 	named := nodes[:min(len(nodes), mostNamed)]
 	strays := where(named, func(v *policy.Verdict) bool {
-		// An adopted node has a machine to ask about, and one that went Down just now may only be rebooting.
+		// An adopted node has a machine to ask about, which may only be rebooting.
 		mayBeAsked := v.Node.Adopted() && !s.HasCloud
-		seemsDead := !showsLife(v) && !mayBeAsked && s.Now.Sub(v.Node.Updated) >= rebootTime
+		seemsDead := !showsLife(v) && !mayBeAsked
 		return v.Class == policy.Unmanaged && seemsDead && !s.belongsToOthers(v.Node)
 	})
 	switch v := nodes[0]; {
