@@ -3,6 +3,7 @@ package identity
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
@@ -33,7 +34,8 @@ func (s *Swarm) isGoingOrInUse(member fleet.Instance) bool {
 }
 
 // couldBeOn does not count a Down node that joined before this one: it may be the same machine's earlier node.
+// No host joins twice within a second, so such nodes are two machines'.
 func (b *Binding) couldBeOn(member fleet.Instance) bool {
-	occupies := func(p Peer) bool { return p.Matched && !p.Node.Joined.Before(b.Node.Joined) }
+	occupies := func(p Peer) bool { return p.Matched && p.Node.Joined.Add(time.Second).After(b.Node.Joined) }
 	return CouldHost(member.Created, b.Node) && b.peerOn(member.ID, occupies) == nil
 }
