@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
@@ -78,17 +79,22 @@ func (d *decider) lockTrouble(needsLock bool) *hold {
 	return object(needsLock && d.LockTrouble != "", GuardLock, d.LockTrouble).briefly()
 }
 
-// unhookedGoFirst holds a demotion that would leave the quorum resting on managers whose machines are terminating
-// with no hook to hold them. Those go first. The local one cannot, so it is not waited for.
+// unhookedGoFirst holds a demotion that would leave the quorum resting on managers that may die sooner than this one: those whose machines
+// are terminating with no hook to hold them, or are gone while raft has yet to notice. Those go first. The local one cannot, so it is not waited for.
 func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 	after, first := d.raft.without(v), v
 	for _, other := range d.oldest {
-		if other.Node.Raft == fleet.RaftReachable && other.Finding.Machine.Dying() && other.Node.ID != d.LocalID {
+		if other.Node.Raft == fleet.RaftReachable && nearnessToDeath(other) > nearnessToDeath(v) && other.Node.ID != d.LocalID {
 			after.reachable, first = after.reachable-1, other
 		}
 	}
-	mustWait := first != v && !v.Finding.Machine.Dying() && 2*after.reachable <= after.members
+	mustWait := first != v && 2*after.reachable <= after.members
 	return object(mustWait, GuardQuorum, first.Node.DisplayName(), "may die at any moment, and must leave raft first").briefly()
+}
+
+func nearnessToDeath(v *Verdict) int {
+	certainlyGone := v.Finding.Machine.State == fleet.Gone && v.Finding.Match > fleet.Presumed
+	return slices.Index([]bool{!v.Finding.Machine.Dying(), !certainlyGone, true}, true)
 }
 
 // quorumRestsOn reports whether the managers that stay would be no majority if this one went with its seat.

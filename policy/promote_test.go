@@ -161,6 +161,10 @@ func TestManagersMakeWay(t *testing.T) {
 		{"with no hook it goes at once", demoted, func(s *scene) *subject {
 			return leaver(s, time.Second).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
 		}},
+		{"but not while the quorum would rest on one that is gone already", "leaving hold quorum", func(s *scene) *subject {
+			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Gone)
+			return s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating).in(fleet.OpLeave, fleet.PhaseDraining, time.Second)
+		}},
 		{"unless a candidate is ready now", "leaving hold demotion-under-way", func(s *scene) *subject {
 			s.candidate()
 			return leaver(s, time.Second).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
