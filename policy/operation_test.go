@@ -131,12 +131,13 @@ func TestUnattendedHooks(t *testing.T) {
 		released bool
 		arrange  func(s *scene, n *subject)
 	}{
-		"no node":                     {true, func(s *scene, _ *subject) { s.subjects = s.subjects[:10] }},
-		"a Down node":                 {true, func(_ *scene, n *subject) { n.down(time.Second) }},
-		"a Ready node":                {false, func(*scene, *subject) {}},
-		"a live node with no machine": {false, func(_ *scene, n *subject) { n.presumed() }},
-		"one whose disk was restored": {false, func(_ *scene, n *subject) { n.finding.Machine = machine("old", fleet.Gone); n.adopted() }},
-		"a foreign worker":            {true, func(_ *scene, n *subject) { n.presumed().label(fleet.LabelForeign, "true") }},
+		"no node":                             {true, func(s *scene, _ *subject) { s.subjects = s.subjects[:10] }},
+		"a Down node":                         {true, func(_ *scene, n *subject) { n.down(time.Second) }},
+		"a Ready node":                        {false, func(*scene, *subject) {}},
+		"a live node with no machine":         {false, func(_ *scene, n *subject) { n.presumed() }},
+		"one whose disk was restored":         {false, func(_ *scene, n *subject) { n.finding.Machine = machine("old", fleet.Gone); n.adopted() }},
+		"one with another machine's hostname": {false, func(s *scene, n *subject) { n.finding.Machine = s.subjects[1].finding.Machine }},
+		"a foreign worker":                    {true, func(_ *scene, n *subject) { n.presumed().label(fleet.LabelForeign, "true") }},
 		"a foreign manager": {false, func(_ *scene, n *subject) {
 			n.presumed().manager(fleet.RaftReachable).label(fleet.LabelForeign, "true")
 		}},

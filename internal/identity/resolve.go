@@ -197,7 +197,8 @@ func (b *Binding) hasNoMachine() bool {
 }
 
 // MayHostLiveNode reports whether a live node could be on the instance. Besides those that match it, that is any newer
-// live node with no machine, as when it connects through a load balancer. A manager counts even if it is labelled foreign.
+// live node with no machine to itself, as when it connects through a load balancer or has another's hostname baked in.
+// A manager counts even if it is labelled foreign.
 func (s *Swarm) MayHostLiveNode(instance *fleet.Instance) bool {
 	var lastJoin time.Time
 	for _, at := range s.byMachine[instance.ID] {
@@ -210,7 +211,8 @@ func (s *Swarm) MayHostLiveNode(instance *fleet.Instance) bool {
 	return slices.ContainsFunc(s.liveWithNoMachine[instance.Group], func(at int) bool {
 		b := &s.Bindings[at]
 		livesElsewhere := b.Node.Labels[fleet.LabelForeign] != "" && !b.Node.InRaft()
-		return b.hasNoMachine() && b.Node.Joined.After(lastJoin) && !livesElsewhere
+		mayBeOnIt := b.hasNoMachine() || CouldHost(instance.Created, b.Node)
+		return mayBeOnIt && b.Node.Joined.After(lastJoin) && !livesElsewhere
 	})
 }
 
