@@ -132,6 +132,9 @@ func (s *Source[T]) run(ctx context.Context, delay time.Duration, wake func()) {
 
 // Sleep waits, and reports false if the context ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 { // under the race detector, Go 1.26 can crash when goroutines of a synctest bubble select on timers that are due already
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
