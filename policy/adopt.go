@@ -70,7 +70,7 @@ func (d *decider) markForeign(v *Verdict) bool {
 		return false
 	}
 	v.write(StepMarkForeign, withAdoption(v.Node.Spec, fleet.Adoption{}).WithLabels(map[string]string{fleet.LabelForeign: d.now.UTC().Format(time.RFC3339)}))
-	v.say(None, "that has lasted ten minutes, so it lives elsewhere and is labelled "+fleet.LabelForeign)
+	v.say(None, "it has been Ready with no machine for ten minutes, so it runs outside these groups and is labelled "+fleet.LabelForeign)
 	return true
 }
 

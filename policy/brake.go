@@ -37,10 +37,10 @@ func (d *decider) findBrakes() map[string]*hold {
 			why += fmt.Sprintf(" and %d have only just come back", t.returned)
 		}
 		if t.unexplained > 0 {
-			why += fmt.Sprintf(" and %d more may have, for all that the cloud says", t.unexplained)
+			why += fmt.Sprintf(" and the cloud cannot tell about %d more", t.unexplained)
 		}
 		tooMany := suspects > d.settings.BrakeNodes && suspects*100 > d.settings.BrakePercent*nodes
-		brakes[group.ID] = object(t.failed > 0 && tooMany, GuardBrake, why+", which points to the network")
+		brakes[group.ID] = object(t.failed > 0 && tooMany, GuardBrake, why+", so a network fault is the likelier cause; check the network first")
 	}
 	return brakes
 }

@@ -64,7 +64,7 @@ func whyNoCandidate(v *Verdict) string {
 	case v.Node.DeclinesPromotion():
 		return "it is labelled " + fleet.LabelPromote + "=" + v.Node.Labels[fleet.LabelPromote]
 	case v.Node.Labels[fleet.LabelOp] != "":
-		return "it has an operation"
+		return "it is being drained, retired or repaired"
 	case v.Group.Err != nil:
 		return v.Group.Name + " cannot be read in full"
 	case !machine.InService() || machine.Failed || machine.Group != v.Group.ID:

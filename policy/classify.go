@@ -31,7 +31,7 @@ func (d *decider) classify(v *Verdict) {
 	case b.Kind == identity.None:
 		v.class(Unknown, fmt.Sprintf("it matches no machine, but %s could not be read and might hold it", d.swarm.Unread.Name))
 	case v.Node.State == fleet.NodeUnknown:
-		v.Class, v.Reason, v.Unsettled = Unknown, "the swarm has not heard from it since its last election", true
+		v.Class, v.Reason, v.Unsettled = Unknown, "it has sent no heartbeat since the managers last elected a leader", true
 	case machine.State == fleet.CannotTell:
 		// Its machine may be listed soon; or it goes Down soon, and so shows that its missing group was deleted.
 		mayBeListedSoon := b.Kind == identity.Presumed && d.swarm.Unread == nil && d.now.Sub(v.Node.Joined) < 2*identity.JoinTime
@@ -40,7 +40,7 @@ func (d *decider) classify(v *Verdict) {
 	case b.Kind == identity.Ambiguous:
 		v.Class = Unknown
 	case b.Contradicted && b.Kind == identity.Presumed:
-		v.Class, v.Reason, v.Contradicted, v.Unsettled = Unknown, "it is Ready, yet "+b.Evidence, true, true
+		v.Class, v.Reason, v.Contradicted, v.Unsettled = Unknown, "it is Ready, but "+b.Evidence, true, true
 	case v.Node.State == fleet.NodeReady && machine.HasNotice(), liveManagerIsLeaving:
 		v.Class, v.Contradicted, v.Unsettled = Leaving, b.Contradicted, true
 		v.Reason += noticeWords[machine.Notice]
@@ -90,7 +90,7 @@ func (d *decider) classOfDeparted(v *Verdict) (class Class, more string) {
 	case v.Finding.CauseUnread && rules[Replaced].keepsLongerThan(rules[ScaledIn]):
 		return Replaced, "; the cause could not be read, so the policy that keeps it longer applies"
 	case d.wasSurplus(v):
-		return Overprovisioned, ", and it lived only minutes, beside VMs that stayed"
+		return Overprovisioned, ", and the node lasted only minutes after joining with the set's other VMs"
 	default:
 		return ScaledIn, ""
 	}
@@ -125,7 +125,7 @@ func classifyDownOnMachine(v *Verdict) {
 	case newer != nil:
 		v.class(Superseded, fmt.Sprintf("%s has joined again, from the same address, as node %s", machine.Name, newer.ID))
 	case machine.State == fleet.Running:
-		v.class(Failed, v.Reason+", yet the swarm hears nothing from it")
+		v.class(Failed, v.Reason+", but the node sends no heartbeat")
 	case machine.State == fleet.Present:
 		v.class(Unknown, "the cloud does not say whether "+machine.Name+" is running")
 	default:

@@ -160,10 +160,10 @@ func (d *decider) finishDeparture(v *Verdict, op *fleet.Operation) {
 	case op.Kind == fleet.OpRetire:
 		v.record(StepForceRemove, op.In(fleet.PhaseCommitted))
 		if v.Action = Remove; !machine.State.Departed() {
-			v.Warning = fmt.Sprintf("the machine of %s is left alone. To use it again, run `docker swarm leave --force` on it and join it afresh", v.Node.DisplayName())
+			v.Warning = fmt.Sprintf("the machine of %s is left alone. To use it again, run `docker swarm leave --force` on it and join it to the swarm again", v.Node.DisplayName())
 		}
 	case machine.State == fleet.CannotTell:
-		v.say(Drain, "it is drained, and the cloud must be read before the "+string(op.Kind)+" goes on")
+		v.say(Drain, "it is drained, and the cloud must be read before the next step")
 	case machine.AwaitsHook && d.hold(v, otherNodeInUse(v)):
 	case machine.AwaitsHook:
 		v.record(StepReleaseHook, op.In(fleet.PhaseCommitted))

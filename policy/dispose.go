@@ -44,7 +44,7 @@ func (d *decider) ruleFor(v *Verdict) Rule {
 		return rule
 	}
 	if class, _ := d.classOfDeparted(v); d.settings.Rules[class].keepsLongerThan(rule) {
-		v.note(fmt.Sprintf("it may as well be %s, and that policy keeps it longer", class))
+		v.note(fmt.Sprintf("it could also be %s, and the policy for that class keeps it longer", class))
 		return d.settings.Rules[class]
 	}
 	return rule
@@ -58,7 +58,7 @@ func remove(v *Verdict) {
 		v.note("a manager is demoted, and removed once it has left raft")
 	}
 	if v.Class.mayComeBack() {
-		v.Warning = fmt.Sprintf("the machine of %s, %s, still exists (%s). To use it again, run `docker swarm leave --force` on it and join it afresh",
+		v.Warning = fmt.Sprintf("the machine of %s, %s, still exists (%s). To use it again, run `docker swarm leave --force` on it and join it to the swarm again",
 			v.Node.DisplayName(), v.Finding.Machine.Name, v.Finding.Machine.State)
 	}
 }

@@ -47,7 +47,7 @@ func (d *decider) liveManager(v *Verdict) *hold {
 	return cmp.Or(
 		object(v.Node.ID == d.LocalID, GuardLiveManager, "it is the manager that nodekeeper is talking to"),
 		object(v.Node.Leader, GuardLiveManager, "it is the raft leader"),
-		object(v.Node.InRaft() && v.Node.Raft != fleet.RaftUnreachable, GuardLiveManager, "raft does not call it Unreachable"),
+		object(v.Node.InRaft() && v.Node.Raft != fleet.RaftUnreachable, GuardLiveManager, "raft does not show it as Unreachable"),
 	)
 }
 
@@ -89,7 +89,7 @@ func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 		}
 	}
 	mustWait := first != v && 2*after.reachable <= after.members
-	return object(mustWait, GuardQuorum, first.Node.DisplayName(), "may die at any moment, and must leave raft first").briefly()
+	return object(mustWait, GuardQuorum, first.Node.DisplayName(), "may lose its machine at any moment, and must leave raft first").briefly()
 }
 
 func nearnessToDeath(v *Verdict) int {

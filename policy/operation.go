@@ -30,14 +30,14 @@ func (d *decider) continueOperation(v *Verdict) bool {
 	v.Operation, v.Due = op, op.Deadline
 	switch {
 	case d.outlivedItsMachine(v, op):
-		undo(v, op, "it has long outlived that machine, so its drain is undone")
+		undo(v, op, "it is still Ready long after that machine went, so it runs elsewhere and its drain is undone")
 	case v.Class == Unmanaged && !retiredByOrder(v.Node, op):
 		d.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind)})
 	case v.Node.State == fleet.NodeUnknown:
 		v.Unsettled = true
 		d.answerHookOfUnknownNode(v, op)
 	case void(v, op):
-		undo(v, op, fmt.Sprintf("its %s was for another machine or node, and is void", op.Kind))
+		undo(v, op, fmt.Sprintf("its %s was for another machine or node, so the label is removed", op.Kind))
 	case op.Kind == fleet.OpRepair:
 		d.continueRepair(v, op)
 	default:

@@ -122,7 +122,7 @@ func (d *decider) promote(v *Verdict) bool {
 	if v != d.nextManager() {
 		return false
 	}
-	v.Reason += fmt.Sprintf("; the swarm keeps %d of its %d managers", d.seats.count, d.settings.ManagerCount)
+	v.Reason += fmt.Sprintf("; the swarm has %d of the %d managers that it should have", d.seats.count, d.settings.ManagerCount)
 	if !d.settled(v) {
 		v.Due, v.LookAgain = d.settledAt(v), d.settledAt(v)
 		v.say(Wait, "it is promoted once it has been Ready and unchanged for "+text.Duration(d.settings.ManagerSettle))
@@ -181,7 +181,7 @@ func (d *decider) promotionWarnings() (warnings []string) {
 		}
 	}
 	if d.vacant() && d.seats.promotion != promotionUnderWay && len(d.candidates()) == 0 {
-		warnings = append(warnings, fmt.Sprintf("the swarm keeps %d of its %d managers, and managers.groups has no worker that can be promoted yet; "+
+		warnings = append(warnings, fmt.Sprintf("the swarm has %d of the %d managers that it should have, and managers.groups has no worker that can be promoted yet; "+
 			"`nodekeeper explain` says why not", d.seats.count, d.settings.ManagerCount))
 	}
 	return warnings

@@ -50,9 +50,9 @@ func (d *decider) startRepair(v *Verdict) {
 		object(node.Role != fleet.Worker || node.InRaft(), GuardRepair, "a manager is never repaired; fix it, or retire it"),
 		machineNotCertain(v),
 		// An operator takes a machine out of service to look into it.
-		object(machine.Reserve, GuardRepair, machine.Name, "has been set aside, as on standby, so it is not repaired"),
+		object(machine.Reserve, GuardRepair, machine.Name, "is out of service, for example on standby, so it is not repaired"),
 		// Another reimage would do the same, every hour.
-		object(joinedAfresh && node.Updated.Sub(node.Joined) < repairTime, GuardRepair, "its machine joined afresh and failed again within 30 minutes, so a repair would not help"),
+		object(joinedAfresh && node.Updated.Sub(node.Joined) < repairTime, GuardRepair, "its machine rejoined and failed again within 30 minutes, so a repair would not help"),
 		// A bad image, or a fault that no reimage cures, must not take a whole group's disks.
 		object(underWay != v, GuardRepair, "a group has one repair at a time, and that of", underWay.Node.DisplayName(), "has not helped yet"),
 		d.lockTrouble(true),
@@ -83,7 +83,7 @@ func (d *decider) continueRepair(v *Verdict, op *fleet.Operation) {
 		v.say(Wait, "its repair is under way")
 		v.LookAgain = d.deadline(op)
 	case op.Phase == fleet.PhaseCommitted && neverReimaged:
-		undo(v, op, "its repair never reached the cloud, so it starts afresh")
+		undo(v, op, "its repair never reached the cloud, so its grace period starts again")
 	default:
 		d.hold(v, &hold{guard: GuardRepair, why: fmt.Sprintf(
 			"its repair has not helped in 30 minutes, and no other in %s is tried; fix the machine, or retire the node", v.Group.Name)})

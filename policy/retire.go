@@ -64,7 +64,7 @@ func (d *decider) startRetirement(v *Verdict, cascade bool) error {
 	case underWay && !v.Class.machineGone():
 		return fmt.Errorf("its %s, by the nodekeeper named %q, is under way", op.Kind, op.Owner)
 	case v.Node.State == fleet.NodeUnknown:
-		return errors.New("the swarm has not heard from it since its last election; try again in a minute")
+		return errors.New("it has sent no heartbeat since the managers last elected a leader; try again in a minute")
 	case kind == fleet.OpCascade && !machineIsKnown:
 		return fmt.Errorf("--cascade needs to know its machine for certain, and it is %s: %s", v.Class, v.Reason)
 	case kind == fleet.OpCascade && machineNotCertain(v) != nil:

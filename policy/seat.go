@@ -36,7 +36,7 @@ func (d *decider) demote(v *Verdict, op *fleet.Operation) bool {
 		v.record(StepDemote, next)
 		v.Spec = cmp.Or(v.Spec, new(v.Node.Spec))
 		v.Spec.Role = fleet.Worker
-		v.say(Drain, "it gives up its raft seat")
+		v.say(Drain, "it is demoted, so that it leaves raft before its machine goes")
 		d.lookAgainSoon(v)
 		return false
 	}
@@ -82,7 +82,7 @@ func (d *decider) retirementFloor(v *Verdict) *hold {
 // whyManagerStays gives the lasting reason, if any, why a manager's retirement cannot go on.
 func (d *decider) whyManagerStays(v *Verdict, op *fleet.Operation) *hold {
 	nobodyTookOver := v.Node.ID == d.LocalID && d.MayDemoteLocal && d.now.After(d.deadline(op).Add(demotionReserve))
-	return cmp.Or(object(nobodyTookOver && !terminationIsForced(v), GuardLiveManager, "no copy on another manager has taken it over"), d.retirementFloor(v))
+	return cmp.Or(object(nobodyTookOver && !terminationIsForced(v), GuardLiveManager, "no nodekeeper on another manager has taken over its retirement"), d.retirementFloor(v))
 }
 
 // localGoesLast keeps this copy's own manager, without which it can do nothing, until nobody else needs it.
@@ -98,7 +98,7 @@ func (d *decider) localGoesLast(v *Verdict) *hold {
 		return unfinished && other != v
 	})
 	return cmp.Or(
-		object(!d.MayDemoteLocal || !terminationIsForced(v), GuardLiveManager, isLocal, "so a copy on another must go on"),
-		object(other != nil && d.now.Before(d.seatDeadline(v.Operation).Add(demotionReserve)), GuardLiveManager, isLocal, "and goes after the others"),
+		object(!d.MayDemoteLocal || !terminationIsForced(v), GuardLiveManager, isLocal, "so the nodekeeper on another manager must demote it"),
+		object(other != nil && d.now.Before(d.seatDeadline(v.Operation).Add(demotionReserve)), GuardLiveManager, isLocal, "so it is demoted after the other leaving nodes are done"),
 	)
 }

@@ -19,7 +19,7 @@ import (
 
 var (
 	// errOvertaken means that a verdict no longer stands, so that it is to be decided again.
-	errOvertaken = errors.New("the verdict was overtaken")
+	errOvertaken = errors.New("the node changed after the decision was made")
 	errHalted    = errors.New("the pass was stopped")
 	errNoLease   = errors.New("this copy no longer holds the lease")
 )

@@ -146,7 +146,7 @@ func (p *pass) withinLimit(plan policy.Plan) bool {
 		}
 	}
 	if due > *p.MaxRemovals {
-		p.report.Refused = fmt.Sprintf("the removals come to %d, and the limit is %d", due, *p.MaxRemovals)
+		p.report.Refused = fmt.Sprintf("%d removals are due, and the limit is %d", due, *p.MaxRemovals)
 	}
 	return due <= *p.MaxRemovals
 }

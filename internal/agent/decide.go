@@ -100,7 +100,7 @@ func decideInside(f *facts) decision {
 	switch {
 	case removal >= 0 && (hasLeader || f.revived):
 		// A removed manager has no leader. This one was revived with --force-new-cluster, and may hold the only copy of the swarm.
-		return because(keepRevived, "the record lists this node as removed, but it is a manager of a working swarm")
+		return because(keepRevived, "the join record lists this node as removed, but it is a manager of a working swarm")
 	case removal >= 0 && f.record.Removed[removal].Rejoin:
 		return because(leave, "this node was removed")
 	case removal >= 0:
@@ -109,17 +109,17 @@ func decideInside(f *facts) decision {
 		// If the rival is terminated, the others wait for the oldest member, which may be this one. So it must claim again.
 		return decideFounding(f)
 	case foundedAlone && !f.record.Published():
-		return because(wait, "this machine founded the swarm, and `nodekeeper run` has yet to publish its record")
+		return because(wait, "this machine founded the swarm, and `nodekeeper run` has not written the join record yet")
 	case f.engine.NodeID == "":
 		return because(warn, "the engine's swarm state is %q, and it has no node; if that lasts, see `docker info`", f.engine.State)
 	case !f.record.Published():
-		return because(stay, "the secret holds no record yet")
+		return because(stay, "the secret holds no join record yet")
 	case !isOfAnotherSwarm(f.record, &f.engine):
 		return because(stay, "this node is in the swarm")
 	case foundedAlone:
-		return because(leave, "swarm %s holds the record, and the one that this machine founded is still empty", f.record.Swarm)
+		return because(leave, "the join record is for swarm %s, and the one that this machine founded is still empty", f.record.Swarm)
 	default:
-		return because(warn, "the record is of swarm %s, which this node does not seem to be in", f.record.Swarm)
+		return because(warn, "the join record is for swarm %s, which this node does not seem to be in", f.record.Swarm)
 	}
 }
 
@@ -155,13 +155,13 @@ func decideOutside(f *facts) decision {
 func decideFounding(f *facts) decision {
 	switch {
 	case f.firstGroup == "":
-		return because(wait, "the secret holds no record yet; waiting for a manager to publish one")
+		return because(wait, "the secret holds no join record yet; waiting for a manager to write one")
 	case !f.recordSeen.IsZero() && f.now.Sub(f.recordSeen) < republishTime:
-		return because(wait, "the secret has just been emptied; waiting for a manager that is left to publish its record")
+		return because(wait, "the secret has just been emptied; waiting for any surviving manager to write a new join record")
 	case f.listing == nil:
 		return decision{action: list}
 	case f.listing.Err != nil:
-		return because(wait, "the secret holds no record, and %s cannot be read to choose a founder", f.firstGroup)
+		return because(wait, "the secret holds no join record, and %s cannot be read to choose a founder", f.firstGroup)
 	}
 	self, claimant := memberOf(f.listing, f.instance), memberOf(f.listing, f.record.Founder)
 	ownClaim := f.record.Founder == f.instance
@@ -170,27 +170,27 @@ func decideFounding(f *facts) decision {
 	mayBeFounding := f.record.Founder != "" && !ownClaim && claimAge < 3*f.settle
 	switch {
 	case f.listing.Overprovisions:
-		return because(wait, "%s overprovisions, so its oldest VM may be deleted, and none founds the swarm; turn that off", f.firstGroup)
+		return because(wait, "%s overprovisions, so its oldest VM may be deleted, and no VM founds the swarm; turn overprovisioning off", f.firstGroup)
 	case self == nil || self.Pooled:
-		return because(wait, "the secret holds no record yet; waiting for the oldest member of %s to found the swarm", f.firstGroup)
+		return because(wait, "the secret holds no join record yet; waiting for the oldest member of %s to found the swarm", f.firstGroup)
 	case claimant != nil && !ownClaim:
 		return because(wait, "waiting for %s, which has claimed the secret, to found the swarm", claimant.Name)
 	case !ownClaim && !isComplete(f.listing):
-		return because(wait, "the secret holds no record; waiting until the listing of %s adds up to its size", f.firstGroup)
+		return because(wait, "the secret holds no join record; waiting until %s lists as many machines as its size", f.firstGroup)
 	case !ownClaim && oldestOf(f.listing).ID != self.ID:
 		return because(wait, "waiting for %s, the oldest member of %s, to found the swarm", oldestOf(f.listing).Name, f.firstGroup)
 	case f.now.Sub(self.Created) >= foundingAge:
-		return because(wait, "the secret holds no record, but this machine is over an hour old, so a swarm may exist already")
+		return because(wait, "the secret holds no join record, but this machine is over an hour old, so a swarm may exist already")
 	case self.State.Departed():
 		return because(wait, "this machine would found the swarm, but is being terminated")
 	case mayBeFounding:
-		return because(wait, "%s, which has claimed the secret, is not in %s; waiting before its claim counts as void", f.record.Founder, f.firstGroup)
+		return because(wait, "%s, which has claimed the secret, is not in %s; waiting a little longer before ignoring its claim", f.record.Founder, f.firstGroup)
 	case !ownClaim:
-		return because(claim, "this is the oldest member of %s, and the secret holds no record", f.firstGroup)
+		return because(claim, "this is the oldest member of %s, and the secret holds no join record", f.firstGroup)
 	case claimAge < f.settle:
-		return decision{action: wait, reason: "waiting to see whether this machine's claim stands", after: f.settle - claimAge}
+		return decision{action: wait, reason: "waiting to see whether another machine also claims the secret", after: f.settle - claimAge}
 	default:
-		return because(found, "this machine's claim stands")
+		return because(found, "no other machine has claimed the secret")
 	}
 }
 

@@ -32,9 +32,11 @@ const (
 func agentCommand() *cobra.Command {
 	var dryRun bool
 	command := &cobra.Command{
-		Use: "agent", Short: "Join the swarm, join again after a removal, and act on notices; run it on every machine", Args: cobra.NoArgs,
-		Long: `Join the swarm by the record in join.secret, or found it; join again after a removal; and answer
-Azure's Scheduled Events. Run it on every machine. It asks the metadata service which machine this is.`,
+		Use: "agent", Short: "Join this machine to the swarm and keep it joined; run it on every machine", Args: cobra.NoArgs,
+		Long: `Join this machine to the swarm, with the token and the managers' addresses from the secret that
+join.secret names. If there is no swarm yet, the oldest machine of the managers' group creates one.
+The agent joins again after its node is removed, and answers Azure's Scheduled Events.
+Run it on every machine. It asks the metadata service which machine it is on.`,
 		Example: `  nodekeeper agent
   NODEKEEPER_JOIN_SECRET=swarm-join nodekeeper agent --dry-run`,
 	}

@@ -18,7 +18,7 @@ import (
 func planCommand() *cobra.Command {
 	var path string
 	command := withFromFlag(withOutputFlag(&cobra.Command{
-		Use: "plan", Short: "Show why each node is as it is, and what cleanup would do; changes nothing", Args: cobra.NoArgs,
+		Use: "plan", Short: "Show why each node is Down, and what cleanup would do", Args: cobra.NoArgs,
 		Example: `  nodekeeper plan --discover
   nodekeeper plan --aws-region eu-west-1 --aws-group workers
   nodekeeper plan --azure-subscription "$SUBSCRIPTION" --azure-resource-group swarm
@@ -26,7 +26,7 @@ func planCommand() *cobra.Command {
   nodekeeper plan --save plan.json
   nodekeeper plan --from plan.json --claim 'web-*'`,
 	}))
-	command.Flags().StringVar(&path, flagSave, "", "also write what was read, and the settings that decide, to this `file`")
+	command.Flags().StringVar(&path, flagSave, "", "also save what was read, and the policy settings, to this `file`")
 	return withSession(withDiscoverFlag(command), requiredCloud, func(ctx context.Context, s *session, _ []string) error {
 		judge := s.dryRun
 		if command.Flags().Changed(flagSave) {
@@ -54,15 +54,15 @@ func cleanupCommand() *cobra.Command {
 		strict      bool
 	)
 	command := withOutputFlag(&cobra.Command{
-		Use: "cleanup", Short: "Adopt the live nodes and remove the dead ones, once", Args: cobra.NoArgs,
-		Long: "Adopt the live nodes and remove the dead ones, once. A removal cannot be undone, so run plan first.",
+		Use: "cleanup", Short: "Remove the dead nodes and label the live ones, then exit", Args: cobra.NoArgs,
+		Long: "Remove the dead nodes, and label each live node with its VM's id (this is called adopting it).\nThen exit. A removal cannot be undone, so run plan first.",
 		Example: `  nodekeeper cleanup --aws-region eu-west-1 --aws-group workers
   nodekeeper cleanup --wait 2m --max-removals 10 --strict    # in a pipeline, after a scale event`,
 	})
 	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "write nothing, and do not wait")
-	command.Flags().Var(&wait, "wait", "stay up to this long for a scale event to play out; exit 3 if it has not")
+	command.Flags().Var(&wait, "wait", "wait up to this long for a scale event to finish; exit 3 if it has not")
 	command.Flags().Uint16Var(&maxRemovals, "max-removals", 0, "write nothing, and exit 3, if more than `N` removals are due")
-	command.Flags().BoolVar(&strict, "strict", false, "exit 3 if any node that is not Ready stays")
+	command.Flags().BoolVar(&strict, "strict", false, "exit 3 if a node that is not Ready is left in the swarm")
 	return withSession(command, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
 		if command.Flags().Changed("max-removals") {
 			options.MaxRemovals = new(int(maxRemovals))
@@ -113,7 +113,8 @@ func (s *session) conclude(result *reconcile.Report, forPeople func()) error {
 
 func checkStrictly(result *reconcile.Report) error {
 	staying := slices.DeleteFunc(slices.Clone(result.Nodes), func(n reconcile.NodeReport) bool {
-		return n.State == fleet.NodeReady || n.Removed() || result.DryRun && n.Action == policy.Remove
+		wouldBeRemoved := result.DryRun && n.Action == policy.Remove
+		return n.State == fleet.NodeReady || n.Removed() || wouldBeRemoved
 	})
 	if len(staying) == 0 {
 		return nil
@@ -130,7 +131,8 @@ func (s *session) suggestNext(result *reconcile.Report) {
 		if n.Claim != "" && n.State == fleet.NodeDown && !slices.Contains(claims, n.Claim) {
 			claims = append(claims, n.Claim)
 		}
-		soon = soon || n.Action == policy.Drain || n.Action == policy.Wait && n.Due != nil && n.Due.Sub(result.Time) < time.Minute
+		graceEndsSoon := n.Action == policy.Wait && n.Due != nil && n.Due.Sub(result.Time) < time.Minute
+		soon = soon || n.Action == policy.Drain || graceEndsSoon
 	}
 	suggest := func(why string, words ...string) {
 		s.out.Heading("%s", why)
@@ -146,7 +148,7 @@ func (s *session) suggestNext(result *reconcile.Report) {
 			s.cleanupFlags = []string{"--wait", "2m"}
 		}
 	case soon:
-		suggest("To do this, and what is due shortly:", "cleanup", "--wait", "2m")
+		suggest("To do this, and wait for the steps that are due soon:", "cleanup", "--wait", "2m")
 	case len(result.Deeds) > 0:
 		suggest("To do this:", "cleanup")
 	}

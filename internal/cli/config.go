@@ -26,7 +26,7 @@ func configCommand() *cobra.Command {
   nodekeeper config check --live`
 	var live bool
 	check := withOutputFlag(&cobra.Command{
-		Use: "check", Short: "Print the settings in force, and where each came from", Example: example, Args: cobra.NoArgs,
+		Use: "check", Short: "Print each setting's value, and where it came from", Example: example, Args: cobra.NoArgs,
 	})
 	check.Flags().BoolVar(&live, "live", false, "also try the engine and each cloud read, and name a missing permission")
 	parent := &cobra.Command{

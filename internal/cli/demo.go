@@ -34,7 +34,7 @@ func demoCommand() *cobra.Command {
 			return exitWith(exitFailed, demo.Serve(ctx, out, listener))
 		},
 	}
-	command.Flags().BoolVar(&serve, "serve", false, "run the service on it, and serve its page")
+	command.Flags().BoolVar(&serve, "serve", false, "run the service on the simulated swarm, and serve its web page")
 	command.Flags().StringVar(&address, "listen", "127.0.0.1:9478", "the page's `address`, with --serve")
 	return command
 }

@@ -41,7 +41,7 @@ type discovery struct {
 type placeSetting struct{ key, flag, value string }
 
 func withDiscoverFlag(command *cobra.Command) *cobra.Command {
-	command.Flags().Bool(flagDiscover, false, "ask this machine's metadata service where it is, and find the groups that have a node in this swarm")
+	command.Flags().Bool(flagDiscover, false, "find this swarm's groups, starting from this machine's metadata service")
 	return command
 }
 
@@ -89,7 +89,7 @@ func (s *session) endDiscovery() {
 	if s.json {
 		out = report.NewPrinter(s.command.ErrOrStderr())
 	}
-	out.Heading("Found %s in %s. To adopt their live nodes and remove the dead ones:", report.Count(len(s.discovered.groups), "group"), s.discovered.where)
+	out.Heading("Found %s in %s. To remove their dead nodes and label the live ones:", report.Count(len(s.discovered.groups), "group"), s.discovered.where)
 	out.Command(s.ownCommand(append([]string{"cleanup"}, s.cleanupFlags...)...))
 }
 

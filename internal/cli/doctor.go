@@ -15,7 +15,7 @@ import (
 
 func doctorCommand() *cobra.Command {
 	return withSession(withDiscoverFlag(withOutputFlag(&cobra.Command{
-		Use: "doctor", Short: "Say what is stuck in the swarm, why, and what fixes it; writes nothing", Args: cobra.NoArgs,
+		Use: "doctor", Short: "Find stuck services, networks and managers, and print the commands that fix them", Args: cobra.NoArgs,
 		Long: "Say what is stuck in the swarm, why, and what fixes it. It writes nothing, and exits 3 if it finds\nan error. It needs no cloud; with one it checks more.",
 		Example: `  nodekeeper doctor
   nodekeeper doctor -o json | jq '.findings[] | select(.severity == "error")'`,

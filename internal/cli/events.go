@@ -39,7 +39,7 @@ func eventsCommand() *cobra.Command {
 }
 
 func withSinceFlag(command *cobra.Command) *cobra.Command {
-	command.Flags().Var(new(span), "since", "list only what is no older than this (default: all that is kept)")
+	command.Flags().Var(new(span), "since", "list only entries newer than this (default: all)")
 	return command
 }
 

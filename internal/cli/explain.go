@@ -26,8 +26,8 @@ type explanation struct {
 
 func explainCommand() *cobra.Command {
 	return withSession(withDiscoverFlag(withFromFlag(withOutputFlag(&cobra.Command{
-		Use: "explain NODE", Short: "Show one node's evidence and rules, or why it was removed", Args: cobra.ExactArgs(1),
-		Long: "Show a node's evidence and each rule that applied, or why it was removed.\nNODE is an id, an id prefix or a hostname.",
+		Use: "explain NODE", Short: "Show why one node is kept or removed", Args: cobra.ExactArgs(1),
+		Long: "Show what the swarm and the cloud say about a node, and each rule that applied to it.\nFor a node that has been removed, show when, why and by whom.\nNODE is an id, an id prefix or a hostname.",
 		Example: `  nodekeeper explain agents000002
   nodekeeper explain x7k2 -o json
   nodekeeper explain agents000002 --from plan.json`,
@@ -83,7 +83,7 @@ func (s *session) history(ctx context.Context, names []string) (removals []store
 
 func historyCommand() *cobra.Command {
 	return withSession(withSinceFlag(withOutputFlag(&cobra.Command{
-		Use: "history [NODE]", Short: "List the last 500 removals or more: when, by whom and why", Args: cobra.MaximumNArgs(1),
+		Use: "history [NODE]", Short: "List the nodes that were removed: when, why and by whom", Args: cobra.MaximumNArgs(1),
 		Example: `  nodekeeper history --since 2d
   nodekeeper history agents000002 -o json    # with the node's labels`,
 	})), noCloud, func(ctx context.Context, s *session, args []string) error {

@@ -49,5 +49,5 @@ func (s *session) resolve(ctx context.Context, names []string) ([]string, error)
 }
 
 func noSuchNode(name string) error {
-	return exit(exitUsage, "no node goes by %q; give a hostname, an id, or at least %d characters of one", name, shortestPrefix)
+	return exit(exitUsage, "no node matches %q; give a hostname, an id, or at least %d characters of one", name, shortestPrefix)
 }

@@ -16,12 +16,12 @@ func pauseCommand() *cobra.Command {
 	var length span
 	var reason string
 	command := &cobra.Command{
-		Use: "pause", Short: "Stop every write by run and cleanup, in the whole swarm", Args: cobra.NoArgs,
+		Use: "pause", Short: "Stop nodekeeper from changing nodes, machines and services, in the whole swarm", Args: cobra.NoArgs,
 		Example: `  nodekeeper pause
   nodekeeper pause --for 2h --reason "moving disks"`,
 	}
-	command.Flags().Var(&length, "for", "end by itself after this long (default: last until resume)")
-	command.Flags().StringVar(&reason, "reason", "", "`text` for the others to read in status, events and the page")
+	command.Flags().Var(&length, "for", "resume automatically after this long (default: stay paused until resume)")
+	command.Flags().StringVar(&reason, "reason", "", "`text` that status, events and the web page show")
 	return withSession(command, noCloud, func(ctx context.Context, s *session, _ []string) error {
 		if command.Flags().Changed("for") && length == 0 {
 			return exit(exitUsage, "--for must be longer than zero; leave it out to pause until resume")
@@ -62,7 +62,7 @@ func resumeCommand() *cobra.Command {
 			return err
 		case wasPaused:
 			s.record(ctx, store.Event{Time: engine.Time, Type: "resumed", Message: "resumed by " + s.identity(), By: s.identity()})
-			s.out.Say("Resumed. Whatever is due is done on the next pass.")
+			s.out.Say("Resumed. The service, or the next cleanup, now does whatever is due.")
 		default:
 			s.out.Say("It was not paused.")
 		}
@@ -83,6 +83,6 @@ func (s *session) allowPromotions(ctx context.Context) error {
 	if err := promotion.Forget(ctx, s.swarm); err != nil {
 		return err
 	}
-	s.out.Say("Promotions had stopped since that of %s did not finish. They go on now.", promotion.Hostname)
+	s.out.Say("Promotions were stopped because the promotion of %s did not finish. They are allowed again.", promotion.Hostname)
 	return nil
 }

@@ -22,7 +22,7 @@ import (
 const flagFrom, flagSave = "from", "save"
 
 func withFromFlag(command *cobra.Command) *cobra.Command {
-	command.Flags().String(flagFrom, "", "judge this `file` from plan --save, with no engine or cloud")
+	command.Flags().String(flagFrom, "", "read the swarm and the cloud from this `file`, written by plan --save")
 	return command
 }
 

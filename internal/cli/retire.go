@@ -32,7 +32,7 @@ The VM is left alone unless --cascade is given. To call it off while it drains, 
 	command.Flags().BoolVar(&order.Cascade, "cascade", false, "delete the VM too, and lower its group's size")
 	command.Flags().BoolVar(&order.DryRun, "dry-run", false, "show what would be done")
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	command.Flags().Var(&wait, "wait", "follow it for this long, then exit 3; a later pass finishes it")
+	command.Flags().Var(&wait, "wait", "wait this long for it to finish, then exit 3; a later cleanup, or the service, does the rest")
 	return withSession(command, optionalCloud, func(ctx context.Context, s *session, names []string) (err error) {
 		if err := s.needCloud(); err != nil && order.Cascade {
 			return err
@@ -112,9 +112,10 @@ func (s *session) printOrder(result *reconcile.Report) {
 func releaseCommand() *cobra.Command {
 	var dryRun bool
 	command := withOutputFlag(&cobra.Command{
-		Use: "release [NODE...]", Short: "Take this owner's labels off nodes, and undo its operations on them",
-		Long: `Take this owner's labels off the nodes, or off all nodes if none is named, and undo its operations.
-Stop the service first, or it adopts them again.`,
+		Use: "release [NODE...]", Short: "Remove nodekeeper's labels from nodes, and undo its drains",
+		Long: `Remove nodekeeper's labels from the named nodes, or from all nodes if none is named, and end any drain,
+retirement or repair of them. Nodes of a nodekeeper with another name are left alone.
+Stop the service first, or it labels the nodes again.`,
 		Example: `  nodekeeper release agents000003
   nodekeeper release`,
 	})
@@ -129,7 +130,7 @@ Stop the service first, or it adopts them again.`,
 			return err
 		}
 		if len(result.Nodes) < max(len(ids), 1) {
-			result.Warnings = append(result.Warnings, fmt.Sprintf("nodes that bear no labels of the nodekeeper named %q were left as they are", s.settings.Policy.Owner))
+			result.Warnings = append(result.Warnings, fmt.Sprintf("nodes that have no labels of the nodekeeper named %q were left as they are", s.settings.Policy.Owner))
 		}
 		if slices.ContainsFunc(result.Nodes, func(n reconcile.NodeReport) bool { return n.Action == policy.Hold }) {
 			result.Errors = append(result.Errors, "some nodes are held, and keep their labels")

@@ -144,8 +144,8 @@ Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settin
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Look", []*cobra.Command{demoCommand(), planCommand(), explainCommand(), doctorCommand(), statusCommand(), eventsCommand(), historyCommand()}},
-		{"Act", []*cobra.Command{cleanupCommand(), runCommand(), agentCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
+		{"Commands that only read", []*cobra.Command{demoCommand(), planCommand(), explainCommand(), doctorCommand(), statusCommand(), eventsCommand(), historyCommand()}},
+		{"Commands that change the swarm", []*cobra.Command{cleanupCommand(), runCommand(), agentCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {

@@ -16,8 +16,8 @@ import (
 func runCommand() *cobra.Command {
 	var dryRun bool
 	command := &cobra.Command{
-		Use: "run", Short: "Keep the swarm clean, as a service; run it on every manager", Args: cobra.NoArgs,
-		Long: "Keep the swarm clean, as a service. Run it on every manager: one copy acts, and the others stand by.",
+		Use: "run", Short: "Run as a service that drains, removes and promotes nodes; run it on every manager", Args: cobra.NoArgs,
+		Long: "Run as a service that removes dead nodes, drains nodes whose VMs are about to go, and promotes\nnew managers if managers.groups is set. Run it on every manager: one copy acts, and the others stand by.",
 		Example: `  nodekeeper run
   nodekeeper run --dry-run --aws-region eu-west-1 --aws-tag Swarm=prod`,
 	}

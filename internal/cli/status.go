@@ -20,8 +20,8 @@ const statusPatience = 15 * time.Second
 
 func statusCommand() *cobra.Command {
 	return withSession(withOutputFlag(&cobra.Command{
-		Use: "status", Short: "Show any trouble, who holds the lease, any pause, and the operations under way", Example: "  nodekeeper status", Args: cobra.NoArgs,
-		Long: "Show any trouble, who holds the lease, any pause, and the operations under way.\nIt needs no cloud; with one it also shows unreadable groups and held nodes.",
+		Use: "status", Short: "Show the quorum, any problems, and what nodekeeper is doing now", Example: "  nodekeeper status", Args: cobra.NoArgs,
+		Long: "Show the quorum, which manager's nodekeeper is active (it holds the lease), any pause, and the nodes\nthat are being drained or repaired. With a cloud set, it also shows the groups that cannot be read\nand the nodes that a safety rule holds back.",
 	}), ownCloud, func(ctx context.Context, s *session, _ []string) error {
 		engine, err := s.swarm.Engine(ctx)
 		if errors.Is(err, fleet.ErrNoQuorum) {

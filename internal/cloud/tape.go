@@ -40,6 +40,20 @@ func (e *tapedError) Unwrap() error {
 	return e.Answer
 }
 
+// Begin notes which groups are read, and when.
+func (t *Tape) Begin(scope any, now time.Time) {
+	t.Scope, _ = json.Marshal(scope) //nolint:errchkjson // it is only text
+	t.Time = now
+}
+
+// Now is the live cloud's time. On a replay live is nil, and the clock has stopped.
+func (t *Tape) Now(live interface{ Now() time.Time }) time.Time {
+	if live == nil {
+		return t.Time
+	}
+	return live.Now()
+}
+
 // ErrOnlyReads is the answer to any write through a tape.
 var ErrOnlyReads = errors.New("a saved plan cannot change a cloud")
 

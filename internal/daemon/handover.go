@@ -41,7 +41,7 @@ func (d *Daemon) takeOver(ctx context.Context, turn *reconcile.Turn) {
 	defer cancel()
 	note, err := d.Notified.Read(ctx)
 	if err != nil {
-		d.Log.DebugContext(ctx, "cannot read what the last lease holder announced; retrying", "reason", err)
+		d.Log.DebugContext(ctx, "cannot read the open alerts of the last lease holder; retrying", "reason", err)
 		return
 	}
 	d.handOver = handOver{taken: true, stored: note}
@@ -67,7 +67,7 @@ func (d *Daemon) noteOpenConditions(ctx context.Context, turn *reconcile.Turn) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
 	defer cancel()
 	if err := d.Notified.Write(ctx, note); err != nil {
-		d.Log.DebugContext(ctx, "cannot note what was announced for the next lease holder; retrying", "reason", err)
+		d.Log.DebugContext(ctx, "cannot store the open alerts for the next lease holder; retrying", "reason", err)
 		return
 	}
 	d.handOver.stored = note

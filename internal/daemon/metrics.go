@@ -53,7 +53,7 @@ func NewMetrics(version string) *Metrics {
 		held:            gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
 		managers:        gauges("nodekeeper_managers", "Members of raft, as this copy last counted them.", "state"),
 		lossesTolerated: gauges("nodekeeper_manager_losses_tolerated", "How many more managers can be lost before the quorum is; -1 once it has been."),
-		alerts:          gauges("nodekeeper_alerts", "Troubles that last until a person acts.", "kind"),
+		alerts:          gauges("nodekeeper_alerts", "Problems that last until a person acts.", "kind"),
 		groups: &groupMetrics{
 			reading:           gauges("nodekeeper_cloud_group_reading_seconds", "For how long a slow read of the group has been under way, or 0.", "group", "provider", "id"),
 			readable:          gauges("nodekeeper_cloud_group_readable", "1 if the last read of the group succeeded.", "group", "provider", "id"),

@@ -44,7 +44,7 @@ func quorum(s *Snapshot) []Finding {
 		finding.Detail += " Unreachable, and still counted: " + names(dead) + "." + caution
 	case len(members)%2 == 0 && !slices.ContainsFunc(members, isLeaving):
 		finding.Severity = Warning
-		finding.Detail += " An even number of managers survives no more losses than one fewer would; join another with the command that the fix prints."
+		finding.Detail += " An even number of managers survives no more losses than the odd number below it; join another with the command that the fix prints."
 		finding.Fix = s.docker("swarm", "join-token", "manager")
 	}
 	return []Finding{finding}

@@ -90,7 +90,7 @@ func paused(s *Snapshot) []Finding {
 	finding.Detail += ", so no node is removed or drained."
 	switch atRisk := s.dueWithMachines(); {
 	case !s.HasCloud:
-		finding.Detail += " No cloud is set here, so what `nodekeeper resume` would set off is not known."
+		finding.Detail += " No cloud is set here, so what `nodekeeper resume` would do is not known."
 		finding.Fix = "nodekeeper plan --help"
 	case len(atRisk) > 0:
 		finding.Detail += " `nodekeeper resume` would act on nodes whose machines still exist: " + names(atRisk) + "."

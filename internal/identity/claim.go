@@ -27,7 +27,7 @@ func (c Claims) Cover(node *fleet.Node) bool {
 	return false
 }
 
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
 // Literal is a glob that fits this text alone.
-func Literal(text string) string {
-	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(text)
-}
+func Literal(text string) string { return globEscaper.Replace(text) }

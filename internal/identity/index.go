@@ -67,7 +67,7 @@ func (x *Index) Match(node *fleet.Node, address netip.Addr) fleet.Finding {
 	case len(candidates) > 1:
 		return ambiguous(match, "fits several machines", candidates)
 	case len(named) > 0:
-		return ambiguous(fleet.ByName, "fits only a machine that is stopped, yet it is not Down", named)
+		return ambiguous(fleet.ByName, "fits only a machine that is stopped, but the node is not Down", named)
 	default:
 		return fleet.Finding{}
 	}
@@ -90,7 +90,7 @@ func ambiguous(match fleet.Match, problem string, candidates []*fleet.Instance) 
 			finding.Groups = append(finding.Groups, candidate.Group)
 		}
 	}
-	finding.Evidence = fmt.Sprintf("its %s %s (%s); the engine label %s would settle it", match, problem, strings.Join(names, ", "), fleet.LabelInstance)
+	finding.Evidence = fmt.Sprintf("its %s %s (%s); the engine label %s would say which machine it is on", match, problem, strings.Join(names, ", "), fleet.LabelInstance)
 	return finding
 }
 

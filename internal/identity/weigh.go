@@ -71,7 +71,7 @@ func (b *Binding) competingNode() string {
 	if other == nil || b.Match == fleet.ByAdoption {
 		return ""
 	}
-	return fmt.Sprintf("node %s also matches %s, so nobody can tell which of them runs on it", other.ID, b.Machine.Name)
+	return fmt.Sprintf("node %s also matches %s, so it is unclear which of them runs on it", other.ID, b.Machine.Name)
 }
 
 // contradictsListing reports whether a live node looks like a group's, and has no machine of its own there.
@@ -91,8 +91,8 @@ func (b *Binding) contradictingNode() string {
 			label := other.Node.Labels[fleet.LabelForeign]
 			labelled, _ := time.Parse(time.RFC3339, label)
 			if other.contradictsListing() && (label == "" || b.Node.Joined.Before(labelled)) {
-				return fmt.Sprintf("%s, but %s is %s with no machine of its own there, so that listing is in doubt. "+
-					"If it lives elsewhere and this node did not, run `docker node update --label-add %s=true %s`",
+				return fmt.Sprintf("%s, but %s is %s and has no machine of its own there, so the group's listing may be incomplete. "+
+					"If that node runs outside the group and this one did not, run `docker node update --label-add %s=true %s`",
 					b.presumption(), other.Node.DisplayName(), other.Node.State, fleet.LabelForeign, other.Node.ID)
 			}
 		}

@@ -196,7 +196,8 @@ func (a azureAPI) onVM(ctx context.Context, name, id string, write bool, work fu
 				return err
 			}
 			is, code = func(m *Machine) bool {
-				return m.Group == g && (strconv.Itoa(m.Number) == leaf || g.Kind == Flexible && m.Name == leaf)
+				isNamed := strconv.Itoa(m.Number) == leaf || g.Kind == Flexible && m.Name == leaf
+				return m.Group == g && isNamed
 			}, "NotFound"
 		}
 		for _, m := range w.Machines {

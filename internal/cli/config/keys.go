@@ -150,7 +150,7 @@ func AddCloudFlags(flags *pflag.FlagSet) {
 	flags.String("azure-cloud", "", "Azure `cloud`: public (the default), usgov or china")
 	flags.String("aws-region", "", "AWS `region`")
 	flags.StringArray("aws-group", nil, "Auto Scaling group `name`; repeatable")
-	flags.StringArray("aws-tag", nil, "take the groups that have this `KEY=VALUE`; repeatable")
-	flags.StringArray("claim", nil, "hostname `glob` of old nodes that came from these groups; repeatable")
-	flags.String(flagGrace, "", "`time` to wait for nodes whose machines are gone or rejoined (default 10s)")
+	flags.StringArray("aws-tag", nil, "use the Auto Scaling groups that have the tag `KEY=VALUE`; repeatable")
+	flags.StringArray("claim", nil, "treat old nodes whose hostnames fit this `glob` as members of these groups; repeatable")
+	flags.String(flagGrace, "", "`time` to wait before removing a Down node whose VM is gone or has rejoined (default 10s)")
 }

@@ -98,7 +98,8 @@ func tags(values []string) (map[string]string, error) {
 // link never quotes its value, which may be a secret.
 func link(schemes ...string) func(string) (string, error) {
 	return func(value string) (string, error) {
-		if parsed, err := url.Parse(value); value != "" && (err != nil || parsed.Host == "" || !slices.Contains(schemes, parsed.Scheme)) {
+		parsed, err := url.Parse(value)
+		if isLink := err == nil && parsed.Host != "" && slices.Contains(schemes, parsed.Scheme); value != "" && !isLink {
 			return "", fmt.Errorf("it is not a URL that starts with %s://", strings.Join(schemes, ":// or "))
 		}
 		return value, nil
@@ -149,7 +150,7 @@ func number(least, most int) func(string) (int, error) {
 func managerCount(value string) (int, error) {
 	count, err := number(1, 7)(value)
 	if err != nil || count%2 == 0 {
-		return 0, fmt.Errorf("%q is not 1, 3, 5 or 7; an even number of managers can lose no more than one fewer", value)
+		return 0, fmt.Errorf("%q is not 1, 3, 5 or 7; an even number of managers survives no more losses than the odd number below it", value)
 	}
 	return count, nil
 }
@@ -165,7 +166,7 @@ func span(least time.Duration) func(string) (time.Duration, error) {
 		}
 		parsed, err := text.ParseDuration(value)
 		if err == nil && parsed < least {
-			return 0, fmt.Errorf("%q is shorter than the least, %s", value, text.Duration(least))
+			return 0, fmt.Errorf("%q is shorter than the minimum, %s", value, text.Duration(least))
 		}
 		return parsed, err
 	}

@@ -29,7 +29,7 @@ type story struct {
 // Run prints the story.
 func Run(ctx context.Context, out *report.Printer) error {
 	s := newStory(out)
-	out.Say("This is a simulation: no Docker engine and no cloud is contacted, and the clock is wound on by hand. " +
+	out.Say("This is a simulation: no Docker engine and no cloud is contacted, and the clock skips ahead. " +
 		"The decisions are made by the same code as `nodekeeper cleanup`.")
 	out.Say("The swarm has five managers, an Azure scale set named agents, and an AWS group named workers.")
 	for _, scene := range []func(context.Context) error{s.surplus, s.scaleIn, s.newNode, s.deadManager, s.reboot, s.failure, s.outage} {
@@ -143,7 +143,7 @@ func (s *story) failure(ctx context.Context) error {
 }
 
 func (s *story) outage(ctx context.Context) error {
-	s.out.Heading("7. Azure's API is down. One Down node's VM is gone and one's is not; nobody can tell which.")
+	s.out.Heading("7. Azure's API is down. One Down node's VM is gone and one's is not; nodekeeper cannot tell which.")
 	s.world.Kill(s.agentNodes[2])
 	s.world.SetState(s.agentNodes[3], fleet.NodeDown)
 	s.agents.Fault = sim.Refusal(http.StatusServiceUnavailable, "ServiceUnavailable")

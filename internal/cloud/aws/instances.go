@@ -30,7 +30,7 @@ func (p *Provider) readInstances(ctx context.Context, r *reading, nodes []fleet.
 	if r.readMembersByZone(ctx, p.api); len(r.instances) == 0 {
 		return err
 	}
-	r.partial = fmt.Errorf("%w; until that ends, only its adopted, live nodes are looked after", err)
+	r.partial = fmt.Errorf("%w; until that ends, its adopted, live nodes are still drained, and no node is removed", err)
 	return nil
 }
 

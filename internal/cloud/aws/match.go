@@ -126,7 +126,7 @@ func (s *survey) judgeAbsence(node *fleet.Node, finding *fleet.Finding, owner st
 		finding.Evidence = tooNew
 	default:
 		finding.Machine.State = fleet.Gone
-		finding.Evidence = fmt.Sprintf("EC2 has no instance at %s that dates from when the node joined", address)
+		finding.Evidence = fmt.Sprintf("EC2 has no instance at %s that existed when the node joined", address)
 	}
 }
 

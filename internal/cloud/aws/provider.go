@@ -24,7 +24,7 @@ type Scope struct {
 	Names  []string
 	Tags   map[string]string
 	Hook   string
-	Claims identity.Claims
+	Claims identity.Claims `json:"-"` // a replay brings its own
 }
 
 // Provider answers for the groups of one Scope. One survey runs at a time, though its reads may outlast it.

@@ -13,10 +13,9 @@ import (
 
 // Record gives a provider of the same groups, under these claims, that keeps AWS's answers on the tape.
 func (p *Provider) Record(tape *cloud.Tape, claims identity.Claims) *Provider {
+	tape.Begin(p.scope, p.api.Now())
 	scope := p.scope
-	scope.Claims = nil
-	tape.Scope, _ = json.Marshal(scope) //nolint:errchkjson // it is only text
-	tape.Time, scope.Claims = p.api.Now(), claims
+	scope.Claims = claims
 	return New(tapedAPI{tape, p.api}, scope)
 }
 
@@ -106,12 +105,7 @@ func (a tapedAPI) Account(ctx context.Context) (string, error) {
 	return cloud.Ask(a.tape, a.live, "Account", func() (string, error) { return a.live.Account(ctx) })
 }
 
-func (a tapedAPI) Now() time.Time {
-	if a.live == nil {
-		return a.tape.Time
-	}
-	return a.live.Now()
-}
+func (a tapedAPI) Now() time.Time { return a.tape.Now(a.live) }
 
 func (tapedAPI) CompleteHook(context.Context, string, string, string) error {
 	return cloud.ErrOnlyReads

@@ -135,7 +135,7 @@ func (s *survey) adoptedIsGone(node *fleet.Node, adoption fleet.Adoption, l *lis
 		return true, l.notAmong(name)
 	}
 	if len(ids) == 0 {
-		return false, "the node has no " + fleet.LabelVM + " label to look its VM up by, and the listing alone is no proof"
+		return false, "the node has no " + fleet.LabelVM + " label to look its VM up by, and the listing alone does not prove that the VM is gone"
 	}
 	evidence = "Azure finds no " + name
 	for _, id := range ids {
@@ -243,14 +243,14 @@ func (s *survey) isGoneFrom(l *listing, node *fleet.Node) (gone bool, evidence s
 	case l.isAbsent(node, id):
 		return true, "Azure finds no " + name
 	default:
-		return false, name + " is not listed, and no direct read says that it is gone"
+		return false, name + " is not listed, but reading the VM itself has not confirmed that it is gone"
 	}
 }
 
 // namelessIsGoneFrom judges a claimed node, whose VM cannot be asked for by name.
 func (s *survey) namelessIsGoneFrom(l *listing, node *fleet.Node) (gone bool, evidence string) {
 	if !l.settled {
-		return false, fmt.Sprintf("%s is not settled (%d VMs listed, capacity %d), so its listing is no proof", l.name(), l.staying(), l.Capacity)
+		return false, fmt.Sprintf("%s may still be changing (%d VMs listed, capacity %d), so its listing does not prove that the VM is gone", l.name(), l.staying(), l.Capacity)
 	}
 	if !l.suffices(node) {
 		return false, "it joined in the last 15 minutes, and its VM may not be listed yet"

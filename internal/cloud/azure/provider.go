@@ -20,7 +20,7 @@ const providerName = cloud.Azure
 type Scope struct {
 	SetIDs          []string // or none: every set of the resource group
 	ResourceGroupID string
-	Claims          identity.Claims
+	Claims          identity.Claims `json:"-"` // a replay brings its own
 }
 
 // Provider answers for the scale sets of one Scope. One survey runs at a time, though its reads may outlast it.

@@ -13,10 +13,9 @@ import (
 
 // Record gives a provider of the same sets, under these claims, that keeps Azure's answers on the tape.
 func (p *Provider) Record(tape *cloud.Tape, claims identity.Claims) *Provider {
+	tape.Begin(p.scope, p.api.Now())
 	scope := p.scope
-	scope.Claims = nil
-	tape.Scope, _ = json.Marshal(scope) //nolint:errchkjson // it is only text
-	tape.Time, scope.Claims = p.api.Now(), claims
+	scope.Claims = claims
 	return New(tapedAPI{tape, p.api}, scope)
 }
 
@@ -79,12 +78,7 @@ func (a tapedAPI) Interface(ctx context.Context, id string) (Interface, error) {
 	return cloud.Ask(a.tape, a.live, callOn("Interface", id), func() (Interface, error) { return a.live.Interface(ctx, id) })
 }
 
-func (a tapedAPI) Now() time.Time {
-	if a.live == nil {
-		return a.tape.Time
-	}
-	return a.live.Now()
-}
+func (a tapedAPI) Now() time.Time { return a.tape.Now(a.live) }
 
 func (tapedAPI) Reimage(context.Context, string) error { return cloud.ErrOnlyReads }
 func (tapedAPI) Delete(context.Context, string) error  { return cloud.ErrOnlyReads }
