@@ -1,12 +1,14 @@
 # Runs nodekeeper on every manager, as a swarm service. docs/stack.md says what that loses against systemd.
 #
-#   IMAGE=nodekeeper:TAG SETTINGS=$PWD/nodekeeper.yaml docker stack deploy -c stack.yaml nodekeeper
+#   IMAGE=nodekeeper:TAG SETTINGS=$PWD/nodekeeper.yaml docker --context default stack deploy -c stack.yaml nodekeeper
 version: "3.8"
 
 services:
   nodekeeper:
     image: ${IMAGE:?set IMAGE to the image of nodekeeper}
     command: [run, --config, /etc/nodekeeper/nodekeeper.yaml]
+    # Each copy talks to its own manager, whichever engine the settings file names.
+    environment: {NODEKEEPER_DOCKER_HOST: "unix:///var/run/docker.sock"}
     # The lease and the history name the copy that acted by its hostname.
     hostname: "{{.Node.Hostname}}"
     # The cloud's credentials come from the metadata service, which a hop limit of 1 hides from bridged containers.

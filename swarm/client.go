@@ -70,6 +70,9 @@ func newClient(host string, readTLS func() (*tls.Config, error)) (*Client, error
 	return &Client{docker: docker, host: host, certificates: certificateFolder(), tlsAskedBy: "DOCKER_TLS_VERIFY or DOCKER_CERT_PATH"}, nil
 }
 
+// IsLocal reports whether the engine is reached through a socket of this machine. A loopback port does not count: it is often a tunnel.
+func (c *Client) IsLocal() bool { return strings.HasPrefix(c.host, "unix://") }
+
 // Close drops the idle connections.
 func (c *Client) Close() { _ = c.docker.Close() }
 

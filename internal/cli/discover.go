@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,8 @@ type discovery struct {
 	place  []placeSetting
 	groups []string // those that have a node in this swarm
 	others []string
+	// byAddress are the groups that only an address ties a node to. They are left out, since that may be the address of a NAT or VPN gateway.
+	byAddress []string
 
 	where                 string // for messages
 	groupsKey, groupsFlag string
@@ -89,11 +92,48 @@ func (s *session) endDiscovery() {
 	if s.json {
 		out = report.NewPrinter(s.command.ErrOrStderr())
 	}
-	out.Heading("Found %s in %s. To remove their dead nodes and label the live ones:", report.Count(len(s.discovered.groups), "group"), s.discovered.where)
+	if warning := s.discovered.gatewayWarning(); warning != "" {
+		out.Heading("%s.", warning)
+	}
+	found := fmt.Sprintf("Found %s in %s.", report.Count(len(s.discovered.groups), "group"), s.discovered.where)
+	if s.command.Name() == "plan" {
+		out.Heading("%s To remove their dead nodes and label the live ones:", found)
+	} else { // this output has not shown what would be removed
+		out.Heading("%s First see what would be removed:", found)
+		out.Command(s.ownCommand("plan"))
+		out.Heading("If you agree, remove their dead nodes and label the live ones:")
+	}
 	out.Command(s.ownCommand(append([]string{"cleanup"}, s.cleanupFlags...)...))
 }
 
+func (d *discovery) gatewayWarning() string {
+	if len(d.byAddress) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Left out: %s. A node has the address of an instance there, but not its name, and may only connect through it. "+
+		"Add such a group yourself if its instances are swarm nodes", strings.Join(d.byAddress, ", "))
+}
+
+// checkDiscoverable refuses to pair what this machine's cloud says with a swarm, or a claim, that belongs elsewhere.
+// Staging and production often share their groups' names and addresses, so one's nodes would match the other's machines.
+func (s *session) checkDiscoverable() error {
+	namesGroups := s.settings.Azure.Set() || s.settings.AWS.Set()
+	switch {
+	case !s.swarm.IsLocal():
+		return exit(exitUsage, "the groups can be found only for the engine on this machine's own socket, since another may be in another cloud. "+
+			"Run this on a manager, or name the groups with --aws-group, or --azure-subscription and --azure-resource-group")
+	case namesGroups && len(s.settings.Claims) > 0 && !s.command.Flags().Changed("claim"):
+		return exit(exitUsage, "the settings have a claim, which was written for the groups that they name and may be wrong for others. "+
+			"Use those groups, or leave the settings file out with --config %s", os.DevNull)
+	default:
+		return nil
+	}
+}
+
 func (s *session) discover(ctx context.Context) (*discovery, error) {
+	if err := s.checkDiscoverable(); err != nil {
+		return nil, err
+	}
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
 	tell("reading the swarm")
@@ -113,19 +153,25 @@ func (s *session) discover(ctx context.Context) (*discovery, error) {
 	}
 	tell("reading the groups in " + found.where)
 	survey := provider.Survey(ctx, nodes, func() time.Time { return time.Now().Add(skew) })
-	inSwarm := groupsOfNodes(survey.Findings, found.cloud)
+	inSwarm, byAddress := groupsOfNodes(survey.Findings, found.cloud)
 	for i := range survey.Groups {
 		switch group := &survey.Groups[i]; {
 		case inSwarm[group.ID] && (group.Err == nil || group.Missing):
 			found.groups = append(found.groups, group.Name)
 		case group.Err != nil: // leaving it out would pass for "it has no node here"
 			return nil, fmt.Errorf("cannot tell which groups have a node in this swarm: %w", group.Err)
+		case byAddress[group.ID]:
+			found.byAddress = append(found.byAddress, group.Name)
 		default:
 			found.others = append(found.others, group.Name)
 		}
 	}
 	slices.Sort(found.groups)
 	slices.Sort(found.others)
+	slices.Sort(found.byAddress)
+	if len(found.groups) == 0 && len(found.byAddress) > 0 {
+		return nil, fmt.Errorf("no group in %s is certain to have a node in this swarm. %s, with --%s", found.where, found.gatewayWarning(), found.groupsFlag)
+	}
 	if len(found.groups) == 0 {
 		return nil, fmt.Errorf("no group in %s has a node in this swarm (%s read); if its groups are elsewhere, name them with --%s",
 			found.where, report.Count(len(found.others), "group"), found.groupsFlag)
@@ -133,21 +179,31 @@ func (s *session) discover(ctx context.Context) (*discovery, error) {
 	return found, nil
 }
 
-// groupsOfNodes gives the ids of the groups that some node is known to be from.
-func groupsOfNodes(findings map[string]fleet.Finding, cloudName string) map[string]bool {
-	ids := map[string]bool{}
-	for _, finding := range findings {
-		switch {
-		case finding.Match == fleet.ByAdoption:
-			ids[finding.Groups[0]] = true
-		case finding.Match > fleet.Presumed:
-			ids[finding.Machine.Group] = true // empty, and so no group's id, if the match is ambiguous
-		case cloudName == cloud.Azure && len(finding.NamedIn) == 1:
-			// A Uniform hostname shows its set even when the VM is gone. An EC2 hostname shows only a subnet, which groups share.
-			ids[finding.NamedIn[0]] = true
+// groupsOfNodes gives the ids of the groups that some node may be from, and of those in which only a node's address matches.
+// Where a name fits several groups, all are kept. With one left out, its nodes would pass for the other's and be adopted to the wrong machines.
+func groupsOfNodes(findings map[string]fleet.Finding, cloudName string) (inSwarm, byAddress map[string]bool) {
+	inSwarm, byAddress = map[string]bool{}, map[string]bool{}
+	add := func(to map[string]bool, ids ...string) {
+		for _, id := range ids {
+			to[id] = true
 		}
 	}
-	return ids
+	for _, finding := range findings {
+		switch {
+		case finding.Match == fleet.ByAddress:
+			add(byAddress, finding.Groups...)
+		case finding.Match > fleet.Presumed:
+			add(inSwarm, finding.Groups...)
+		}
+		// A Uniform hostname shows its set even when the VM is gone. An EC2 hostname shows only a subnet, which groups share.
+		if cloudName == cloud.Azure {
+			add(inSwarm, finding.NamedIn...)
+			for _, lookalike := range finding.Lookalikes {
+				add(inSwarm, lookalike.Group)
+			}
+		}
+	}
+	return inSwarm, byAddress
 }
 
 // locateMachine gives a provider of every group that is near this machine.

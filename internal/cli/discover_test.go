@@ -44,6 +44,9 @@ func TestDiscoverEndsWithTheCleanupCommand(t *testing.T) {
 		if out := s.run(0, line); strings.HasSuffix(line, "json") && !json.Valid([]byte(out)) {
 			t.Errorf("%s printed more than JSON:\n%s", line, out)
 		}
+		if !strings.HasPrefix(line, "plan") && !strings.Contains(s.transcript.String(), "First see what would be removed") {
+			t.Errorf("%s offers cleanup with no plan before it", line)
+		}
 		s.mustHaveSaid("Found 1 group", "nodekeeper cleanup --aws-group workers --aws-region "+sim.Region+" [exit 0]")
 	}
 	if s.engine.Count("^(POST|DELETE)") > 0 {
@@ -124,4 +127,78 @@ func TestDiscoveryAndHintsOnAzure(t *testing.T) {
 	s.cloud.Answer(`virtualMachineScaleSets\?`, standin.AzureError(http.StatusForbidden, "AuthorizationFailed", 0))
 	s.run(0, "plan --azure-scale-set agents")
 	s.mustHaveSaid("it matches no machine of a configured group")
+}
+
+func TestDiscoveryRefusesAnEngineOnAnotherMachine(t *testing.T) {
+	s, metadata := newcomerShell(t)
+	t.Setenv("PATH", t.TempDir()) // there is no ssh to run
+	useContext(t, "ssh://prod.invalid")
+	for _, line := range []string{"plan --discover -H ssh://prod.invalid", "doctor --discover --context prod", "config init --context prod"} {
+		s.run(2, line)
+		s.mustHaveSaid("only for the engine on this machine's own socket")
+	}
+	if metadata.Count("")+s.cloud.Count("") > 0 {
+		t.Error("one of those made a request")
+	}
+}
+
+func TestDiscoveryLeavesOutAGroupThatMayBeAGateway(t *testing.T) {
+	s, _ := newcomerShell(t)
+	gateway := s.Launch(s.AddGroup(sim.AutoScaling, "vpn"), 0)
+	s.Advance(time.Hour)
+	s.Join(&sim.Machine{Hostname: "office-db", Addr: gateway.Addr})
+	s.run(0, "plan --discover")
+	s.mustHaveSaid("Only the address matches", "Left out: vpn.", "cleanup --aws-group workers --aws-region")
+	s.run(0, "config init")
+	s.mustHaveSaid("# Left out: vpn.", "groups: - workers region")
+}
+
+func TestDiscoveryKeepsEverySetThatANameFits(t *testing.T) {
+	s := &shell{World: sim.New(), t: t}
+	theirs, ours := s.AddGroup(sim.Uniform, "theirs"), s.AddGroup(sim.Uniform, "ours")
+	theirs.Prefix, ours.Prefix = "agents", "agents"
+	for number := range 4 {
+		s.Launch(theirs, number)
+	}
+	s.Advance(time.Hour)
+	s.nodes = s.Populate(ours, 4)
+	s.Kill(s.nodes[3])
+	s.Advance(24 * time.Hour)
+	for _, server := range []*standin.Server{standin.Engine(t, s.World), standin.Azure(t, s.World), standin.Metadata(t, s.World, s.nodes[0].Machine)} {
+		server.Setenv(t)
+	}
+	t.Setenv("NODEKEEPER_CONFIG", os.DevNull)
+	s.run(0, "config init")
+	s.mustHaveSaid("scale_sets: - ours - theirs")
+}
+
+func TestConfigInitKeepsTheEngineAndTheSettingsInForce(t *testing.T) {
+	s, _ := newcomerShell(t)
+	path := filepath.Join(t.TempDir(), "settings.yaml")
+	write := func(settings string) {
+		if err := os.WriteFile(path, []byte(settings), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("name: 1.10\npolicy: {scaled_in: {action: keep}}\nlabels: {inherit: [db]}\naws: {groups: [old]}\nnotify: {url: 'https://hook.invalid/token'}")
+	write(s.run(0, "config init --config "+path))
+	if strings.Contains(s.transcript.String(), "token") {
+		t.Error("it printed the webhook's URL")
+	}
+	s.mustHaveSaid("host: "+s.engine.URL, `name: "1.10"`, "inherit: - db", "groups: - workers region", "notify.url is a secret")
+	s.Kill(s.nodes[0])
+	s.Advance(time.Hour)
+	if s.run(0, "cleanup --config "+path); s.Look(s.nodes[0]).Removed {
+		t.Error("the old settings kept the node, and the new ones removed it")
+	}
+
+	write("aws: {groups: [old]}\nclaim: [web-*]")
+	s.run(2, "plan --discover --config "+path)
+	s.mustHaveSaid("the settings have a claim")
+}
+
+func TestTheDefaultContextPrintsTheHostThatItStandsFor(t *testing.T) {
+	s := newShell(t, 1)
+	s.run(0, "plan --context default")
+	s.mustHaveSaid("DOCKER_HOST=" + s.engine.URL)
 }

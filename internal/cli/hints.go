@@ -80,6 +80,9 @@ func (s *session) nameUnconfiguredGroup(ctx context.Context, v *policy.Verdict) 
 		}
 		if where := inventory.Locate(v.Node, &v.Finding.Machine); where != "" {
 			v.Reason = where + ", which is not configured; configure that group to have it managed"
+			if v.Finding.Match == fleet.ByAddress {
+				v.Reason = where + ", which is not configured. Only the address matches, so configure that group only if the node runs on that instance and does not just connect through it"
+			}
 			return true
 		}
 	}

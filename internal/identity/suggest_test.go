@@ -20,6 +20,8 @@ func TestSuggestedClaims(t *testing.T) {
 		"a1 a2":                   "a1 a2",
 		"w[x-1 w[x-2":             `w\[x-* w\[x-*`,
 		"web-1+":                  "-",
+		"prod-db1 prod-db2":       "prod-db* prod-db*",
+		"old,vault":               "-",
 		"web-1 web-2 web-3+":      "web-1 web-2 -",
 		"web-1 web-2 sql-3+":      "web-* web-* -",
 	} {
@@ -43,6 +45,16 @@ func TestSuggestedClaims(t *testing.T) {
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s: got %q, want %s", hostnames, got, want)
+		}
+	}
+}
+
+func TestACloudsPatternIsNotSuggestedIfItFitsALiveNode(t *testing.T) {
+	for live, want := range map[string]string{"webserver": "weba1b2c3", "mail": "web??????"} {
+		nodes := []fleet.Node{{ID: "a", Hostname: "weba1b2c3", State: fleet.NodeDown}, {ID: "b", Hostname: live, State: fleet.NodeReady}}
+		survey := fleet.Survey{Findings: map[string]fleet.Finding{"a": {Claim: "web??????"}}}
+		if got := Resolve(nodes, []fleet.Survey{survey}, time.Time{}).Bindings[0].Claim; got != want {
+			t.Errorf("beside %s: got %q, want %q", live, got, want)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 )
@@ -29,6 +30,14 @@ func (s *Settings) chooseEngine() error {
 	}
 	*loser = Origin{Key: loser.Key, Source: "default"}
 	return nil
+}
+
+// resolveDefaultContext names the host that the context "default" stands for while DOCKER_HOST is set, so that printed commands reach it too.
+func (s *Settings) resolveDefaultContext() {
+	if host := os.Getenv("DOCKER_HOST"); s.DockerContext == "default" && host != "" {
+		s.DockerHost, s.DockerContext = host, ""
+		*s.originOf(keyHost) = Origin{Key: keyHost, Value: host, Source: "DOCKER_HOST"}
+	}
 }
 
 func (s *Settings) originOf(key string) *Origin {

@@ -53,12 +53,14 @@ func loadOver(flags *pflag.FlagSet, readFile func([]key) (*viper.Viper, string, 
 		if err := k.set(value); err != nil {
 			problems = append(problems, fmt.Errorf("%s (%s): %w", k.name, value.source, err))
 		}
-		s.Origins = append(s.Origins, Origin{Key: k.name, Value: shown(k, value.items), Source: value.source, items: value.items})
+		s.Origins = append(s.Origins, Origin{Key: k.name, Value: shown(k, value.items), Source: value.source, items: value.items, inFile: path != "" && strings.HasPrefix(value.source, path)})
 	}
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
-	return s, errors.Join(s.chooseEngine(), s.checkTogether())
+	err = errors.Join(s.chooseEngine(), s.checkTogether())
+	s.resolveDefaultContext()
+	return s, err
 }
 
 // bind tells viper the key's default, its variable, and its flag if this command has one.
@@ -134,6 +136,21 @@ func (s *Settings) Variables() []string {
 		}
 	}
 	return variables
+}
+
+// FromFile gives, by key, the values in force that the settings file set, but for the webhook's secret URL.
+func (s *Settings) FromFile() map[string]any {
+	values := map[string]any{}
+	for _, k := range keys(&Settings{}) {
+		switch origin := s.originOf(k.name); {
+		case !origin.inFile, k.name == keyURL:
+		case k.list:
+			values[k.name] = origin.items
+		default:
+			values[k.name] = origin.items[0]
+		}
+	}
+	return values
 }
 
 func shown(k *key, values []string) string {

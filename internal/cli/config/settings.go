@@ -67,5 +67,6 @@ type Origin struct {
 	Value  string `json:"value"`
 	Source string `json:"source"`
 
-	items []string
+	items  []string
+	inFile bool
 }
