@@ -137,6 +137,16 @@ func TestLookalikes(t *testing.T) {
 			newborn.Created = ago(10 * time.Second)
 			return s.node().with(func(n *subject) { n.Joined, n.Updated = now, now }).adopted().on(fleet.Gone).like(newborn)
 		}},
+		{"nor is a change before that machine could have booted", "leaving none", func(s *scene) *subject {
+			newborn := booting
+			newborn.Created = ago(10 * time.Second)
+			return s.node().adopted().on(fleet.Gone).like(newborn).with(func(n *subject) { n.Updated = ago(9 * time.Second) })
+		}},
+		{"nor is its drain", "leaving drain relabel", func(s *scene) *subject {
+			newborn := booting
+			newborn.Created = ago(10 * time.Second)
+			return s.node().adopted().in(fleet.OpLeave, fleet.PhaseDraining, 0).on(fleet.Gone).like(newborn).with(func(n *subject) { n.Updated = now })
+		}},
 		{"never to another's machine", "leaving none", func(s *scene) *subject {
 			s.node().finding.Machine = booting
 			return s.node().adopted().on(fleet.Gone).like(booting)

@@ -71,11 +71,15 @@ func viewWork(workload *fleet.Workload) *workView {
 	return view
 }
 
-// evictsTask puts off a write that would kill a task. On any update of an active node, even of a label, Swarm rejects
+// RechecksTasks reports whether the step's write could kill a task. On any update of an active node, even of a label, Swarm rejects
 // the tasks that fail their service's current constraints, or whose reservations no longer fit. A Down node has none to lose.
+func (v *Verdict) RechecksTasks() bool {
+	return v.Spec != nil && v.Spec.Availability == fleet.Active && v.Node.State != fleet.NodeDown
+}
+
+// evictsTask puts off a write that would kill a task.
 func (d *decider) evictsTask(v *Verdict) *hold {
-	rechecksTasks := v.Spec != nil && v.Spec.Availability == fleet.Active && v.Node.State != fleet.NodeDown
-	if !rechecksTasks || v.Step == StepPromote { // a promotion has its own check
+	if !v.RechecksTasks() || v.Step == StepPromote { // a promotion has its own check
 		return nil
 	}
 	if !d.work.hasTasksOf(v.Node) {

@@ -54,8 +54,14 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 		}
 	}
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
+	stepsBefore := len(p.tried)
 	for _, v := range managers {
 		p.underLock(ctx, v, held)
+	}
+	if len(p.tried) > stepsBefore { // a change to raft takes a while, so the tasks are read again before a write that could evict one
+		all := len(others)
+		others = slices.DeleteFunc(others, (*policy.Verdict).RechecksTasks)
+		p.again = p.again || len(others) < all
 	}
 	p.inParallel(ctx, others, held)
 	p.answerHooks(ctx, hooks, plan.Unattended, judged)

@@ -65,6 +65,7 @@ func (p *pass) readSwarm(ctx context.Context) error {
 }
 
 func (p *pass) readNodes(ctx context.Context) error {
+	p.nodesReadAt = time.Now()
 	nodes, err := p.config.Swarm.Nodes(ctx)
 	if err != nil {
 		return err

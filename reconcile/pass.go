@@ -43,6 +43,7 @@ type pass struct {
 
 	began        time.Time // on the engine's clock
 	snapshot     policy.Snapshot
+	nodesReadAt  time.Time
 	surveyed     bool            // the clouds were asked in this pass
 	fresh        map[string]bool // by group id: it has a reading that no earlier pass saw
 	cloudsReread bool            // the last decision waited for a cloud

@@ -97,6 +97,43 @@ func TestSlowListingIsCheckedBeforeAFailedNodeGoes(t *testing.T) {
 	})
 }
 
+func TestSlowListingIsCheckedForARestoredDisksVMToo(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.Kill(b.nodes[0])
+		restored := b.Launch(b.group, 0)
+		time.Sleep(2 * time.Hour)
+		time.AfterFunc(time.Second, func() { b.Stop(restored) })
+		b.keeper(b.Control).slow(time.Minute, listingOf(b.group)).pass()
+		b.expectRemoved(false, b.nodes[0])
+	})
+}
+
+func TestNodeThatIsIgnoredDuringASlowListingStays(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.Kill(b.nodes[0])
+		time.Sleep(time.Minute)
+		time.AfterFunc(time.Second, func() {
+			b.Edit(b.nodes[0], func(s fleet.Spec) fleet.Spec { return s.WithLabels(map[string]string{fleet.LabelIgnore: "true"}) })
+		})
+		b.keeper(b.Control).slow(2*time.Minute, listingOf(b.group)).pass()
+		b.expectRemoved(false, b.nodes[0])
+	})
+}
+
+func TestTasksAreReadAgainAfterASlowDemotion(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.RaftExit = 10 * time.Second
+		dead, joined := b.managers(2)[0], b.Join(b.Launch(b.group, 20))
+		b.Kill(dead)
+		time.Sleep(time.Minute)
+		time.AfterFunc(5*time.Second, func() { b.FinishJobs(joined) })
+		b.keeper(b.Control).pass()
+		if b.expectRemoved(true, dead); b.Evictions > 0 {
+			t.Error("an adoption that was decided before the demotion evicted a task")
+		}
+	})
+}
+
 func TestChurnStaysInsideAzuresLimitAndReadsNoOtherSet(t *testing.T) {
 	onBed(t, sim.Uniform, func(b *bed) {
 		quiet := b.AddGroup(sim.Uniform, "quiet")
@@ -295,6 +332,21 @@ func TestAnOldListingOfNeighboursDelaysNoRemoval(t *testing.T) {
 		b.Populate(b.AddGroup(sim.Flexible, "batch"), 2)
 		b.keeper(b.Control).serve(false)
 		b.Join(b.Launch(b.group, 20))
+		wait(10 * time.Second)
+		b.Kill(b.nodes[0])
+		wait(15 * time.Second)
+		b.expectRemoved(true, b.nodes[0])
+	})
+}
+
+func TestNeighboursAreListedAgainWhileTheNodesOwnSetIsChanging(t *testing.T) {
+	onBed(t, sim.Flexible, func(b *bed) {
+		b.claims = []string{"agents*"}
+		b.Populate(b.AddGroup(sim.Flexible, "batch"), 2)
+		b.keeper(b.Control).serve(false)
+		unlisted := b.Launch(b.group, 20)
+		b.Do(func() { unlisted.Unlisted = true })
+		b.SetState(b.Join(unlisted), fleet.NodeDown)
 		wait(10 * time.Second)
 		b.Kill(b.nodes[0])
 		wait(15 * time.Second)

@@ -15,13 +15,17 @@ const (
 	raftExitTime = 30 * time.Second
 	raftExitPoll = 100 * time.Millisecond
 	slowRead     = 5 * time.Second
+	// nodeListLife is for how long the list of nodes is enough to remove one whose machine is gone.
+	nodeListLife = 30 * time.Second
 )
 
 // remove never uses force, so that the engine itself refuses a node that has come back.
 // It would not refuse one that is Unknown, so a node that could come back is read again just before.
+// So is any node after a slow pass, in which an operator may have labelled it to be ignored.
 func (p *pass) remove(ctx context.Context, v *policy.Verdict) error {
 	machineMayRun := v.Finding.Machine.State.Exists() || v.Finding.Machine.AwaitsHook || v.Finding.Match == fleet.Presumed
-	if machineMayRun || v.Node.Role == fleet.Manager {
+	listingIsOld := time.Since(p.nodesReadAt) > nodeListLife
+	if machineMayRun || v.Node.Role == fleet.Manager || listingIsOld {
 		return p.removeIf(ctx, v, func(current *fleet.Node) bool { return current.Version == v.Node.Version })
 	}
 	return p.write(ctx, v, func(ctx context.Context) error { return p.config.Swarm.RemoveNode(ctx, v.Node.ID, false) })

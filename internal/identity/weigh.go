@@ -14,6 +14,8 @@ const (
 	JoinTime = 10 * time.Minute
 	// heartbeatLag is how long the swarm may take to see that a node has died.
 	heartbeatLag = time.Minute
+	// shortestBoot is the least time from the creation of a machine to the first heartbeat from it.
+	shortestBoot = 10 * time.Second
 )
 
 // weigh checks a provider's finding against the other nodes. It can only make a node harder to remove.
@@ -108,9 +110,10 @@ func (b *Binding) machineRestoredTo() *fleet.Instance {
 	}
 	target := &b.Lookalikes[0]
 	age := b.swarm.now.Sub(target.Created)
-	// Labels that were on their way while its machine was replaced are no sign of life.
+	// Our own writes are no sign of life: labels that were on their way while its machine was replaced, or the phases of an operation.
 	labelledMeanwhile := b.Node.LastChangeWasLabels() && b.Node.Updated.Sub(target.Created) < fleet.WriteLag
-	cameBackSince := !b.Node.Updated.Before(target.Created) && !labelledMeanwhile
+	mayBeOurWrite := labelledMeanwhile || b.Node.Labels[fleet.LabelOp] != ""
+	cameBackSince := b.Node.Updated.Sub(target.Created) >= shortestBoot && !mayBeOurWrite
 	mayHaveDied := age < heartbeatLag && !cameBackSince
 	tooSoon := mayHaveDied || !b.Node.Adopted() && age < JoinTime
 	runningMember := target.State == fleet.Running && b.swarm.ByID[target.Group] != nil

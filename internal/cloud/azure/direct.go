@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -105,14 +106,19 @@ func (s *survey) unanswered(l *listing) map[string]bool {
 	return ids
 }
 
+// vmsOfDownNodes gives each VM that a Down node is, or may be, on. Its state decides whether the node is removed.
 func (s *survey) vmsOfDownNodes() (ids []string) {
 	for i := range s.nodes {
-		adoption, _ := s.nodes[i].Adoption()
-		if s.nodes[i].State != fleet.NodeDown {
+		node := &s.nodes[i]
+		if node.State != fleet.NodeDown {
 			continue
 		}
-		if vm := cmp.Or(s.index.ByID(adoption.Instance), new(s.byLabelOrName(&s.nodes[i]).Machine)); vm.State.Exists() {
-			ids = append(ids, vm.Ref)
+		adoption, _ := node.Adoption()
+		own := cmp.Or(s.index.ByID(adoption.Instance), new(s.byLabelOrName(node).Machine))
+		for _, vm := range append(s.index.Lookalikes(node, netip.Addr{}, own.ID), *own) {
+			if vm.State.Exists() && !slices.Contains(ids, vm.Ref) {
+				ids = append(ids, vm.Ref)
+			}
 		}
 	}
 	return ids

@@ -182,11 +182,13 @@ func (p *Provider) concernOfDiscovery(node *fleet.Node) cloud.Concern {
 // concernOf says, for each node, how it bears on a set.
 func (s *survey) concernOf(l *listing) func(*fleet.Node) cloud.Concern {
 	return func(node *fleet.Node) cloud.Concern {
-		_, from := s.adoptedFrom(node)
+		adoption, from := s.adoptedFrom(node)
 		givesName := func(other *listing) bool { return other.givesName(node) }
 		switch {
 		case from == l, l.givesName(node): // for another set's node, a VM here may be where its disk was restored
 			return cloud.Likely
+		case from != nil && !from.settled && l.listsNeighbour(adoption.Instance): // that listing would go on showing its VM
+			return cloud.Unlikely
 		case from != nil, namedByAnotherCloud(node):
 			return cloud.Unconcerned
 		case s.scope.Claims.Cover(node):
@@ -197,6 +199,10 @@ func (s *survey) concernOf(l *listing) func(*fleet.Node) cloud.Concern {
 			return cloud.Unlikely
 		}
 	}
+}
+
+func (l *listing) listsNeighbour(vmID string) bool {
+	return slices.ContainsFunc(l.neighbours, func(vm VM) bool { return strings.EqualFold(vm.VMID, vmID) })
 }
 
 // givesName reports whether the set is known to give its VMs names like the node's.

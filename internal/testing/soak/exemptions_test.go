@@ -71,6 +71,7 @@ var (
 	nameTakenInFlight   = newExemption("name taken in flight", "Azure addresses a VM by name, and another took it while the request was on its way")
 	repairOfNamesake    = newExemption("repair of a namesake", "nothing tells the machine from the node's own: it has the same name and is no younger, or the node poses as it")
 	repairOfRestored    = newExemption("repair of a restored disk", "the disk moved to another machine after the cloud was read")
+	repairGivenUp       = newExemption("repair given up", "an operator retired the node whose repair had not helped, which is the documented way to go on")
 	clockStepUnseen     = newExemption("clock step unseen", "only a process that was running at the time can see the engine's clock jump")
 	foreignNotDrained   = newExemption("foreign node not drained", "a worker that matches no machine cannot be drained for that machine's hook")
 	crashedBeforeRecord = newExemption("crashed before the record", "a process that dies after a removal cannot record it")

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/crc32"
@@ -28,6 +29,7 @@ type process struct {
 	owner          string
 	began          time.Time
 	dead           atomic.Bool
+	lastReport     atomic.Pointer[reconcile.Report]
 	duringSlowRead []event
 	ctx            context.Context
 	signal         func()
@@ -236,6 +238,7 @@ func (s *stage) startService() {
 		defer close(done)
 		p.Run(p.ctx, reconcile.Service{
 			Resync: 2 * time.Minute, Audit: 5 * time.Minute, Poll: time.Minute, Lease: 30 * time.Second,
+			OnTurn: func(turn reconcile.Turn) { p.lastReport.Store(cmp.Or(turn.Report, p.lastReport.Load())) },
 		})
 	}()
 	s.service = &runningService{p, func() { p.signal(); <-done }}

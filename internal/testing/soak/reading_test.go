@@ -89,6 +89,7 @@ func (s *stage) checkOthersGoOn(e event) {
 			s.truth.writes["removes beside a hindered group"]++
 		}
 		if !h.node.Removed {
+			s.tell("the service says:\n%s", describe(s.service.lastReport.Load()))
 			s.wrong("node %.6s waited for another group", h.node.ID)
 		}
 	})

@@ -470,7 +470,8 @@ func (s *stage) judgeRepair(p request, h *host) {
 	}
 	if s.anyLiveHost(func(other *host) bool {
 		return other != h && other.Group == h.Group && !other.Detached && other.repairs > 0 && !other.Doomed() &&
-			!other.node.Removed && other.node.State != fleet.NodeReady && other.node.Labels[fleet.LabelOp] != ""
+			!other.node.Removed && other.node.State != fleet.NodeReady && other.node.Labels[fleet.LabelOp] != "" &&
+			!repairGivenUp.when(s.truth.retired[other.node])
 	}) {
 		s.wrong("repaired %s while another repair in its group had not helped", h.Name)
 	}
