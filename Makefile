@@ -61,9 +61,10 @@ chaos: build ## Run a real swarm through ten minutes of faults; SEED=n chooses t
 	PATH="$(NK_TOOLS)/docker-$(NEWER_DOCKER)/usr/sbin:$$PATH" NK_DOCKER_VERSION=$(NEWER_DOCKER) CGO_ENABLED=0 \
 		go test -trimpath -tags e2e,chaos -count 1 -timeout 30m -v ./e2e -run '^TestChaos$$' -chaos.seed $(SEED)
 
+# Each half has a core to itself. The heap is small, so collecting it less often saves time and costs little.
 soak: ## Check 100,000 random histories; SEED=n replays a run
 	CGO_ENABLED=0 go test -trimpath -c -o bin/soak.test ./internal/testing/soak
-	@seed=$(SEED); for half in $$seed $$((seed + 5000000000)); do echo "$$half"; done | xargs -t -P 2 -I {} \
+	@seed=$(SEED); for half in $$seed $$((seed + 5000000000)); do echo "$$half"; done | GOMAXPROCS=1 GOGC=800 xargs -t -P 2 -I {} \
 		bin/soak.test -test.run '^TestHistories$$' -test.v -rapid.nofailfile -rapid.checks $$(($(HISTORIES) / 2)) -rapid.seed {}
 
 fuzz: ## Run each fuzz target for FUZZTIME
