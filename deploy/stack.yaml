@@ -7,8 +7,6 @@ services:
   nodekeeper:
     image: ${IMAGE:?set IMAGE to the image of nodekeeper}
     command: [run, --config, /etc/nodekeeper/nodekeeper.yaml]
-    # Each copy talks to its own manager, whichever engine the settings file names.
-    environment: {NODEKEEPER_DOCKER_HOST: "unix:///var/run/docker.sock"}
     # The lease and the history name the copy that acted by its hostname.
     hostname: "{{.Node.Hostname}}"
     # The cloud's credentials come from the metadata service, which a hop limit of 1 hides from bridged containers.

@@ -102,8 +102,10 @@ type Group struct {
 	Warning     string
 
 	ReadAt time.Time
-	// ReadBegan is the earliest that its reading can have seen a Down node's machine. Zero is ReadAt.
+	// ReadBegan is the earliest that its reading can have seen a machine. Zero is ReadAt.
 	ReadBegan time.Time
+	// DownRereadAt is set where the machines of Down nodes were read again after a slow listing.
+	DownRereadAt time.Time
 	// ReadingFor is set once a read has been under way, or waiting for the cloud's limits, for several seconds.
 	ReadingFor time.Duration
 	Err        error

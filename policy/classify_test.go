@@ -163,7 +163,18 @@ func TestLookalikes(t *testing.T) {
 }
 
 func TestNamesakes(t *testing.T) {
+	sharedName := func(s *scene) *subject {
+		return s.node().with(func(n *subject) { n.finding.Groups = []string{groupID, "other-id"} })
+	}
 	check(t, []row{
+		{"a name that two groups give is adopted if it joined as the machine came up", adopts, sharedName},
+		{"or as it last started", adopts, func(s *scene) *subject {
+			return sharedName(s).with(func(n *subject) { n.finding.Machine.Created = ago(2 * day) })
+		}},
+		{"otherwise its own machine may just have been deleted", untouchedUnknown, func(s *scene) *subject {
+			return sharedName(s).with(func(n *subject) { n.Joined = ago(time.Hour) })
+		}},
+		{"such a name is never enough for a repair", "failed hold shared-machine", func(s *scene) *subject { return sharedName(s.repairs()).failed() }},
 		{"two Ready nodes on one machine", untouchedUnknown, func(s *scene) *subject { return s.twin(s.node()) }},
 		{"the adopted one stays healthy", "healthy none", func(s *scene) *subject { n := s.node().adopted(); s.twin(n); return n }},
 		{"the true one is rebooting", untouchedUnknown, func(s *scene) *subject { return s.twin(s.node().down(time.Second)) }},

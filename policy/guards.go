@@ -42,14 +42,22 @@ func (d *decider) expiry(v *Verdict) time.Time {
 	}
 	readAt := v.Group.ReadAt
 	for _, id := range v.Finding.Groups {
-		group := cmp.Or(d.swarm.ByID[id], v.Group)
-		at := group.ReadAt
-		if v.Class.mayComeBack() || v.Step == StepPromote { // its machine may have changed since the first page of a slow listing
-			at = cmp.Or(group.ReadBegan, at)
-		}
-		if at.Before(readAt) {
+		if at := machineSeenAt(v, cmp.Or(d.swarm.ByID[id], v.Group)); at.Before(readAt) {
 			readAt = at
 		}
 	}
 	return readAt.Add(readingLife)
+}
+
+// machineSeenAt is the time from which a group's reading ages. A machine that exists may have changed since the first page
+// of a slow listing, so a promotion, or a removal that rests on its state, counts from the earliest that it can have been seen.
+func machineSeenAt(v *Verdict, group *fleet.Group) time.Time {
+	switch {
+	case v.Step == StepPromote:
+		return cmp.Or(group.ReadBegan, group.ReadAt)
+	case v.Class.mayComeBack():
+		return cmp.Or(group.DownRereadAt, group.ReadBegan, group.ReadAt)
+	default:
+		return group.ReadAt
+	}
 }

@@ -161,6 +161,7 @@ func machineNotCertain(v *Verdict) *hold {
 	})
 	return cmp.Or(
 		object(b.Kind == identity.Moved || b.Match <= fleet.Presumed, GuardShared, machine.Name, "only has its name or address, and may be another machine"),
+		object(b.MayBeFromAnotherGroup(), GuardShared, machine.Name, "only has its name, which another group gives too"),
 		object(machine.Group != v.Group.ID, GuardShared, machine.Name, "is no longer a member of", v.Group.Name),
 		sharedWith(sharesMachine, "also matches "+machine.Name),
 		sharedWith(sharesAddress, "has the same name or address, so it may be on "+machine.Name),

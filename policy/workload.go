@@ -71,15 +71,15 @@ func viewWork(workload *fleet.Workload) *workView {
 	return view
 }
 
-// RechecksTasks reports whether the step's write could kill a task. On any update of an active node, even of a label, Swarm rejects
+// MayEvictTasks reports whether the step's write could kill a task. On any update of an active node, even of a label, Swarm rejects
 // the tasks that fail their service's current constraints, or whose reservations no longer fit. A Down node has none to lose.
-func (v *Verdict) RechecksTasks() bool {
+func (v *Verdict) MayEvictTasks() bool {
 	return v.Spec != nil && v.Spec.Availability == fleet.Active && v.Node.State != fleet.NodeDown
 }
 
 // evictsTask puts off a write that would kill a task.
 func (d *decider) evictsTask(v *Verdict) *hold {
-	if !v.RechecksTasks() || v.Step == StepPromote { // a promotion has its own check
+	if !v.MayEvictTasks() || v.Step == StepPromote { // a promotion has its own check
 		return nil
 	}
 	if !d.work.hasTasksOf(v.Node) {

@@ -41,6 +41,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 			others = append(others, v)
 		}
 	}
+	p.plannedAt = p.nodesReadAt
 	held, judged := tasksByNode(p.snapshot.Workload), p.snapshot.Nodes
 	p.wantHeartbeats(plan.Verdicts)
 	// A slow group can leave another's reading too old. Reading again asks only for the groups that a step needs.
@@ -54,13 +55,12 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 		}
 	}
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
-	stepsBefore := len(p.tried)
 	for _, v := range managers {
 		p.underLock(ctx, v, held)
 	}
-	if len(p.tried) > stepsBefore { // a change to raft takes a while, so the tasks are read again before a write that could evict one
+	if len(managers) > 0 { // a change to raft takes a while, so the tasks are read again before a write that could evict one
 		all := len(others)
-		others = slices.DeleteFunc(others, (*policy.Verdict).RechecksTasks)
+		others = slices.DeleteFunc(others, (*policy.Verdict).MayEvictTasks)
 		p.again = p.again || len(others) < all
 	}
 	p.inParallel(ctx, others, held)
@@ -276,6 +276,11 @@ func (p *pass) underLock(ctx context.Context, planned *policy.Verdict, held hold
 	plan, err := p.decide(ctx)
 	if err == nil && p.cloudsReread {
 		plan, err = p.decide(ctx) // raft can change during a survey, and that moves no node's version
+	}
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) { // the steps that need no lock can still go on
+		p.lockTrouble, p.again = "reading the swarm and the cloud took longer than the swarm-wide lock lasts", true
+		p.report.fail(err)
+		return
 	}
 	if err != nil {
 		p.halt(err)

@@ -44,6 +44,7 @@ type pass struct {
 	began        time.Time // on the engine's clock
 	snapshot     policy.Snapshot
 	nodesReadAt  time.Time
+	plannedAt    time.Time       // when the nodes were read for the plan that is being acted on; a step under the lock reads them again
 	surveyed     bool            // the clouds were asked in this pass
 	fresh        map[string]bool // by group id: it has a reading that no earlier pass saw
 	cloudsReread bool            // the last decision waited for a cloud

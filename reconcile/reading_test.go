@@ -108,28 +108,76 @@ func TestSlowListingIsCheckedForARestoredDisksVMToo(t *testing.T) {
 	})
 }
 
+func ignored(s fleet.Spec) fleet.Spec {
+	return s.WithLabels(map[string]string{fleet.LabelIgnore: "true"})
+}
+
 func TestNodeThatIsIgnoredDuringASlowListingStays(t *testing.T) {
-	onBed(t, sim.Uniform, func(b *bed) {
-		b.Kill(b.nodes[0])
-		time.Sleep(time.Minute)
-		time.AfterFunc(time.Second, func() {
-			b.Edit(b.nodes[0], func(s fleet.Spec) fleet.Spec { return s.WithLabels(map[string]string{fleet.LabelIgnore: "true"}) })
+	for _, deadManagers := range []int{0, 1} { // a manager's step reads the nodes again, but only for itself
+		onBed(t, sim.Uniform, func(b *bed) {
+			worker := b.nodes[5]
+			for _, manager := range b.managers(2)[:deadManagers] {
+				b.Kill(manager)
+			}
+			b.Kill(worker)
+			time.Sleep(time.Minute)
+			time.AfterFunc(time.Second, func() { b.Edit(worker, ignored) })
+			began := time.Now()
+			firstListing := func(c sim.Call) bool { return listingOf(b.group)(c) && time.Since(began) < time.Second }
+			b.keeper(b.Control).slow(2*time.Minute, firstListing).pass()
+			b.expectRemoved(false, worker)
 		})
-		b.keeper(b.Control).slow(2*time.Minute, listingOf(b.group)).pass()
-		b.expectRemoved(false, b.nodes[0])
-	})
+	}
 }
 
 func TestTasksAreReadAgainAfterASlowDemotion(t *testing.T) {
+	for _, overtaken := range []bool{false, true} {
+		onBed(t, sim.Uniform, func(b *bed) {
+			b.RaftExit = 10 * time.Second
+			dead, joined := b.managers(2)[0], b.Join(b.Launch(b.group, 20))
+			b.Kill(dead)
+			time.Sleep(time.Minute)
+			time.AfterFunc(5*time.Second, func() {
+				if b.FinishJobs(joined); overtaken {
+					b.Edit(dead, ignored)
+				}
+			})
+			b.keeper(b.Control).pass()
+			if b.expectRemoved(!overtaken, dead); b.Evictions > 0 {
+				t.Error("an adoption that was decided before the demotion evicted a task")
+			}
+		})
+	}
+}
+
+func TestNobodyIsPromotedOnASlowListing(t *testing.T) {
 	onBed(t, sim.Uniform, func(b *bed) {
-		b.RaftExit = 10 * time.Second
-		dead, joined := b.managers(2)[0], b.Join(b.Launch(b.group, 20))
-		b.Kill(dead)
-		time.Sleep(time.Minute)
-		time.AfterFunc(5*time.Second, func() { b.FinishJobs(joined) })
+		b.settings.ManagerGroups, b.group.Notice = []string{b.group.Name}, true
+		b.managers(1)
+		time.AfterFunc(time.Second, func() {
+			for _, node := range b.nodes[1:] {
+				b.Do(func() { node.Machine.Deleting = true })
+			}
+		})
+		b.keeper(b.Control).slow(2*time.Minute, listingOf(b.group)).pass()
+		for _, node := range b.nodes[1:] {
+			if b.Look(node).Role == fleet.Manager {
+				t.Errorf("%s was promoted two minutes after its VM began to be deleted", node.Hostname)
+			}
+		}
+	})
+}
+
+func TestAReadThatOutlastsTheLockStopsNoOtherStep(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.settings.Rules[policy.Failed] = policy.Rule{Action: policy.Repair, Grace: time.Hour}
+		other := b.Populate(b.AddGroup(sim.Uniform, "batch"), 2)
 		b.keeper(b.Control).pass()
-		if b.expectRemoved(true, dead); b.Evictions > 0 {
-			t.Error("an adoption that was decided before the demotion evicted a task")
+		b.fail(b.nodes[0])
+		time.AfterFunc(time.Minute, func() { b.Kill(other[0]) })
+		report := b.keeper(b.Control).slow(time.Minute, listingOf(b.group)).pass()
+		if b.expectRemoved(true, other[0]); b.machine(b.nodes[0]).Repairs > 0 || len(report.Errors) == 0 {
+			t.Errorf("the repair must wait, and the report say why: %v", report.Errors)
 		}
 	})
 }

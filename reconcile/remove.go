@@ -24,7 +24,7 @@ const (
 // So is any node after a slow pass, in which an operator may have labelled it to be ignored.
 func (p *pass) remove(ctx context.Context, v *policy.Verdict) error {
 	machineMayRun := v.Finding.Machine.State.Exists() || v.Finding.Machine.AwaitsHook || v.Finding.Match == fleet.Presumed
-	listingIsOld := time.Since(p.nodesReadAt) > nodeListLife
+	listingIsOld := time.Since(p.plannedAt) > nodeListLife
 	if machineMayRun || v.Node.Role == fleet.Manager || listingIsOld {
 		return p.removeIf(ctx, v, func(current *fleet.Node) bool { return current.Version == v.Node.Version })
 	}

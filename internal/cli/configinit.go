@@ -2,7 +2,10 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,15 +19,19 @@ import (
 func configInitCommand() *cobra.Command {
 	return withSession(&cobra.Command{
 		Use: "init", Short: "Find this swarm's groups, and print a settings file for them", Args: cobra.NoArgs,
-		Long: "Find this swarm's groups, as plan --discover does, and print a settings file for them.\nIt keeps what the current settings file has. Run it on a manager. It changes nothing.",
+		Long: "Find this swarm's groups, as plan --discover does, and print a settings file for them.\nIt keeps what the current settings file and NODEKEEPER_ variables set. Run it on a manager. It changes nothing.",
 		Example: `  nodekeeper config init > nodekeeper.yaml
   nodekeeper plan --config nodekeeper.yaml`,
 	}, noCloud, func(ctx context.Context, s *session, _ []string) error {
+		out := s.command.OutOrStdout()
+		if isSameFile(out, s.settings.File) {
+			return exit(exitUsage, "the output goes to %s, which is the settings file in force, so the shell has emptied it. "+
+				"Restore it if it had settings, then write to another file and move that into place", s.settings.File)
+		}
 		found, err := s.discover(ctx)
 		if err != nil {
 			return err
 		}
-		out := s.command.OutOrStdout()
 		fmt.Fprintln(out, "# The groups that have a node in this swarm. `nodekeeper config check` lists the other settings.")
 		if len(found.others) > 0 {
 			fmt.Fprintln(out, "# Left out, with no node in it now:", text.ForTerminal(strings.Join(found.others, ", ")))
@@ -44,10 +51,20 @@ func configInitCommand() *cobra.Command {
 	})
 }
 
-// settingsFile gives the settings file in force, with the groups that were found in place of its own.
+func isSameFile(out io.Writer, path string) bool {
+	file, isFile := out.(*resultWriter).out.(*os.File)
+	if !isFile {
+		return false
+	}
+	written, writtenErr := file.Stat()
+	read, readErr := os.Stat(path)
+	return errors.Join(writtenErr, readErr) == nil && read.Mode().IsRegular() && os.SameFile(written, read)
+}
+
+// settingsFile gives the settings in force, with the groups that were found in place of their own.
 // The new file takes the old one's place, so without the old one's policy it could remove nodes that the plan showed as kept.
 func (s *session) settingsFile(found *discovery) map[string]any {
-	values := s.settings.FromFile()
+	values := s.settings.Chosen()
 	values[found.cloud+"."+found.groupsKey] = found.groups
 	for _, setting := range found.place {
 		values[found.cloud+"."+setting.key] = setting.value

@@ -115,7 +115,7 @@ func TestDiscoveryAndHintsOnAzure(t *testing.T) {
 	}
 	t.Setenv("NODEKEEPER_CONFIG", os.DevNull)
 	s.run(0, "config init")
-	s.mustHaveSaid("no node in it now: unrelated azure: resource_group: "+sim.ResourceGroup+" scale_sets: - agents - batch subscription:", sim.Subscription)
+	s.mustHaveSaid("no node in it now: unrelated azure: endpoint:", "resource_group: "+sim.ResourceGroup+" scale_sets: - agents - batch subscription:", sim.Subscription)
 	s.run(0, "plan --discover")
 	s.mustHaveSaid("--azure-scale-set agents --azure-scale-set batch --azure-subscription " + sim.Subscription + " [exit 0]")
 	s.run(1, "plan --azure-scale-set agnets")
@@ -181,11 +181,12 @@ func TestConfigInitKeepsTheEngineAndTheSettingsInForce(t *testing.T) {
 		}
 	}
 	write("name: 1.10\npolicy: {scaled_in: {action: keep}}\nlabels: {inherit: [db]}\naws: {groups: [old]}\nnotify: {url: 'https://hook.invalid/token'}")
+	t.Setenv("NODEKEEPER_POLICY_FAILED_ACTION", "keep")
 	write(s.run(0, "config init --config "+path))
 	if strings.Contains(s.transcript.String(), "token") {
 		t.Error("it printed the webhook's URL")
 	}
-	s.mustHaveSaid("host: "+s.engine.URL, `name: "1.10"`, "inherit: - db", "groups: - workers region", "notify.url is a secret")
+	s.mustHaveSaid("host: "+s.engine.URL, `name: "1.10"`, "failed: action: keep", "inherit: - db", "groups: - workers region", "notify.url is a secret")
 	s.Kill(s.nodes[0])
 	s.Advance(time.Hour)
 	if s.run(0, "cleanup --config "+path); s.Look(s.nodes[0]).Removed {
@@ -195,6 +196,20 @@ func TestConfigInitKeepsTheEngineAndTheSettingsInForce(t *testing.T) {
 	write("aws: {groups: [old]}\nclaim: [web-*]")
 	s.run(2, "plan --discover --config "+path)
 	s.mustHaveSaid("the settings have a claim")
+}
+
+func TestConfigInitRefusesToReplaceTheSettingsThatTheShellEmptied(t *testing.T) {
+	newcomerShell(t)
+	file, err := os.Create(filepath.Join(t.TempDir(), "settings.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	var stderr strings.Builder
+	code := run(t.Context(), []string{"config", "init", "--config", file.Name()}, nil, file, &stderr)
+	if code != exitUsage || !strings.Contains(stderr.String(), "emptied") {
+		t.Errorf("it exits %d: %s", code, &stderr)
+	}
 }
 
 func TestTheDefaultContextPrintsTheHostThatItStandsFor(t *testing.T) {

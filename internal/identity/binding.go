@@ -20,7 +20,7 @@ const (
 	Presumed       // it looks like a group's member, and no machine matches it
 	Moved          // its own machine is gone, and its disk may now be on one that has its name or address
 	Inferred       // by name or address
-	Proven         // by an id that is never reused
+	Proven         // by an id that is never reused: an engine label, or an adoption, which records what was inferred while it was Ready
 )
 
 // Binding ties a node to a machine. Where it is Ambiguous, Machine is only the best candidate.
@@ -104,6 +104,10 @@ func (b *Binding) SameHost(p Peer) bool {
 	notJustAGateway := p.SameName || min(b.Match, p.Match) > fleet.ByAddress
 	return p.Matched && p.SameAddress && notJustAGateway
 }
+
+// MayBeFromAnotherGroup reports whether only a name ties the node to its machine, and a second group gives that name too.
+// The machine's own group is the first of Groups, and the others are those in which the node's machine may since have been deleted.
+func (b *Binding) MayBeFromAnotherGroup() bool { return b.Kind == Inferred && len(b.Groups) > 1 }
 
 // PossibleGroups lists the groups that the node may be in. It is one, unless its machine is in doubt.
 func (b *Binding) PossibleGroups() []string {

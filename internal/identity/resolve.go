@@ -49,7 +49,8 @@ func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
 	}
 	s.tidySuggestedClaims()
 	s.checkMissingGroups()
-	if s.index(); s.accountForMembers() {
+	s.index()
+	if withdrawn := s.accountForMembers(); withdrawn {
 		s.index()
 	}
 	// Each node is weighed against the others as the providers found them, so that no result depends on another's.

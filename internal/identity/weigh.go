@@ -18,7 +18,8 @@ const (
 	shortestBoot = 10 * time.Second
 )
 
-// weigh checks a provider's finding against the other nodes. It can only make a node harder to remove.
+// weigh checks a provider's finding against the other nodes. It can put a match in doubt, or move a node from a machine that is gone
+// to one that exists. It never makes a machine count as gone.
 func (b *Binding) weigh() {
 	state := b.Machine.State
 	if state == fleet.CannotTell || b.Node.State == fleet.NodeUnknown {
@@ -29,7 +30,7 @@ func (b *Binding) weigh() {
 	hasMachine := state != fleet.Gone && b.Kind != Presumed
 	doubt := cmp.Or(b.possibleRestoreTarget(), b.possibleGateway())
 	if alive && hasMachine {
-		doubt = cmp.Or(doubt, b.competingNode())
+		doubt = cmp.Or(doubt, b.competingNode(), b.possibleNamesake())
 	} else if b.Node.State == fleet.NodeDown && b.Kind == Presumed {
 		doubt = b.contradictingNode()
 	}
@@ -37,7 +38,8 @@ func (b *Binding) weigh() {
 	case doubt != "":
 		b.Kind, b.Evidence = Ambiguous, doubt
 	case b.Node.State == fleet.NodeReady && !hasMachine:
-		b.Contradicted = !b.moveTo(b.machineRestoredTo())
+		moved := b.moveTo(b.machineRestoredTo())
+		b.Contradicted = !moved
 	case state.Departed() && (!alive || !hasMachine):
 		b.moveTo(b.lookalikeWithNoNewerNode())
 	}
@@ -76,6 +78,17 @@ func (b *Binding) competingNode() string {
 	return fmt.Sprintf("node %s also matches %s, so it is unclear which of them runs on it", other.ID, b.Machine.Name)
 }
 
+// possibleNamesake doubts a live node whose name another group gives too, unless it joined as this machine came up.
+// Its own machine may have been deleted there seconds ago, and the node would then be adopted to a machine that was never its own.
+func (b *Binding) possibleNamesake() string {
+	joinedAfter := func(boot time.Time) bool { return b.Node.Joined.Sub(boot).Abs() < JoinTime }
+	if !b.MayBeFromAnotherGroup() || joinedAfter(b.Machine.Created) || joinedAfter(b.Machine.Started) {
+		return ""
+	}
+	return fmt.Sprintf("its name fits %s, but another group gives the same names, and it did not join when that machine started; "+
+		"the engine label %s would say which machine it is on", b.Machine.Name, fleet.LabelInstance)
+}
+
 // contradictsListing reports whether a live node looks like a group's, and has no machine of its own there.
 // Either that listing is short, or another group gives out the same names.
 func (b *Binding) contradictsListing() bool {
@@ -110,11 +123,8 @@ func (b *Binding) machineRestoredTo() *fleet.Instance {
 	}
 	target := &b.Lookalikes[0]
 	age := b.swarm.now.Sub(target.Created)
-	// Our own writes are no sign of life: labels that were on their way while its machine was replaced, or the phases of an operation.
-	labelledMeanwhile := b.Node.LastChangeWasLabels() && b.Node.Updated.Sub(target.Created) < fleet.WriteLag
-	mayBeOurWrite := labelledMeanwhile || b.Node.Labels[fleet.LabelOp] != ""
-	cameBackSince := b.Node.Updated.Sub(target.Created) >= shortestBoot && !mayBeOurWrite
-	mayHaveDied := age < heartbeatLag && !cameBackSince
+	// In the target's first minute, the node may be dead and only still show Ready.
+	mayHaveDied := age < heartbeatLag && !b.cameBackSince(target.Created)
 	tooSoon := mayHaveDied || !b.Node.Adopted() && age < JoinTime
 	runningMember := target.State == fleet.Running && b.swarm.ByID[target.Group] != nil
 	taken := b.peerOn(target.ID, func(p Peer) bool { return p.Alive || p.Matched }) != nil
@@ -124,21 +134,29 @@ func (b *Binding) machineRestoredTo() *fleet.Instance {
 	return target
 }
 
+// cameBackSince reports whether the node's last change could be its first heartbeat from a machine that was created then.
+// Our own writes are no sign of life: labels that were on their way while its machine was replaced, or the phases of an operation.
+func (b *Binding) cameBackSince(created time.Time) bool {
+	changedAfter := b.Node.Updated.Sub(created)
+	labelledMeanwhile := b.Node.LastChangeWasLabels() && changedAfter < fleet.WriteLag
+	mayBeOurWrite := labelledMeanwhile || b.Node.Labels[fleet.LabelOp] != ""
+	return changedAfter >= shortestBoot && !mayBeOurWrite
+}
+
 // lookalikeWithNoNewerNode finds a live machine that the node may yet boot on: clocks drift, and disks are restored.
-// Failing that, it takes one whose newer node may be from another set. Of several, one that is off keeps the node longest.
-func (b *Binding) lookalikeWithNoNewerNode() (found *fleet.Instance) {
-	for _, onlyCertain := range [...]bool{false, true} {
-		newer := func(p Peer) bool {
-			counts := !onlyCertain || len(p.Groups) <= 1
-			return p.Matched && p.Newer && counts
-		}
-		for i := range b.Lookalikes {
-			if other := &b.Lookalikes[i]; b.peerOn(other.ID, newer) == nil && (found == nil || other.State != fleet.Running) {
-				found = other
-			}
-		}
-		if found != nil {
-			break
+// Failing that, it takes one whose newer node may be from another set.
+func (b *Binding) lookalikeWithNoNewerNode() *fleet.Instance {
+	newer := func(p Peer) bool { return p.Matched && p.Newer }
+	certainlyNewer := func(p Peer) bool { return newer(p) && len(p.Groups) <= 1 }
+	return cmp.Or(b.lookalikeWithout(newer), b.lookalikeWithout(certainlyNewer))
+}
+
+// lookalikeWithout finds a lookalike that has no such node. Of several, one that is off keeps the node longest.
+func (b *Binding) lookalikeWithout(occupant func(Peer) bool) (found *fleet.Instance) {
+	for i := range b.Lookalikes {
+		other := &b.Lookalikes[i]
+		if better := found == nil || other.State != fleet.Running; better && b.peerOn(other.ID, occupant) == nil {
+			found = other
 		}
 	}
 	return found

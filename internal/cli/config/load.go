@@ -53,7 +53,8 @@ func loadOver(flags *pflag.FlagSet, readFile func([]key) (*viper.Viper, string, 
 		if err := k.set(value); err != nil {
 			problems = append(problems, fmt.Errorf("%s (%s): %w", k.name, value.source, err))
 		}
-		s.Origins = append(s.Origins, Origin{Key: k.name, Value: shown(k, value.items), Source: value.source, items: value.items, inFile: path != "" && strings.HasPrefix(value.source, path)})
+		inFile := path != "" && strings.HasPrefix(value.source, path)
+		s.Origins = append(s.Origins, Origin{Key: k.name, Value: shown(k, value.items), Source: value.source, items: value.items, chosen: inFile || value.source == k.env()})
 	}
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
@@ -138,12 +139,12 @@ func (s *Settings) Variables() []string {
 	return variables
 }
 
-// FromFile gives, by key, the values in force that the settings file set, but for the webhook's secret URL.
-func (s *Settings) FromFile() map[string]any {
+// Chosen gives, by key, the values in force that the settings file or a NODEKEEPER_ variable set, but for the webhook's secret URL.
+func (s *Settings) Chosen() map[string]any {
 	values := map[string]any{}
 	for _, k := range keys(&Settings{}) {
 		switch origin := s.originOf(k.name); {
-		case !origin.inFile, k.name == keyURL:
+		case !origin.chosen, k.name == keyURL:
 		case k.list:
 			values[k.name] = origin.items
 		default:

@@ -68,5 +68,5 @@ type Origin struct {
 	Source string `json:"source"`
 
 	items  []string
-	inFile bool
+	chosen bool
 }

@@ -201,7 +201,7 @@ func (l *listing) group() fleet.Group {
 		group.Warning = l.addressErr.Error()
 	}
 	if l.status.Describe(&group); l.downVMsReread {
-		group.ReadBegan = l.listedAt
+		group.DownRereadAt = l.listedAt
 	}
 	if l.err != nil {
 		return group
