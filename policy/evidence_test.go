@@ -49,6 +49,13 @@ func TestEveryMachineIsAccountedFor(t *testing.T) {
 			s.others[n.ID] = fleet.Finding{Match: fleet.ByAddress, Groups: []string{"other-id"}, Machine: machine("gateway", fleet.Running)}
 			return n
 		}},
+		{"but a live node's match there stands", adopts, func(s *scene) *subject {
+			n := claimed(func(*scene, *fleet.Instance) {})(s)
+			own := machine("own", fleet.Running)
+			own.Group, n.State = "other-id", fleet.NodeReady
+			s.others[n.ID] = fleet.Finding{Match: fleet.ByName, Groups: []string{own.Group}, Machine: own, Evidence: "evidence"}
+			return n
+		}},
 		{"a name that identifies its machine needs no count", removedAsScaledIn, func(s *scene) *subject {
 			s.group.Instances = []fleet.Instance{machine("member", fleet.Stopped)}
 			return s.node().presumed().failed()
@@ -57,6 +64,19 @@ func TestEveryMachineIsAccountedFor(t *testing.T) {
 	s := newScene()
 	if reason := s.decide(claimed(func(*scene, *fleet.Instance) {})(s)).Reason; !strings.Contains(reason, "claimed to be from agents: member ") {
 		t.Errorf("the reason is %q", reason)
+	}
+}
+
+func TestWhatTwoCloudsFindIsKeptTogether(t *testing.T) {
+	s := newScene()
+	both, neither := s.node(), s.node().presumed().failed()
+	s.others[both.ID] = fleet.Finding{Match: fleet.ByName, Groups: []string{"other-id"}, Machine: machine("namesake", fleet.Running)}
+	s.others[neither.ID] = fleet.Finding{Match: fleet.Presumed, Groups: []string{"other-id"}, Machine: fleet.Instance{State: fleet.Gone}}
+	if v := s.decide(both); v.Class != Unknown || v.Step != NoStep {
+		t.Errorf("a Ready node with a machine in each cloud is %s: %s", v.Class, v.Reason)
+	}
+	if groups := s.decide(neither).Finding.Groups; len(groups) != 2 {
+		t.Errorf("a node that each cloud presumes must be gone from both, and is checked only in %v", groups)
 	}
 }
 

@@ -115,3 +115,33 @@ func TestLabelsEvictOnlyFromANewNode(t *testing.T) {
 		}},
 	})
 }
+
+func TestReleaseTakesLabelsOffANodeWithNoOwner(t *testing.T) {
+	s := newScene()
+	s.subjects = nil
+	s.node().label(fleet.LabelForeign, "true")
+	if verdicts := Release(s.snapshot(), s.settings); len(verdicts) != 1 || len(verdicts[0].Spec.Labels) > 0 {
+		t.Errorf("%+v", verdicts)
+	}
+}
+
+func TestTheRecordOfLabelsGoesWithTheLastOfThem(t *testing.T) {
+	s := newScene().tagged(nil)
+	n := s.node()
+	s.written(n)
+	s.settings.CloudLabels = false
+	expectLabels(t, "with labels off", s.written(n), map[string]string{fleet.LabelPool: "", fleet.LabelWritten: ""})
+}
+
+func TestADetachedMachineDoesNotSetTheLabelsOfOthers(t *testing.T) {
+	s := newScene().tagged(nil)
+	s.subjects[0].with(func(n *subject) { n.finding.Machine.Group, n.Updated = "", ago(2*day) })
+	expectLabels(t, "beside it", s.written(s.subjects[1]), map[string]string{fleet.LabelPool: "agents"})
+}
+
+func TestALabelThatAnOperatorDeletedComesBack(t *testing.T) {
+	s := newScene().tagged(nil)
+	n := s.node()
+	delete(s.written(n), fleet.LabelPool)
+	expectLabels(t, "at the next pass", s.written(n), map[string]string{fleet.LabelPool: "agents"})
+}

@@ -81,6 +81,10 @@ func TestLeave(t *testing.T) {
 		{"a stranger with a copy of another's label is left alone", "unmanaged hold operation", func(s *scene) *subject {
 			return s.node().label(fleet.LabelOp, leaving(s, time.Hour).Labels[fleet.LabelOp]).with(func(n *subject) { n.finding = fleet.Finding{} })
 		}},
+		{"an old reading does not stop a heartbeat", extendsHook, func(s *scene) *subject { s.group.ReadAt = ago(time.Minute); return busy(s, leaving(s, time.Minute)) }},
+		{"Unknown at the deadline, its hook is answered", "unknown none release-hook", func(s *scene) *subject {
+			return leaving(s, 5*time.Minute).with(func(n *subject) { n.State = fleet.NodeUnknown })
+		}},
 		{"Down, it is removed as usual", removedAsScaledIn, func(s *scene) *subject { return leaving(s, time.Minute).down(time.Minute) }},
 		{"Unknown, it is not written to", "unknown none extend-hook", func(s *scene) *subject {
 			return leaving(s, time.Minute).with(func(n *subject) { n.State = fleet.NodeUnknown })
@@ -97,6 +101,15 @@ func TestLeavingManager(t *testing.T) {
 	}
 	check(t, []row{
 		{"it ignores the minimum", demotes, func(s *scene) *subject { return manager(s, time.Minute) }},
+		{"and an old reading", demotes, func(s *scene) *subject {
+			s.managers(3)
+			s.group.ReadAt = ago(time.Minute)
+			return manager(s, time.Minute)
+		}},
+		{"in a pause it keeps its hook, whatever its class", "unknown hold pause extend-hook", func(s *scene) *subject {
+			s.Pause = &fleet.Pause{}
+			return manager(s, time.Minute).with(func(n *subject) { n.State = fleet.NodeUnknown })
+		}},
 		{"tasks first", extendsHook, func(s *scene) *subject { return busy(s, manager(s, time.Minute)) }},
 		{"but not to the last moment", demotes, func(s *scene) *subject { return busy(s, manager(s, 4*time.Minute)) }},
 		{"though it shows Down", demotes, func(s *scene) *subject { return manager(s, time.Minute).down(time.Minute) }},
@@ -137,7 +150,8 @@ func TestUnattendedHooks(t *testing.T) {
 		"a live node with no machine":         {false, func(_ *scene, n *subject) { n.presumed() }},
 		"one whose disk was restored":         {false, func(_ *scene, n *subject) { n.finding.Machine = machine("old", fleet.Gone); n.adopted() }},
 		"one with another machine's hostname": {false, func(s *scene, n *subject) { n.finding.Machine = s.subjects[1].finding.Machine }},
-		"a foreign worker":                    {true, func(_ *scene, n *subject) { n.presumed().label(fleet.LabelForeign, "true") }},
+		"one that joined before the machine's own, Down node": {true, func(s *scene, n *subject) { n.down(time.Second); s.node().presumed().Joined = ago(2 * day) }},
+		"a foreign worker": {true, func(_ *scene, n *subject) { n.presumed().label(fleet.LabelForeign, "true") }},
 		"a foreign manager": {false, func(_ *scene, n *subject) {
 			n.presumed().manager(fleet.RaftReachable).label(fleet.LabelForeign, "true")
 		}},
@@ -171,6 +185,12 @@ func TestRetirementAndCascade(t *testing.T) {
 		{"it keeps the minimum of managers", "leaving hold min-managers", func(s *scene) *subject { return retiring(s, fleet.PhaseDraining).manager(fleet.RaftReachable) }},
 		{"and is undone if that lasts", "healthy none undo", func(s *scene) *subject {
 			return s.node().adopted().in(fleet.OpRetire, fleet.PhaseDraining, time.Hour).manager(fleet.RaftReachable)
+		}},
+		{"so is that of the local manager, if no other copy takes over", "healthy none undo", func(s *scene) *subject {
+			s.managers(3)
+			n := s.node().adopted().in(fleet.OpRetire, fleet.PhaseDraining, time.Hour).manager(fleet.RaftReachable)
+			s.LocalID, s.MayDemoteLocal = n.ID, true
+			return n
 		}},
 		{"a label for another node is void", "healthy none undo", func(s *scene) *subject {
 			return s.node().adopted().label(fleet.LabelOp, retiring(s, fleet.PhaseCommitted).Labels[fleet.LabelOp]).with(func(n *subject) { n.Availability = fleet.Drained })
@@ -293,7 +313,17 @@ func TestRepair(t *testing.T) {
 			return failed(s).in(fleet.OpRepair, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding.Machine.Started = ago(59 * time.Minute) })
 		}},
 		{"it was refused", repairs, func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseRefused, time.Hour) }},
-		{"and the node has stirred since", "failed none undo", func(s *scene) *subject {
+		{"it is not sent again under the brake", "failed hold brake", func(s *scene) *subject {
+			for range 10 {
+				failed(s).down(time.Minute)
+			}
+			return failed(s).in(fleet.OpRepair, fleet.PhaseRefused, time.Hour)
+		}},
+		{"one that has helped holds no other", repairs, func(s *scene) *subject {
+			s.node().adopted().in(fleet.OpRepair, fleet.PhaseSent, time.Minute)
+			return failed(s)
+		}},
+		{"nor once the node has stirred", "failed none undo", func(s *scene) *subject {
 			return failed(s).in(fleet.OpRepair, fleet.PhaseRefused, time.Hour).down(time.Minute)
 		}},
 		{"it came back", "healthy none undo", func(s *scene) *subject { return s.node().adopted().in(fleet.OpRepair, fleet.PhaseSent, time.Minute) }},
@@ -333,6 +363,14 @@ func TestRetireRefuses(t *testing.T) {
 		if c.want == "" && (err != nil || verdicts[0].Spec.Availability != fleet.Drained) || c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
+	}
+}
+
+func TestRetiringANodeAgainIsNoError(t *testing.T) {
+	s := newScene()
+	n := s.node().adopted().in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
+	if verdicts, err := Retire(s.snapshot(), s.settings, now, []string{n.ID}, false); err != nil || verdicts[0].Step != NoStep {
+		t.Errorf("%+v, %v", verdicts, err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -68,7 +69,16 @@ func TestWhoIsACandidate(t *testing.T) {
 	} {
 		rows = append(rows, row{name, untouched, func(s *scene) *subject { n := s.promoting().candidate(); spoil(s, n); return n }})
 	}
-	check(t, rows)
+	check(t, append(rows,
+		row{"it is adopted first", adopts, func(s *scene) *subject {
+			return s.promoting().node().with(func(n *subject) { n.finding.Addresses = []netip.Addr{n.Addr} })
+		}},
+		row{"it is ignored", untouchedOthers, func(s *scene) *subject { return s.promoting().candidate().label(fleet.LabelIgnore, "true") }},
+		row{"one that is being retired does not stand in the way", promoted, func(s *scene) *subject {
+			s.promoting().candidate().in(fleet.OpRetire, fleet.PhaseDraining, time.Minute).Joined = ago(2 * day)
+			return s.candidate()
+		}},
+	))
 }
 
 func TestWhatHoldsAPromotion(t *testing.T) {
@@ -95,17 +105,22 @@ func TestWhatHoldsAPromotion(t *testing.T) {
 		"and has been stopped since": {promoted, func(s *scene, _ *subject) {
 			s.settings.ManagerCount, s.promotedAgo(s.node().adopted(), day).on(fleet.Stopped).down(time.Hour).Raft = 5, fleet.RaftUnreachable
 		}},
-		"a slow listing":             {"healthy hold stale-reading", func(s *scene, _ *subject) { s.group.ReadBegan = ago(time.Minute) }},
-		"its role was never written": {promoted, func(s *scene, _ *subject) { s.promotedAgo(s.node().adopted(), day).Role = fleet.Worker }},
-		"a manager outside raft":     {promoted, func(s *scene, _ *subject) { s.node().adopted().Role = fleet.Manager }},
-		"the record is unread":       {"healthy hold promotion", func(s *scene, _ *subject) { s.PromotionUnread = true }},
-		"autolock":                   {"healthy hold promotion", func(s *scene, _ *subject) { s.Autolock = true }},
-		"a pause":                    {"healthy hold pause", func(s *scene, _ *subject) { s.Pause = &fleet.Pause{} }},
-		"an old reading":             {"healthy hold stale-reading", func(s *scene, _ *subject) { s.group.ReadAt = ago(time.Minute) }},
-		"the services are unread":    {"healthy hold constraints", func(s *scene, _ *subject) { s.Workload = nil }},
-		"a service's last worker":    {"healthy hold constraints", func(s *scene, n *subject) { onlyOn(s, n) }},
-		"but not a global one's":     {promoted, func(s *scene, n *subject) { onlyOn(s, n).Global = true }},
-		"nor one with other workers": {promoted, func(s *scene, n *subject) { s.runs(n, "node.role==worker") }},
+		"a slow listing": {"healthy hold stale-reading", func(s *scene, _ *subject) { s.group.ReadBegan = ago(time.Minute) }},
+		"an operator has just promoted another": {"healthy hold demotion-under-way", func(s *scene, _ *subject) {
+			s.node().adopted().with(func(o *subject) { o.Role, o.Updated = fleet.Manager, now })
+		}},
+		"the last one's machine went first":   {promoted, func(s *scene, _ *subject) { s.promotedAgo(s.node().dead(), time.Minute) }},
+		"a manager with a notice has no seat": {promoted, func(s *scene, _ *subject) { s.node().adopted().manager(fleet.RaftReachable).waiting() }},
+		"its role was never written":          {promoted, func(s *scene, _ *subject) { s.promotedAgo(s.node().adopted(), day).Role = fleet.Worker }},
+		"a manager outside raft":              {promoted, func(s *scene, _ *subject) { s.node().adopted().Role = fleet.Manager }},
+		"the record is unread":                {"healthy hold promotion", func(s *scene, _ *subject) { s.PromotionUnread = true }},
+		"autolock":                            {"healthy hold promotion", func(s *scene, _ *subject) { s.Autolock = true }},
+		"a pause":                             {"healthy hold pause", func(s *scene, _ *subject) { s.Pause = &fleet.Pause{} }},
+		"an old reading":                      {"healthy hold stale-reading", func(s *scene, _ *subject) { s.group.ReadAt = ago(time.Minute) }},
+		"the services are unread":             {"healthy hold constraints", func(s *scene, _ *subject) { s.Workload = nil }},
+		"a service's last worker":             {"healthy hold constraints", func(s *scene, n *subject) { onlyOn(s, n) }},
+		"but not a global one's":              {promoted, func(s *scene, n *subject) { onlyOn(s, n).Global = true }},
+		"nor one with other workers":          {promoted, func(s *scene, n *subject) { s.runs(n, "node.role==worker") }},
 	} {
 		rows = append(rows, row{name, c.want, func(s *scene) *subject { n := s.promoting().candidate(); c.arrange(s, n); return n }})
 	}
@@ -117,6 +132,32 @@ func TestAFailedPromotionNamesThePort(t *testing.T) {
 	s.promotedAgo(s.node().adopted(), 3*time.Minute)
 	if alerts := Decide(s.snapshot(), s.settings, now).Alerts; len(alerts) != 1 || !strings.Contains(alerts[0].Message, "2377") {
 		t.Errorf("%+v", alerts)
+	}
+}
+
+func TestWarningsAndAlertsAboutSeats(t *testing.T) {
+	for want, arrange := range map[string]func(*scene){
+		"fits 2 groups":                      func(s *scene) { s.group.Name, s.settings.ManagerGroups = "other", []string{"other"} },
+		"is not among the configured groups": func(s *scene) { s.settings.ManagerGroups = []string{"typo"} },
+		"has no worker that can be promoted": func(*scene) {},
+		"no manager has replaced it":         func(s *scene) { leaving(s, 10*time.Minute).manager(fleet.RaftReachable) },
+	} {
+		s := newScene().promoting()
+		arrange(s)
+		plan := Decide(s.snapshot(), s.settings, now)
+		if said := fmt.Sprint(plan.Warnings, plan.Alerts); !strings.Contains(said, want) {
+			t.Errorf("%q is not in %q", want, said)
+		}
+	}
+}
+
+func TestRetiringSeveralManagersCountsEachVacancy(t *testing.T) {
+	s := newScene().promoting()
+	first, second := s.subjects[len(s.subjects)-1], s.node().adopted().manager(fleet.RaftReachable)
+	s.candidate()
+	s.candidate()
+	if _, err := Retire(s.snapshot(), s.settings, now, []string{first.ID, second.ID}, false); err != nil {
+		t.Error(err)
 	}
 }
 
@@ -150,14 +191,24 @@ func TestManagersMakeWay(t *testing.T) {
 		}},
 		{"it leaves raft before AWS's limit", demoted, func(s *scene) *subject { return leaver(s, 460*time.Minute) }},
 		{"which runs from the hook's start", demoted, func(s *scene) *subject {
-			n := leaver(s, time.Hour)
-			op := *operationOf(&n.Node)
-			op.Hooked = ago(460 * time.Minute)
-			return n.label(fleet.LabelOp, op.Label())
+			return leaver(s, time.Hour).operation(func(op *fleet.Operation) { op.Hooked = ago(460 * time.Minute) })
 		}},
 		{"once it is replaced", demoted, func(s *scene) *subject { s.managers(1); return leaver(s, time.Minute) }},
 		{"a group that has shrunk supplies nobody", demoted, func(s *scene) *subject { s.group.Desired = 2; return leaver(s, time.Minute) }},
-		{"nor does an autolocked swarm", demoted, func(s *scene) *subject { s.Autolock = true; return leaver(s, time.Minute) }},
+		{"unless managers outside it make up the count", held, func(s *scene) *subject {
+			s.group.Desired, s.subjects[0].finding = 2, fleet.Finding{}
+			return leaver(s, time.Minute)
+		}},
+		{"or it cannot be read", held, func(s *scene) *subject {
+			s.group.Desired, s.group.Err = 0, fleet.ErrRefused
+			return leaver(s, time.Minute)
+		}},
+		{"a replacement that came late gives it time again", "leaving hold lock extend-hook", func(s *scene) *subject {
+			s.managers(1)
+			s.LockTrouble, s.node().adopted().manager(fleet.RaftReachable).Updated = "busy", now
+			return leaver(s, time.Hour)
+		}},
+		{"an autolocked swarm supplies nobody", demoted, func(s *scene) *subject { s.Autolock = true; return leaver(s, time.Minute) }},
 		{"with no hook it goes at once", demoted, func(s *scene) *subject {
 			return leaver(s, time.Second).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
 		}},
@@ -169,9 +220,24 @@ func TestManagersMakeWay(t *testing.T) {
 			s.candidate()
 			return leaver(s, time.Second).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
 		}},
+		{"but only for seconds", demoted, func(s *scene) *subject {
+			s.candidate()
+			return leaver(s, time.Minute).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
+		}},
 		{"a failed one stays with no candidate", "failed hold min-managers", failed},
 		{"and goes with one", "failed remove demote-and-remove", func(s *scene) *subject { s.candidate(); return failed(s) }},
 		{"that could be promoted", "failed hold min-managers", func(s *scene) *subject { s.candidate(); s.Autolock = true; return failed(s) }},
+		{"and has settled", "failed hold min-managers", func(s *scene) *subject { s.candidate().Updated = now; return failed(s) }},
+		{"not after a promotion has failed", "failed hold min-managers", func(s *scene) *subject {
+			s.candidate()
+			s.promotedAgo(s.node().adopted(), time.Hour)
+			return failed(s)
+		}},
+		{"nor during one", "failed hold min-managers", func(s *scene) *subject {
+			s.candidate()
+			s.promotedAgo(s.node().adopted(), time.Second)
+			return failed(s)
+		}},
 		{"a dead voter that is kept leaves raft", "scaled-in demote demote", func(s *scene) *subject {
 			s.settings.Rules[ScaledIn] = Rule{Action: None, Grace: time.Second}
 			return s.promoting().node().manager(fleet.RaftUnreachable).dead()

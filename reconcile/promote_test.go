@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -206,4 +207,15 @@ func TestManagersWhoseMachinesStayDoNotAllGo(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPromotionThatWasNotWrittenLeavesNoRecord(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.promoting()
+		b.settings.ManagerCount = 5
+		b.keeper(b.Control).failing("UpdateNode", fleet.ErrConflict).pass()
+		if record, err := store.ReadPromotion(b.t.Context(), b.Connect(b.Control)); record != nil || err != nil {
+			t.Errorf("%+v, %v", record, err)
+		}
+	})
 }

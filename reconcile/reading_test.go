@@ -436,3 +436,20 @@ func TestHeartbeatsOutlastAnUnreadCloudBesideTheMachinesOldNode(t *testing.T) {
 		})
 	}
 }
+
+func TestAReadingThatGrowsOldDuringThePassIsNotActedOn(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.fail(b.nodes[0])
+		b.RaftExit = 20 * time.Second
+		for _, manager := range b.nodes[1:5] {
+			b.Promote(manager)
+		}
+		b.Kill(b.nodes[1])
+		b.Kill(b.nodes[2])
+		time.Sleep(time.Minute)
+		time.AfterFunc(time.Second, func() { b.Stop(b.nodes[0].Machine) })
+		b.keeper(b.Control).pass()
+		b.expectRemoved(true, b.nodes[1:3]...)
+		b.expectRemoved(false, b.nodes[0])
+	})
+}

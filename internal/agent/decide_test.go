@@ -64,6 +64,7 @@ func TestDecide(t *testing.T) {
 		{"a member", stay, nil},
 		{"an engine that gives no state", wait, []change{func(f *facts) { f.engine.State = "" }, removed("node", "i-b", true)}},
 		{"a member with an unreadable secret", wait, []change{unread}},
+		{"a manager goes by the swarm's id, and not by addresses", stay, []change{manager, func(f *facts) { f.record.Managers = []string{"10.9.0.4:2377"} }}},
 		{"a member with an empty secret", stay, []change{empty}},
 		{"a member that no manager answers", stay, []change{pending}},
 		{"a locked manager", warn, []change{func(f *facts) { f.engine = swarm.Membership{State: "locked"} }, noted}},

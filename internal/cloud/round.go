@@ -3,6 +3,8 @@ package cloud
 import (
 	"context"
 	"net/netip"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -192,4 +194,12 @@ func (r *Round) Withhold(findings map[string]fleet.Finding, status Status, name 
 // Describe fills in how a group was read.
 func (s Status) Describe(group *fleet.Group) {
 	group.ReadAt, group.ReadBegan, group.ReadingFor, group.RetryIn = s.Ended, s.Began, s.ReadingFor, s.RetryIn
+}
+
+// HasLiveNode reports whether a node that was adopted from the group is not Down. A cloud that does not find such a group
+// may be wrong, so the group may also hold any node that was never adopted.
+func HasLiveNode(nodes []fleet.Node, groupID string) bool {
+	return slices.ContainsFunc(nodes, func(node fleet.Node) bool {
+		return node.State != fleet.NodeDown && strings.EqualFold(node.Labels[fleet.LabelGroup], groupID)
+	})
 }

@@ -199,7 +199,11 @@ func (a awsAPI) SpotStatuses(ctx context.Context, ids []string) (statuses map[st
 
 func describeInstance(m *Machine) aws.Instance {
 	if m.Gone {
-		return aws.Instance{ID: m.ID, State: "terminated", Launched: m.Started}
+		terminated := aws.Instance{ID: m.ID, State: "terminated", Launched: m.Started}
+		if m.Spot == Interrupted {
+			terminated.StateReason = "Server.SpotInstanceTermination"
+		}
+		return terminated
 	}
 	instance := aws.Instance{
 		ID: m.ID, State: [...]string{Running: "running", Starting: "pending", Stopped: "stopped"}[m.Power],

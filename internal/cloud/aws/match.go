@@ -133,7 +133,7 @@ func (s *survey) judgeAbsence(node *fleet.Node, finding *fleet.Finding, owner st
 // couldHold reports whether every address is in one of the group's subnets. A group that was not read may have any.
 func (l *listing) couldHold(addresses []netip.Addr) bool {
 	if l.subnets == nil {
-		mayBeMistyped := l.missing && l.named
+		mayBeMistyped := l.missing && l.expected
 		return l.err != nil || l.subnetsUnread || mayBeMistyped
 	}
 	for _, address := range addresses {

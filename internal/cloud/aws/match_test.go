@@ -104,14 +104,26 @@ func TestFindings(t *testing.T) {
 			s.subject.Hostname, s.scope.Claims, s.scope.Names = "pet", []string{"pet"}, []string{"workers", "others"}
 			s.connectsFrom("10.2.9.9")
 		}},
-		"outside the subnets":        {noMatch, func(s *scene) { s.vanish(); s.connectsFrom("192.168.0.1") }},
-		"another network, by NAT":    {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "ip-192-168-0-1" }},
-		"a name of its own":          {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "db1" }},
-		"claimed":                    {presumedGone, func(s *scene) { s.vanish(); s.subject.Hostname, s.scope.Claims = "EC2AMAZ-1", []string{"ec2amaz-*"} }},
-		"claimed, outside them":      {noMatch, func(s *scene) { s.vanish(); s.scope.Claims = []string{"*"}; s.connectsFrom("192.168.0.1") }},
-		"claimed, with no address":   {presumedUnclear, func(s *scene) { s.vanish(); s.scope.Claims = []string{"*"}; s.connectsFrom("0.0.0.0") }},
-		"adopted, and scaled in":     {"adoption: gone", func(s *scene) { s.adopt(); s.Kill(s.subject) }},
-		"adopted, and replaced":      {"adoption: gone, replaced", func(s *scene) { s.adopt(); s.Kill(s.subject); s.Destroy(s.subject.Machine, sim.CauseHealth) }},
+		"outside the subnets":      {noMatch, func(s *scene) { s.vanish(); s.connectsFrom("192.168.0.1") }},
+		"another network, by NAT":  {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "ip-192-168-0-1" }},
+		"a name of its own":        {noMatch, func(s *scene) { s.vanish(); s.subject.Hostname = "db1" }},
+		"claimed":                  {presumedGone, func(s *scene) { s.vanish(); s.subject.Hostname, s.scope.Claims = "EC2AMAZ-1", []string{"ec2amaz-*"} }},
+		"claimed, outside them":    {noMatch, func(s *scene) { s.vanish(); s.scope.Claims = []string{"*"}; s.connectsFrom("192.168.0.1") }},
+		"claimed, with no address": {presumedUnclear, func(s *scene) { s.vanish(); s.scope.Claims = []string{"*"}; s.connectsFrom("0.0.0.0") }},
+		"adopted, and scaled in":   {"adoption: gone", func(s *scene) { s.adopt(); s.Kill(s.subject) }},
+		"adopted, and replaced":    {"adoption: gone, replaced", func(s *scene) { s.adopt(); s.Kill(s.subject); s.Destroy(s.subject.Machine, sim.CauseHealth) }},
+		"named after an instance that is shutting down": {"presumed: terminating", func(s *scene) {
+			s.subject.Hostname, s.subject.Machine.Detached, s.subject.Machine.Deleting = s.subject.Machine.ID, true, true
+		}},
+		"a spot instance that was taken back": {"adoption: gone, replaced", func(s *scene) { s.adopt(); s.subject.Machine.Spot = sim.Interrupted; s.Kill(s.subject) }},
+		"a group that is not found, though it has a live node": {presumedUnclear, func(s *scene) {
+			missing := s.AddGroup(sim.AutoScaling, "others")
+			live := s.Populate(missing, 1)[0]
+			live.Spec = live.WithLabels(fleet.Adoption{Owner: "default", Group: aws.GroupID(sim.Account, sim.Region, "others"), Instance: live.Machine.ID}.Labels())
+			s.vanish()
+			s.group.Tags, missing.Deleted = map[string]string{"a": "b"}, true
+			s.scope.Names, s.scope.Tags = nil, s.group.Tags
+		}},
 		"its cause cannot be read":   {"adoption: gone", func(s *scene) { s.adopt(); s.Destroy(s.subject.Machine, sim.CauseHealth); s.failing = "Activities" }},
 		"adopted, and forgotten":     {"adoption: gone", func(s *scene) { s.adopt(); s.vanish() }},
 		"adopted, and detached":      {"adoption: running", func(s *scene) { s.adopt(); s.subject.Machine.Detached = true }},

@@ -17,7 +17,7 @@ type listing struct {
 	Group
 	known         bool
 	missing       bool
-	named         bool // the settings name it
+	expected      bool // the settings name it, or it is missing and has a live node
 	err           error
 	subnets       []Subnet // nil until they were read
 	subnetsUnread bool
@@ -54,7 +54,7 @@ type reading struct {
 func (p *Provider) newReading() *reading {
 	r := &reading{scope: &p.scope, byName: map[string]*listing{}, instances: map[string]Instance{}, subnets: map[string]Subnet{}}
 	for _, name := range p.scope.Names {
-		r.add(name).named = true
+		r.add(name).expected = true
 	}
 	return r
 }

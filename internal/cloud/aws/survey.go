@@ -91,6 +91,7 @@ func (p *Provider) lastSurvey(round *cloud.Round) *survey {
 	for i, read := range last.listings {
 		l := *read
 		s.listings[i], s.byName[l.Name], p.groups[l.Name] = &l, &l, cmp.Or(before[l.Name], &groupSources{})
+		l.expected = l.expected || l.missing && cloud.HasLiveNode(s.nodes, s.id(&l))
 		if read == last.untagged {
 			s.untagged = &l
 		}

@@ -17,12 +17,12 @@ import (
 // listing is one reading of one set. It does not change once the read has ended.
 type listing struct {
 	Set
-	key     string // the id in lower case
-	known   bool   // the set itself has been read, so its prefix and mode are known
-	missing bool
-	named   bool // the settings name it
-	err     error
-	status  cloud.Status
+	key      string // the id in lower case
+	known    bool   // the set itself has been read, so its prefix and mode are known
+	missing  bool
+	expected bool // the settings name it, or it is missing and has a live node
+	err      error
+	status   cloud.Status
 
 	began, listedAt time.Time     // on the engine's clock
 	skew            time.Duration // from Azure's clock to the engine's

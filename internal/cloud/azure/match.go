@@ -194,8 +194,8 @@ func (l *listing) couldName(node *fleet.Node) bool {
 	return l.mayHoldAnything() && (named || looksUniform(node.ShortName()))
 }
 
-// mayHoldAnything is true of a set that was never read. One that only a node's label recalls, and that Azure does not find, holds nothing.
-func (l *listing) mayHoldAnything() bool { return !l.known && (l.named || !l.missing) }
+// mayHoldAnything is true of a set that was never read. One that only Down nodes' labels recall, and that Azure does not find, holds nothing.
+func (l *listing) mayHoldAnything() bool { return !l.known && (l.expected || !l.missing) }
 
 // presume judges a node that was never adopted and matches no VM. It is gone only if it is gone from every set that it could be from.
 func (s *survey) presume(node *fleet.Node) fleet.Finding {

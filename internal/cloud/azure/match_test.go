@@ -85,6 +85,14 @@ func (s *scene) addUnreadableSet() {
 	s.scope.SetIDs = []string{s.set.SetID(), azure.SetID(sim.ResourceGroupID(), "batch")}
 }
 
+// addMissingSet gives a live node that was adopted from a set which Azure does not find.
+func (s *scene) addMissingSet() *sim.Node {
+	set := s.AddGroup(sim.Uniform, "batch")
+	node := s.adopted(s.Populate(set, 1)[0])
+	node.Labels[fleet.LabelGroup], set.Deleted = set.SetID(), true
+	return node
+}
+
 type row struct {
 	want    string
 	arrange func(s *scene) *sim.Node
@@ -173,7 +181,9 @@ func TestSetsThatMayShareNames(t *testing.T) {
 			s.addUnreadableSet()
 			return s.Join(s.Launch(s.set, 9))
 		}},
-		"an adopted node is not in doubt": {"adoption: gone", func(s *scene) *sim.Node { s.addUnreadableSet(); return s.dead(s.adopted(s.nodes[0])) }},
+		"so may one that is not found, though it has a live node": {presumedUnclear, func(s *scene) *sim.Node { s.addMissingSet(); return s.dead(s.nodes[0]) }},
+		"but not once that node is Down":                          {presumedGone, func(s *scene) *sim.Node { s.dead(s.addMissingSet()); return s.dead(s.nodes[0]) }},
+		"an adopted node is not in doubt":                         {"adoption: gone", func(s *scene) *sim.Node { s.addUnreadableSet(); return s.dead(s.adopted(s.nodes[0])) }},
 		"two sets have the name": {"hostname: cannot tell", func(s *scene) *sim.Node {
 			other := s.AddGroup(sim.Uniform, "batch")
 			other.Prefix = s.set.Prefix
@@ -202,7 +212,18 @@ func TestAdoptedNodes(t *testing.T) {
 			s.set.Busy = true
 			return s.dead(s.adopted(s.nodes[0]))
 		}},
-		"unlisted":        {"adoption: running", func(s *scene) *sim.Node { s.nodes[0].Machine.Unlisted = true; return s.adopted(s.nodes[0]) }},
+		"unlisted": {"adoption: running", func(s *scene) *sim.Node { s.nodes[0].Machine.Unlisted = true; return s.adopted(s.nodes[0]) }},
+		"with no VM label, its hostname finds its VM": {"adoption: gone", func(s *scene) *sim.Node {
+			delete(s.adopted(s.nodes[0]).Labels, fleet.LabelVM)
+			s.set.Busy = true
+			return s.dead(s.nodes[0])
+		}},
+		"with neither, a busy set proves nothing": {"adoption: cannot tell", func(s *scene) *sim.Node {
+			delete(s.adopted(s.nodes[0]).Labels, fleet.LabelVM)
+			s.set.Busy, s.nodes[0].Hostname = true, "other"
+			return s.dead(s.nodes[0])
+		}},
+		"discovery fails": {"adoption: cannot tell", func(s *scene) *sim.Node { s.failing = "Sets"; return s.dead(s.adopted(s.nodes[0])) }},
 		"its set is gone": {"adoption: gone", func(s *scene) *sim.Node { s.set.Deleted = true; return s.dead(s.adopted(s.nodes[0])) }},
 		"its set is unreadable": {"adoption: cannot tell", func(s *scene) *sim.Node {
 			s.set.Fault = sim.Refusal(http.StatusNotFound, "SubscriptionNotFound")
@@ -254,6 +275,15 @@ func TestClaimedNodeIsSoughtBesideAUniformSet(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestASetThatIsNamedTwiceIsOneGroup(t *testing.T) {
+	inScene(t, sim.Uniform, func(s *scene) {
+		s.scope.SetIDs = []string{s.set.SetID(), strings.ToUpper(s.set.SetID())}
+		if groups := s.survey().Groups; len(groups) != 1 {
+			s.t.Errorf("%+v", groups)
+		}
+	})
 }
 
 func TestCallsDoNotGrowWithNodes(t *testing.T) {

@@ -82,7 +82,8 @@ func (p *Provider) keepSources(s *survey, ids []string) {
 			last = p.newListing(id)
 		}
 		l := *last
-		if l.status, l.err, l.named = status, status.Err, len(p.scope.SetIDs) > 0; status.Round == 0 {
+		l.expected = len(p.scope.SetIDs) > 0 || l.missing && cloud.HasLiveNode(s.nodes, key)
+		if l.status, l.err = status, status.Err; status.Round == 0 {
 			l.err = fmt.Errorf("scale set %q: %w", l.name(), status.Err)
 		}
 		s.listings = append(s.listings, &l)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -151,7 +152,8 @@ var hostEvents = map[string]hostEvent{
 	}},
 	// A script copies a retiring node's labels and availability to another.
 	"copy labels": {func(s *stage, h *host) bool {
-		return s.truth.lastRetirement != "" && s.ordinary(h) && !h.node.Removed && !h.node.InRaft() && !s.truth.retired[h.node] &&
+		isAnothers := s.truth.lastRetirement != "" && !strings.Contains(s.truth.lastRetirement, h.node.ID)
+		return isAnothers && s.ordinary(h) && !h.node.Removed && !h.node.InRaft() && !s.truth.retired[h.node] &&
 			h.node.Labels[fleet.LabelOwner] == blue && h.node.Labels[fleet.LabelOp] == ""
 	}, func(s *stage, h *host, _ int) {
 		s.truth.drained[h.node], s.truth.drainedByHand[h.node] = time.Now(), true

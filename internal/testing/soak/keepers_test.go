@@ -202,7 +202,7 @@ func (s *stage) interfere(p *process, v *visit, call sim.Call, mayStall bool) {
 	if v.Stall && mayStall {
 		s.pass(45 * time.Second)
 	}
-	if rivalIsQuick := len(s.delays) == 0; v.Rival && (mayStall || rivalIsQuick) {
+	if rivalIsQuick := len(s.delays) == 0 && s.RaftExit <= time.Second; v.Rival && (mayStall || rivalIsQuick) {
 		s.nestings++
 		s.cleanup(keepers[v.At%3/2], nil)
 		s.nestings--
