@@ -19,7 +19,9 @@ func init() {
 		}},
 		// It joins afresh through a load balancer, and so shows an address that is no machine's.
 		"balancer": {func(s *stage, h *host) bool {
-			return s.Claim && h.onAWS() && s.soundWorker(h)
+			// No engine joins, leaves and joins again within a second, so identity takes two such nodes for two machines'.
+			hadTimeToLeave := time.Since(h.joined) >= time.Second
+			return s.Claim && h.onAWS() && s.soundWorker(h) && hadTimeToLeave
 		}, func(s *stage, h *host, _ int) {
 			s.join(h)
 			h.node.Addr = netip.AddrFrom4([4]byte{10, h.Group.Subnet, 8, byte(h.Number)})

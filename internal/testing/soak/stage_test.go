@@ -75,6 +75,7 @@ type host struct {
 	young       bool      // it seems to have been created after its node joined
 	unhealthy   bool      // it was terminated after a health check
 	changed     time.Time // when the cloud began what it is now doing to it
+	joined      time.Time // unlike its node's stamp, this is on a clock that never jumps
 	lagUntil    time.Time
 	healed      time.Time
 	repairs     int // since its node was last Ready
@@ -199,6 +200,7 @@ func (s *stage) join(h *host) {
 		h.node.Wiped = true
 	}
 	h.node, h.broken, h.mute, h.repairs, h.healed = s.world.Join(h.Machine), false, false, 0, time.Time{}
+	h.joined = time.Now()
 	for earlier := range s.truth.last { // no name joins twice in one instant
 		if !h.stranger && earlier.Hostname == h.Hostname && !h.node.Joined.After(earlier.Joined) {
 			h.node.Joined = earlier.Joined.Add(time.Nanosecond)
