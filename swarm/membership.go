@@ -68,9 +68,9 @@ func (c *Client) LocalTasks(ctx context.Context) (count int, err error) {
 	return count, err
 }
 
-// Init founds a swarm, and labels it with the id of this machine.
+// Init creates a swarm, and labels it with the id of this machine.
 func (c *Client) Init(ctx context.Context, advertise netip.Addr, founder string) error {
-	return c.call(ctx, "found a swarm", func(ctx context.Context) error {
+	return c.call(ctx, "create a swarm", func(ctx context.Context) error {
 		spec := types.Spec{Annotations: types.Annotations{Labels: map[string]string{labelFounder: founder}}}
 		_, err := c.docker.SwarmInit(ctx, types.InitRequest{ListenAddr: listenAddress, AdvertiseAddr: advertise.String(), Spec: spec})
 		return err

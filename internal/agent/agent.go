@@ -1,4 +1,4 @@
-// Package agent runs on every machine. It joins the swarm or founds it, joins again after a removal,
+// Package agent runs on every machine. It joins the swarm or creates it, joins again after a removal,
 // and answers Azure's Scheduled Events. It can stop every task on its machine, so it leaves only on positive evidence.
 package agent
 
@@ -39,7 +39,7 @@ type Machine struct {
 	Address netip.Addr
 
 	Secret join.Secret // nil: only handle notices
-	// FirstGroup is the first of managers.groups, and List reads it. It is "" on a machine that cannot found the swarm.
+	// FirstGroup is the first of managers.groups, and List reads it. It is "" on a machine that cannot create the swarm.
 	FirstGroup string
 	List       func(ctx context.Context) fleet.Group
 

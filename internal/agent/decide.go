@@ -12,8 +12,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
-// foundingAge keeps the machines of a swarm that has long run from founding another when its secret is emptied.
-const foundingAge = time.Hour
+// maxFounderAge keeps the machines of a swarm that has long run from creating another when its secret is emptied.
+const maxFounderAge = time.Hour
 
 // republishTime is how long a swarm that was restored has to publish its record, once an operator has emptied the secret.
 const republishTime = 3 * time.Minute
@@ -49,7 +49,7 @@ const (
 	wait        action = "wait"         // look again soon
 	list        action = "list"         // read the group, and decide again
 	claim       action = "claim"        // write the founder's claim
-	found       action = "found"        // found the swarm
+	create      action = "create"       // create the swarm
 	enter       action = "join"         // join as a worker
 	abandon     action = "abandon"      // give up the agent's own unfinished join
 	leave       action = "leave"        // leave by force
@@ -95,7 +95,7 @@ func decideInside(f *facts) decision {
 	}
 	removal := slices.IndexFunc(f.record.Removed, func(r join.Removed) bool { return r.Node != "" && r.Node == f.engine.NodeID })
 	hasLeader := f.engine.ClusterID != ""
-	foundedAlone := hasLeader && f.alone && f.engine.Founder == f.instance
+	aloneInOwnSwarm := hasLeader && f.alone && f.engine.Founder == f.instance
 	hasRival := f.record.Founder != "" && f.record.Founder != f.instance
 	switch {
 	case removal >= 0 && (hasLeader || f.revived):
@@ -105,19 +105,19 @@ func decideInside(f *facts) decision {
 		return because(leave, "this node was removed")
 	case removal >= 0:
 		return because(retire, "this node was retired")
-	case foundedAlone && hasRival:
+	case aloneInOwnSwarm && hasRival:
 		// If the rival is terminated, the others wait for the oldest member, which may be this one. So it must claim again.
-		return decideFounding(f)
-	case foundedAlone && !f.record.Published():
-		return because(wait, "this machine founded the swarm, and `nodekeeper run` has not written the join record yet")
+		return decideFounder(f)
+	case aloneInOwnSwarm && !f.record.Published():
+		return because(wait, "this machine created the swarm, and `nodekeeper run` has not written the join record yet")
 	case f.engine.NodeID == "":
 		return because(warn, "the engine's swarm state is %q, and it has no node; if that lasts, see `docker info`", f.engine.State)
 	case !f.record.Published():
 		return because(stay, "the secret holds no join record yet")
 	case !isOfAnotherSwarm(f.record, &f.engine):
 		return because(stay, "this node is in the swarm")
-	case foundedAlone:
-		return because(leave, "the join record is for swarm %s, and the one that this machine founded is still empty", f.record.Swarm)
+	case aloneInOwnSwarm:
+		return because(leave, "the join record is for swarm %s, and the one that this machine created is still empty", f.record.Swarm)
 	default:
 		return because(warn, "the join record is for swarm %s, which this node does not seem to be in", f.record.Swarm)
 	}
@@ -146,13 +146,13 @@ func decideOutside(f *facts) decision {
 	case f.record.Published():
 		return because(enter, "the engine is in no swarm")
 	default:
-		return decideFounding(f)
+		return decideFounder(f)
 	}
 }
 
-// decideFounding picks one founder twice over. Complete listings agree on the oldest member. Should two
+// decideFounder picks one founder twice over. Complete listings agree on the oldest member. Should two
 // listings differ all the same, both machines write a claim, and only the later one is left after the wait.
-func decideFounding(f *facts) decision {
+func decideFounder(f *facts) decision {
 	switch {
 	case f.firstGroup == "":
 		return because(wait, "the secret holds no join record yet; waiting for a manager to write one")
@@ -167,30 +167,30 @@ func decideFounding(f *facts) decision {
 	ownClaim := f.record.Founder == f.instance
 	claimAge := f.now.Sub(f.claimedSince)
 	// A claimant that a listing has merely missed gets time to finish, or a new claim could land on top of its record.
-	mayBeFounding := f.record.Founder != "" && !ownClaim && claimAge < 3*f.settle
+	rivalMayBeCreating := f.record.Founder != "" && !ownClaim && claimAge < 3*f.settle
 	switch {
 	case f.listing.Overprovisions:
-		return because(wait, "%s overprovisions, so its oldest VM may be deleted, and no VM founds the swarm; turn overprovisioning off", f.firstGroup)
+		return because(wait, "%s overprovisions, so its oldest VM may be deleted, and no VM creates the swarm; turn overprovisioning off", f.firstGroup)
 	case self == nil || self.Pooled:
-		return because(wait, "the secret holds no join record yet; waiting for the oldest member of %s to found the swarm", f.firstGroup)
+		return because(wait, "the secret holds no join record yet; waiting for the oldest member of %s to create the swarm", f.firstGroup)
 	case claimant != nil && !ownClaim:
-		return because(wait, "waiting for %s, which has claimed the secret, to found the swarm", claimant.Name)
+		return because(wait, "waiting for %s, which has claimed the secret, to create the swarm", claimant.Name)
 	case !ownClaim && !isComplete(f.listing):
 		return because(wait, "the secret holds no join record; waiting until %s lists as many machines as its size", f.firstGroup)
 	case !ownClaim && oldestOf(f.listing).ID != self.ID:
-		return because(wait, "waiting for %s, the oldest member of %s, to found the swarm", oldestOf(f.listing).Name, f.firstGroup)
-	case f.now.Sub(self.Created) >= foundingAge:
+		return because(wait, "waiting for %s, the oldest member of %s, to create the swarm", oldestOf(f.listing).Name, f.firstGroup)
+	case f.now.Sub(self.Created) >= maxFounderAge:
 		return because(wait, "the secret holds no join record, but this machine is over an hour old, so a swarm may exist already")
 	case self.State.Departed():
-		return because(wait, "this machine would found the swarm, but is being terminated")
-	case mayBeFounding:
+		return because(wait, "this machine would create the swarm, but is being terminated")
+	case rivalMayBeCreating:
 		return because(wait, "%s, which has claimed the secret, is not in %s; waiting a little longer before ignoring its claim", f.record.Founder, f.firstGroup)
 	case !ownClaim:
 		return because(claim, "this is the oldest member of %s, and the secret holds no join record", f.firstGroup)
 	case claimAge < f.settle:
 		return decision{action: wait, reason: "waiting to see whether another machine also claims the secret", after: f.settle - claimAge}
 	default:
-		return because(found, "no other machine has claimed the secret")
+		return because(create, "no other machine has claimed the secret")
 	}
 }
 

@@ -24,7 +24,7 @@ var founderSeeds = flag.Int("founder-seeds", 200, "how many groups of founders t
 
 var errFault = errors.New("an injected fault")
 
-// region is a group of empty machines, their secret, and the swarms that they found.
+// region is a group of empty machines, their secret, and the swarms that they create.
 type region struct {
 	t     *testing.T
 	began time.Time
@@ -61,7 +61,7 @@ func TestFoundersEndWithOneSwarm(t *testing.T) {
 			})
 		})
 	}
-	t.Logf("of %d seeds, %d had several claimants, and %d founded more than once", *founderSeeds, contested, doubled)
+	t.Logf("of %d seeds, %d had several claimants, and %d created more than once", *founderSeeds, contested, doubled)
 	if contested < *founderSeeds/10 {
 		t.Errorf("only %d seeds had several claimants, so the faults are too mild", contested)
 	}
@@ -225,7 +225,7 @@ func (h *host) Init(ctx context.Context, _ netip.Addr, _ string) error {
 	return h.call(ctx, func() {
 		for _, other := range h.hosts {
 			if rival := other.founder && !other.gone; rival && !h.sizeLags {
-				h.t.Errorf("%s founded a swarm beside that of %s, though no short listing looked complete", h.id, other.id)
+				h.t.Errorf("%s created a swarm beside that of %s, though no short listing looked complete", h.id, other.id)
 			}
 		}
 		h.inits++

@@ -239,8 +239,8 @@ func (m *member) act(ctx context.Context, f *facts, d decision) error {
 	case claim:
 		m.Log.Info("claiming the secret", "reason", d.reason)
 		return m.machine.Secret.Write(ctx, (&join.Record{Founder: m.machine.ID}).Encode())
-	case found:
-		m.log.say(ctx, slog.LevelInfo, "founding the swarm", "reason", d.reason)
+	case create:
+		m.log.say(ctx, slog.LevelInfo, "creating the swarm", "reason", d.reason)
 		return m.Engine.Init(ctx, m.machine.Address, m.machine.ID)
 	case abandon:
 		m.log.say(ctx, slog.LevelInfo, "giving up a join that did not finish")

@@ -75,7 +75,7 @@ func (s *session) onAzure(ctx context.Context, vm *agent.AzureMetadata) (machine
 	if machine.Secret, err = s.openSecret(ctx, s.settings.AWS.Region); err != nil {
 		return nil, err
 	}
-	group := s.foundingGroup()
+	group := s.founderGroup()
 	inAnotherSet := vm.ScaleSet != "" && !strings.EqualFold(path.Base(group), vm.ScaleSet)
 	if group == "" || inAnotherSet {
 		return machine, nil
@@ -98,7 +98,7 @@ func (s *session) onAWS(ctx context.Context, instance *aws.Metadata) (machine *a
 	if machine.Secret, err = s.openSecret(ctx, region); err != nil {
 		return nil, err
 	}
-	if machine.FirstGroup = s.foundingGroup(); machine.FirstGroup == "" {
+	if machine.FirstGroup = s.founderGroup(); machine.FirstGroup == "" {
 		return machine, nil
 	}
 	provider, err := aws.New(ctx, aws.Options{Region: region, Groups: []string{machine.FirstGroup}})
@@ -106,7 +106,7 @@ func (s *session) onAWS(ctx context.Context, instance *aws.Metadata) (machine *a
 	return machine, err
 }
 
-func (s *session) foundingGroup() string {
+func (s *session) founderGroup() string {
 	if groups := s.settings.Policy.ManagerGroups; len(groups) > 0 {
 		return groups[0]
 	}

@@ -52,7 +52,10 @@ func configInitCommand() *cobra.Command {
 }
 
 func isSameFile(out io.Writer, path string) bool {
-	file, isFile := out.(*resultWriter).out.(*os.File)
+	if result, isWrapped := out.(*resultWriter); isWrapped {
+		out = result.Unwrap()
+	}
+	file, isFile := out.(*os.File)
 	if !isFile {
 		return false
 	}

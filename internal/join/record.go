@@ -25,7 +25,7 @@ type Secret interface {
 
 // Record is what the secret holds: a swarm's record, a founder's claim, or nothing.
 type Record struct {
-	Founder string `json:"founder,omitempty"` // the machine that is about to found the swarm
+	Founder string `json:"founder,omitempty"` // the machine that is about to create the swarm
 
 	Swarm    string    `json:"swarm,omitempty"`
 	Owner    string    `json:"owner,omitempty"`

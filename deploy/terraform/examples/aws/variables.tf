@@ -33,7 +33,7 @@ variable "workers" {
 }
 
 variable "dry_run" {
-  description = "Report what would be done, and write nothing. No swarm is founded, and no machine joins."
+  description = "Report what would be done, and write nothing. No swarm is created, and no machine joins."
   type        = bool
   default     = false
 }

@@ -68,7 +68,7 @@ run "a_private_swarm_with_nodekeeper" {
 
   assert {
     condition     = jsondecode(output.settings)["managers.groups"] == [aws_autoscaling_group.node["manager"].name] && jsondecode(output.settings)["join.secret"] == output.join_secret
-    error_message = "Nothing founds the swarm, or promotes."
+    error_message = "Nothing creates the swarm, or promotes."
   }
 
   assert {
