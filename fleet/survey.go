@@ -7,6 +7,8 @@ import "time"
 type SurveyRequest struct {
 	Nodes []Node
 	Clock func() time.Time // the engine's
+	// ClockStepped is when that clock was last seen to jump forward. A node that joined before then may be younger than it seems.
+	ClockStepped time.Time
 
 	// All has every group read again.
 	All bool

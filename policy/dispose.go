@@ -37,17 +37,29 @@ func (d *decider) dispose(v *Verdict) {
 	}
 }
 
-// ruleFor gives the rule of the node's class. A node whose disk may have moved may also just be gone, so it gets the more cautious of the two.
+// ruleFor gives the most cautious rule of the classes that the node could have.
 func (d *decider) ruleFor(v *Verdict) Rule {
 	rule := d.settings.Rules[v.Class]
-	if v.binding.Kind != identity.Moved {
-		return rule
-	}
-	if class, _ := d.classOfDeparted(v); d.settings.Rules[class].keepsLongerThan(rule) {
-		v.note(fmt.Sprintf("it could also be %s, and the policy for that class keeps it longer", class))
-		return d.settings.Rules[class]
+	for _, class := range d.otherPossibleClasses(v) {
+		if other := d.settings.Rules[class]; other.keepsLongerThan(rule) {
+			v.note(fmt.Sprintf("it could also be %s, and the policy for that class keeps it longer", class))
+			rule = other
+		}
 	}
 	return rule
+}
+
+// otherPossibleClasses gives what a node would be if the machine that it is bound to is not its own, and its own is gone.
+func (d *decider) otherPossibleClasses(v *Verdict) []Class {
+	switch {
+	case v.binding.Kind == identity.Moved:
+		class, _ := d.classOfDeparted(v)
+		return []Class{class}
+	case v.binding.MayBeOnAnEarlierMachine(): // which has no id to look a cause up by
+		return []Class{ScaledIn, Replaced}
+	default:
+		return nil
+	}
 }
 
 func remove(v *Verdict) {

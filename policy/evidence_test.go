@@ -127,6 +127,23 @@ func TestUnreadCauseTakesTheCautiousPolicy(t *testing.T) {
 	})
 }
 
+func TestMachineNewerThanItsNodeTakesTheCautiousPolicy(t *testing.T) {
+	kept := func(class Class, createdAfterJoin time.Duration, change func(*subject) *subject) func(*scene) *subject {
+		return func(s *scene) *subject {
+			s.settings.Rules[class] = Rule{Action: None}
+			n := change(s.node())
+			n.finding.Machine.Created = n.Joined.Add(createdAfterJoin)
+			return n
+		}
+	}
+	check(t, []row{
+		{"its own may have been replaced", "failed none", kept(Replaced, 30*time.Second, (*subject).failed)},
+		{"or scaled in", "failed none", kept(ScaledIn, 30*time.Second, (*subject).failed)},
+		{"the machine is older", removedAsFailed, kept(Replaced, -30*time.Second, (*subject).failed)},
+		{"an id ties it to the machine", removedAsFailed, kept(Replaced, 30*time.Second, func(n *subject) *subject { return n.adopted().failed() })},
+	})
+}
+
 func TestNoWriteEvictsATask(t *testing.T) {
 	const putOff = "healthy hold constraints"
 	besideAJob := func(job fleet.Resources, desired fleet.TaskState) func(*scene) *subject {

@@ -83,7 +83,8 @@ func (c *cloudView) nextRead() (next time.Time) {
 // readClouds surveys the clouds, and reports whether any group has a new reading.
 func (p *pass) readClouds(ctx context.Context, needed map[string]bool) (changed bool, err error) {
 	request := p.reads
-	request.Nodes, request.Clock, request.Needed = p.snapshot.Nodes, p.clock.now, needed
+	request.Nodes, request.Needed = p.snapshot.Nodes, needed
+	request.Clock, request.ClockStepped = p.clock.now, p.snapshot.ClockStepped
 	request.Notices, request.AddressesOf = p.config.Settings.Drain, p.config.Settings.ManagerGroups
 	request.All = !p.surveyed && request.Audit == 0
 	request.Audit = cmp.Or(request.Audit, defaultAudit)

@@ -299,6 +299,25 @@ func TestStepOfTheEnginesClockEndsNoGrace(t *testing.T) {
 	})
 }
 
+func TestStepOfTheEnginesClockMakesNoNodeOldEnoughToBeMissed(t *testing.T) {
+	for _, kind := range []sim.Kind{sim.Uniform, sim.AutoScaling} {
+		onBed(t, kind, func(b *bed) {
+			b.keeper(b.Control).serve(false)
+			node := b.Join(b.Launch(b.group, 20))
+			wait(time.Minute)
+			if kind == sim.Uniform { // it makes the listing add up
+				b.Launch(b.group, 21).Surplus = true
+			}
+			b.Do(func() {
+				node.Machine.Unlisted, node.Machine.Detached, b.EngineSkew = true, kind == sim.AutoScaling, 2*time.Hour
+			})
+			b.SetState(node, fleet.NodeDown)
+			wait(2 * time.Minute)
+			b.expectRemoved(false, node)
+		})
+	}
+}
+
 func TestZeroValuesTakeTheDefaults(t *testing.T) {
 	onBed(t, sim.Uniform, func(b *bed) {
 		b.settings.Owner = ""

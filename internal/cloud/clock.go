@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
 // Clock follows a server's clock by the Date of its replies. Until the first, it is the local clock.
@@ -28,4 +30,10 @@ func Shift(t time.Time, skew time.Duration) time.Time {
 		return t
 	}
 	return t.Add(skew)
+}
+
+// JoinedBefore reports whether a node had certainly joined by a time on the engine's clock. A jump of that clock
+// is no elapsed time, so a node that is older than the last jump counts as having joined at it.
+func JoinedBefore(node *fleet.Node, at, clockStepped time.Time) bool {
+	return node.Joined.Before(at) && clockStepped.Before(at)
 }

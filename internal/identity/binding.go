@@ -109,6 +109,12 @@ func (b *Binding) SameHost(p Peer) bool {
 // The machine's own group is the first of Groups, and the others are those in which the node's machine may since have been deleted.
 func (b *Binding) MayBeFromAnotherGroup() bool { return b.Kind == Inferred && len(b.Groups) > 1 }
 
+// MayBeOnAnEarlierMachine reports whether only a name or an address ties the node to a machine that seems to have been
+// created just after it joined. Either the clocks differ, or its own machine was replaced at once.
+func (b *Binding) MayBeOnAnEarlierMachine() bool {
+	return b.Kind == Inferred && b.Machine.Created.After(b.Node.Joined)
+}
+
 // PossibleGroups lists the groups that the node may be in. It is one, unless its machine is in doubt.
 func (b *Binding) PossibleGroups() []string {
 	if b.Kind == Moved || b.Machine.State == fleet.CannotTell {

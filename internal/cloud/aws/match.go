@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
@@ -61,10 +62,10 @@ func (s *survey) adopted(node *fleet.Node, id string, l *listing) fleet.Finding 
 	return finding
 }
 
-const tooNew = "it joined in the last five minutes, and EC2 may not show its instance yet"
+const tooNew = "it may have joined in the last five minutes, and EC2 may not show its instance yet"
 
 func (s *survey) tooNewToBeAbsent(node *fleet.Node) bool {
-	return s.began.Sub(node.Joined) <= visibilityLag
+	return !cloud.JoinedBefore(node, s.began.Add(-visibilityLag), s.clockStepped)
 }
 
 // presume judges a node that was never adopted and matches no live instance.

@@ -35,9 +35,10 @@ func (l *listing) failure() error { return cmp.Or(l.err, l.warmPoolErr) }
 
 // reading is the groups and their instances, as one read found them. It does not change once that has ended.
 type reading struct {
-	scope *Scope
-	began time.Time     // on the engine's clock
-	skew  time.Duration // from AWS's clock to the engine's
+	scope        *Scope
+	began        time.Time     // on the engine's clock
+	clockStepped time.Time     // when that clock last jumped forward
+	skew         time.Duration // from AWS's clock to the engine's
 
 	account  string // empty if it has never been read
 	listings []*listing
@@ -81,7 +82,7 @@ func (r *reading) fail(err error) {
 
 func (p *Provider) readAccount(ctx context.Context, round *cloud.Round, last *reading) (*reading, error) {
 	r := p.newReading()
-	r.began = round.Clock()
+	r.began, r.clockStepped = round.Clock(), round.ClockStepped
 	if last != nil && r.began.Sub(last.subnetsAt) < round.Audit {
 		r.subnets, r.subnetsAt = maps.Clone(last.subnets), last.subnetsAt
 	} else {

@@ -146,7 +146,7 @@ func (s *survey) vmsToRead(l *listing, node *fleet.Node) []string {
 
 // suffices reports whether absence from the listing is proof for this node.
 func (l *listing) suffices(node *fleet.Node) bool {
-	return l.settled && l.began.Sub(node.Joined) > listingLag
+	return l.settled && cloud.JoinedBefore(node, l.began.Add(-listingLag), l.clockStepped)
 }
 
 // namedVM gives the VM of a Uniform set that the node's hostname stands for.

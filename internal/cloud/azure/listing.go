@@ -25,6 +25,7 @@ type listing struct {
 	status   cloud.Status
 
 	began, listedAt time.Time     // on the engine's clock
+	clockStepped    time.Time     // when that clock last jumped forward
 	skew            time.Duration // from Azure's clock to the engine's
 	downVMsReread   bool          // after a slow listing, the VMs of the Down nodes were read once more
 

@@ -253,7 +253,7 @@ func (s *survey) namelessIsGoneFrom(l *listing, node *fleet.Node) (gone bool, ev
 		return false, fmt.Sprintf("%s may still be changing (%d VMs listed, capacity %d), so its listing does not prove that the VM is gone", l.name(), l.staying(), l.Capacity)
 	}
 	if !l.suffices(node) {
-		return false, "it joined in the last 15 minutes, and its VM may not be listed yet"
+		return false, "it may have joined in the last 15 minutes, and its VM may not be listed yet"
 	}
 	return true, l.notAmong(node.ShortName())
 }

@@ -140,7 +140,7 @@ func (s *Scope) discovers(setID string) bool {
 // readSet reads one set, its VMs, and whatever else is needed to judge the round's nodes by it.
 func (p *Provider) readSet(ctx context.Context, round *cloud.Round, id string, justRead bool, last *listing) (*listing, error) {
 	l := p.newListing(id)
-	l.began = round.Clock()
+	l.began, l.clockStepped = round.Clock(), round.ClockStepped
 	if !justRead || !l.known {
 		switch set, err := p.api.Set(ctx, id); {
 		case isNotFound(cloud.Code(err)):

@@ -81,9 +81,11 @@ func (s *stage) stepClock() {
 	}
 }
 
-// missedClockStep reports whether a node went Down before a step of the clock that this process was not there to see.
+// missedClockStep reports whether one of a node's waits began before a step of the clock that this process was not there to see.
 func (s *stage) missedClockStep(p request, node *sim.Node) bool {
-	return clockStepUnseen.when(node.DownSince.Before(s.truth.stepped) && !p.began.Before(s.truth.stepped))
+	inGrace := node.DownSince.Before(s.truth.stepped)
+	notListedYet := node.Machine.Unlisted && s.hostOf[node.Machine].joined.Before(s.truth.stepped)
+	return clockStepUnseen.when((inGrace || notListedYet) && !p.began.Before(s.truth.stepped))
 }
 
 func (s *stage) checkHistory() {
