@@ -32,6 +32,8 @@ type Snapshot struct {
 	HookedSince map[string]time.Time
 	// ClockStepped is when the engine's clock was last seen to jump forward. Every grace starts again from then.
 	ClockStepped time.Time
+	// ClockSteppedFrom is what that clock showed before the jump.
+	ClockSteppedFrom time.Time
 	// LockTrouble says why nothing more is to be done under the swarm-wide lock in this pass.
 	LockTrouble string
 	// MayDemoteLocal is set where no other copy would take over from this one.
@@ -85,8 +87,9 @@ func Decide(snapshot Snapshot, settings Settings, now time.Time) Plan {
 // newDecider classes every node, and gathers what the rules about several nodes need.
 func newDecider(snapshot Snapshot, settings Settings, now time.Time) *decider {
 	settings.Owner = cmp.Or(settings.Owner, Defaults().Owner) // an empty label would adopt nothing, on every pass
+	clock := identity.Clock{Now: now, SteppedFrom: snapshot.ClockSteppedFrom}
 	d := &decider{
-		Snapshot: snapshot, settings: settings, now: now, swarm: identity.Resolve(snapshot.Nodes, snapshot.Surveys, now),
+		Snapshot: snapshot, settings: settings, now: now, swarm: identity.Resolve(snapshot.Nodes, snapshot.Surveys, clock),
 		verdicts: make([]Verdict, len(snapshot.Nodes)), work: viewWork(snapshot.Workload), created: map[string][]time.Time{},
 		usualLabels: map[machineKind]map[string]string{},
 	}

@@ -139,6 +139,10 @@ func TestMachineNewerThanItsNodeTakesTheCautiousPolicy(t *testing.T) {
 	check(t, []row{
 		{"its own may have been replaced", "failed none", kept(Replaced, 30*time.Second, (*subject).failed)},
 		{"or scaled in", "failed none", kept(ScaledIn, 30*time.Second, (*subject).failed)},
+		{"nor is that machine repaired", "failed hold shared-machine", func(s *scene) *subject {
+			s.repairs()
+			return kept(Replaced, 30*time.Second, (*subject).failed)(s)
+		}},
 		{"the machine is older", removedAsFailed, kept(Replaced, -30*time.Second, (*subject).failed)},
 		{"an id ties it to the machine", removedAsFailed, kept(Replaced, 30*time.Second, func(n *subject) *subject { return n.adopted().failed() })},
 	})

@@ -159,8 +159,9 @@ func machineNotCertain(v *Verdict) *hold {
 		mayRunThere := p.Alive || p.Newer
 		return mayRunThere && (p.SameAddress || p.Machine.ID == "")
 	})
+	mayBeAnotherMachine := b.Kind == identity.Moved || b.Match <= fleet.Presumed || b.MayBeOnAnEarlierMachine()
 	return cmp.Or(
-		object(b.Kind == identity.Moved || b.Match <= fleet.Presumed, GuardShared, machine.Name, "only has its name or address, and may be another machine"),
+		object(mayBeAnotherMachine, GuardShared, machine.Name, "only has its name or address, and may be another machine"),
 		object(b.MayBeFromAnotherGroup(), GuardShared, machine.Name, "only has its name, which another group gives too"),
 		object(machine.Group != v.Group.ID, GuardShared, machine.Name, "is no longer a member of", v.Group.Name),
 		sharedWith(sharesMachine, "also matches "+machine.Name),

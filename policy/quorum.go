@@ -2,7 +2,6 @@ package policy
 
 import (
 	"slices"
-	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/identity"
@@ -16,7 +15,7 @@ type Managers struct {
 // CountManagers needs no cloud.
 func CountManagers(nodes []fleet.Node) (managers Managers) {
 	members := slices.DeleteFunc(slices.Clone(nodes), func(node fleet.Node) bool { return !node.InRaft() })
-	for _, binding := range identity.Resolve(members, nil, time.Time{}).Bindings {
+	for _, binding := range identity.Resolve(members, nil, identity.Clock{}).Bindings {
 		if managers.Members++; binding.Node.Raft == fleet.RaftReachable {
 			managers.Reachable++
 		}

@@ -71,7 +71,7 @@ func (b *bed) keeper(on *sim.Node) *keeper {
 		for _, group := range b.Groups {
 			names = append(names, group.Name)
 		}
-		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: names, Hook: strings.Join(b.group.Hooks, "")})
+		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: names, Claims: b.claims, Hook: strings.Join(b.group.Hooks, "")})
 	}
 	if b.wholeCloud {
 		provider = struct {

@@ -125,9 +125,10 @@ func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) 
 	if err != nil {
 		return nil, err
 	}
+	clock := r.clock.mark.Load()
 	p.began, p.snapshot = engine.Time, policy.Snapshot{
 		LocalID: engine.NodeID, Autolock: engine.Autolock, Preview: options.DryRun, ContradictedSince: options.contradicted, HookedSince: options.hooked,
-		ClockStepped: r.clock.mark.Load().stepped, MayDemoteLocal: !options.service || options.lastResort,
+		ClockStepped: clock.stepped, ClockSteppedFrom: clock.steppedFrom, MayDemoteLocal: !options.service || options.lastResort,
 	}
 	return p, nil
 }

@@ -120,6 +120,7 @@ type engineClock struct {
 type clockMark struct {
 	engine, local time.Time
 	stepped       time.Time // when the engine's clock last jumped forward, on that clock
+	steppedFrom   time.Time // what it showed before that jump
 	stopped       bool      // in a replay
 }
 
@@ -128,12 +129,14 @@ const clockStep = time.Minute
 
 func (c *engineClock) set(engine time.Time) {
 	mark := &clockMark{engine: engine, local: time.Now()}
-	if last := c.mark.Load(); last != nil && engine.Sub(c.now()) > clockStep {
-		mark.stepped = engine
-	} else if last != nil && last.stepped.Before(engine) {
-		mark.stepped = last.stepped
-	} else if last != nil { // the clock has gone back again, in whole or in part
-		mark.stepped = engine
+	switch last, expected := c.mark.Load(), c.now(); {
+	case last == nil:
+	case engine.Sub(expected) > clockStep:
+		mark.stepped, mark.steppedFrom = engine, expected
+	case last.stepped.Before(engine):
+		mark.stepped, mark.steppedFrom = last.stepped, last.steppedFrom
+	default: // the clock has gone back again, in whole or in part
+		mark.stepped, mark.steppedFrom = engine, last.steppedFrom
 	}
 	c.mark.Store(mark)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"runtime"
 	"testing"
 	"time"
@@ -316,6 +317,21 @@ func TestStepOfTheEnginesClockMakesNoNodeOldEnoughToBeMissed(t *testing.T) {
 			b.expectRemoved(false, node)
 		})
 	}
+}
+
+func TestStepOfTheEnginesClockRulesOutNoNodesOwnMachine(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.claims = []string{"web-*"}
+		stopped := b.Join(b.Launch(b.group, 20))
+		b.Do(func() { stopped.Hostname, stopped.Addr = "web-1", netip.MustParseAddr("10.1.0.250") }) // behind a load balancer
+		b.Stop(stopped.Machine)
+		b.SetState(stopped, fleet.NodeDown)
+		b.keeper(b.Control).serve(false)
+		wait(time.Minute)
+		b.Do(func() { b.EngineSkew = 2 * time.Hour })
+		wait(2 * time.Hour)
+		b.expectRemoved(false, stopped)
+	})
 }
 
 func TestZeroValuesTakeTheDefaults(t *testing.T) {

@@ -19,15 +19,22 @@ type Swarm struct {
 	Deleted  map[string]bool // the ids of the groups that are missing because they were deleted, not mistyped
 	Unread   *fleet.Group    // the first group that could not be read
 
-	now               time.Time
+	clock             Clock
 	byMachine         map[string][]int     // by instance id: the nodes that match it, or may be on it
 	liveWithNoMachine map[string][]int     // by group id: the live nodes that have no machine to themselves
 	liveAt            map[netip.Addr][]int // filled on demand
 }
 
+// Clock is the engine's clock, which stamps the nodes.
+type Clock struct {
+	Now time.Time
+	// SteppedFrom is what it showed before it last jumped forward, if it was seen to.
+	SteppedFrom time.Time
+}
+
 // Resolve binds each node. Neither the order of the nodes nor their ids change a binding.
-func Resolve(nodes []fleet.Node, surveys []fleet.Survey, now time.Time) *Swarm {
-	s := &Swarm{Bindings: make([]Binding, len(nodes)), ByID: map[string]*fleet.Group{}, Deleted: map[string]bool{}, now: now}
+func Resolve(nodes []fleet.Node, surveys []fleet.Survey, clock Clock) *Swarm {
+	s := &Swarm{Bindings: make([]Binding, len(nodes)), ByID: map[string]*fleet.Group{}, Deleted: map[string]bool{}, clock: clock}
 
 	for _, survey := range surveys {
 		for i := range survey.Groups {

@@ -3,7 +3,6 @@ package identity
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
@@ -35,7 +34,7 @@ func TestSuggestedClaims(t *testing.T) {
 			nodes, findings[node.ID] = append(nodes, node), fleet.Finding{Claim: Literal(node.Hostname)}
 		}
 		var got []string
-		for _, b := range Resolve(nodes, []fleet.Survey{{Findings: findings}}, time.Time{}).Bindings {
+		for _, b := range Resolve(nodes, []fleet.Survey{{Findings: findings}}, Clock{}).Bindings {
 			switch {
 			case b.Claim == "":
 				got = append(got, "-")
@@ -53,7 +52,7 @@ func TestACloudsPatternIsNotSuggestedIfItFitsALiveNode(t *testing.T) {
 	for live, want := range map[string]string{"webserver": "weba1b2c3", "mail": "web??????"} {
 		nodes := []fleet.Node{{ID: "a", Hostname: "weba1b2c3", State: fleet.NodeDown}, {ID: "b", Hostname: live, State: fleet.NodeReady}}
 		survey := fleet.Survey{Findings: map[string]fleet.Finding{"a": {Claim: "web??????"}}}
-		if got := Resolve(nodes, []fleet.Survey{survey}, time.Time{}).Bindings[0].Claim; got != want {
+		if got := Resolve(nodes, []fleet.Survey{survey}, Clock{}).Bindings[0].Claim; got != want {
 			t.Errorf("beside %s: got %q, want %q", live, got, want)
 		}
 	}

@@ -32,7 +32,7 @@ func (b *Binding) weigh() {
 	if alive && hasMachine {
 		doubt = cmp.Or(doubt, b.competingNode(), b.possibleNamesake())
 	} else if b.Node.State == fleet.NodeDown && b.Kind == Presumed {
-		doubt = b.contradictingNode()
+		doubt = cmp.Or(b.joinedBeforeClockStep(), b.contradictingNode())
 	}
 	switch {
 	case doubt != "":
@@ -89,6 +89,15 @@ func (b *Binding) possibleNamesake() string {
 		"the engine label %s would say which machine it is on", b.Machine.Name, fleet.LabelInstance)
 }
 
+// joinedBeforeClockStep doubts that a node matches no machine. Its stamp is from the old clock and the machines' times
+// are shifted onto the new one, so its own machine may have been ruled out as too young.
+func (b *Binding) joinedBeforeClockStep() string {
+	if !b.Node.Joined.Before(b.swarm.clock.SteppedFrom) {
+		return ""
+	}
+	return b.presumption() + ", but the engine's clock has jumped forward since it joined, so its own machine may only seem too new for it"
+}
+
 // contradictsListing reports whether a live node looks like a group's, and has no machine of its own there.
 // Either that listing is short, or another group gives out the same names.
 func (b *Binding) contradictsListing() bool {
@@ -122,7 +131,7 @@ func (b *Binding) machineRestoredTo() *fleet.Instance {
 		return nil
 	}
 	target := &b.Lookalikes[0]
-	age := b.swarm.now.Sub(target.Created)
+	age := b.swarm.clock.Now.Sub(target.Created)
 	// In the target's first minute, the node may be dead and only still show Ready.
 	mayHaveDied := age < heartbeatLag && !b.cameBackSince(target.Created)
 	tooSoon := mayHaveDied || !b.Node.Adopted() && age < JoinTime

@@ -334,7 +334,7 @@ func TestClaimedNodeIsInDoubtWhileAStoppedVMCouldBeItsOwn(t *testing.T) {
 		node := s.nodes[0]
 		node.Hostname, node.State, node.Machine.Power, s.scope.Claims = "renamed", fleet.NodeDown, sim.Stopped, []string{"*"}
 		nodes := []fleet.Node{node.Node, s.nodes[1].Node, s.nodes[2].Node}
-		if b := identity.Resolve(nodes, []fleet.Survey{s.survey()}, time.Now()).Bindings[0]; b.Machine.State != fleet.CannotTell || !strings.Contains(b.Evidence, node.Machine.Name) {
+		if b := identity.Resolve(nodes, []fleet.Survey{s.survey()}, identity.Clock{Now: time.Now()}).Bindings[0]; b.Machine.State != fleet.CannotTell || !strings.Contains(b.Evidence, node.Machine.Name) {
 			s.t.Errorf("%+v", b)
 		}
 	})
