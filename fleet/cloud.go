@@ -92,6 +92,7 @@ type Group struct {
 	Minimum         int
 	Instances       []Instance
 	Overprovisions  bool
+	RecordsCauses   bool // its cloud records why machines go, so a finding can say Replaced
 	NameIgnoresCase bool
 	Labels          map[string]string // the node labels that its tags ask for
 	Upgrades        *Upgrades         // nil unless it reimages its machines by itself

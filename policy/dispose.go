@@ -55,10 +55,12 @@ func (d *decider) otherPossibleClasses(v *Verdict) []Class {
 	case v.binding.Kind == identity.Moved:
 		class, _ := d.classOfDeparted(v)
 		return []Class{class}
-	case v.binding.MayBeOnAnEarlierMachine(): // which has no id to look a cause up by
+	case !v.binding.MayBeOnAnEarlierMachine():
+		return nil
+	case v.Group.RecordsCauses: // but the earlier machine has no id to look one up by
 		return []Class{ScaledIn, Replaced}
 	default:
-		return nil
+		return []Class{ScaledIn}
 	}
 }
 

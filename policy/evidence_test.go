@@ -130,7 +130,7 @@ func TestUnreadCauseTakesTheCautiousPolicy(t *testing.T) {
 func TestMachineNewerThanItsNodeTakesTheCautiousPolicy(t *testing.T) {
 	kept := func(class Class, createdAfterJoin time.Duration, change func(*subject) *subject) func(*scene) *subject {
 		return func(s *scene) *subject {
-			s.settings.Rules[class] = Rule{Action: None}
+			s.settings.Rules[class], s.group.RecordsCauses = Rule{Action: None}, true
 			n := change(s.node())
 			n.finding.Machine.Created = n.Joined.Add(createdAfterJoin)
 			return n
@@ -142,6 +142,11 @@ func TestMachineNewerThanItsNodeTakesTheCautiousPolicy(t *testing.T) {
 		{"nor is that machine repaired", "failed hold shared-machine", func(s *scene) *subject {
 			s.repairs()
 			return kept(Replaced, 30*time.Second, (*subject).failed)(s)
+		}},
+		{"its cloud replaces none", removedAsFailed, func(s *scene) *subject {
+			n := kept(Replaced, 30*time.Second, (*subject).failed)(s)
+			s.group.RecordsCauses = false
+			return n
 		}},
 		{"the machine is older", removedAsFailed, kept(Replaced, -30*time.Second, (*subject).failed)},
 		{"an id ties it to the machine", removedAsFailed, kept(Replaced, 30*time.Second, func(n *subject) *subject { return n.adopted().failed() })},

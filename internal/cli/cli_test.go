@@ -109,6 +109,7 @@ func TestDemo(t *testing.T) {
 func TestRetire(t *testing.T) {
 	s := newShell(t, 3)
 	s.Join(s.nodes[2].Machine)
+	s.Do(func() { s.nodes[0].Machine.Created = s.nodes[0].Joined.Add(-time.Minute) }) // it takes a while to boot
 	s.run(0, "retire ip-10-1-0-4 --cascade --dry-run")
 	s.run(2, "retire ip-10-1-0-4")
 	s.run(2, "retire nobody --yes")

@@ -179,7 +179,7 @@ func (s *survey) concernOf(listings ...*listing) func(*fleet.Node) cloud.Concern
 func (s *survey) group(l *listing) fleet.Group {
 	group := fleet.Group{
 		ID: s.id(l), Name: l.Name, Provider: providerName, Desired: l.Desired, Minimum: l.Minimum, Instances: s.members[l.Name], Labels: cloud.LabelsOf(l.Tags),
-		GivesNotice: l.hooked, HookTimeout: l.hookTimeout, Missing: l.missing && l.err == nil, Err: cmp.Or(s.errOf(l), s.partial),
+		RecordsCauses: true, GivesNotice: l.hooked, HookTimeout: l.hookTimeout, Missing: l.missing && l.err == nil, Err: cmp.Or(s.errOf(l), s.partial),
 	}
 	if s.status.Describe(&group); l.HasWarmPool {
 		group.ReadingFor = max(group.ReadingFor, l.warmPool.ReadingFor)
