@@ -115,6 +115,10 @@ func TestLookalikes(t *testing.T) {
 			})
 			return s.node().dead().like(booting)
 		}},
+		{"nor one that has only its name, and another machine's address", "failed wait", func(s *scene) *subject {
+			s.node().like(machine("clone", fleet.Stopped)).with(func(n *subject) { n.finding.Machine, n.Joined = booting, ago(time.Second) })
+			return s.node().dead().like(booting)
+		}},
 		{"a truly vacant machine comes before that one", "failed wait", func(s *scene) *subject {
 			s.node().with(func(n *subject) {
 				n.finding.Machine, n.finding.Groups, n.Joined = restored, []string{groupID, "other-id"}, ago(time.Hour)

@@ -153,10 +153,13 @@ func (b *Binding) cameBackSince(created time.Time) bool {
 }
 
 // lookalikeWithNoNewerNode finds a live machine that the node may yet boot on: clocks drift, and disks are restored.
-// Failing that, it takes one whose newer node may be from another set.
+// Failing that, it takes one whose newer node may be from another set, or on another machine that it also fits.
 func (b *Binding) lookalikeWithNoNewerNode() *fleet.Instance {
 	newer := func(p Peer) bool { return p.Matched && p.Newer }
-	certainlyNewer := func(p Peer) bool { return newer(p) && len(p.Groups) <= 1 }
+	certainlyNewer := func(p Peer) bool {
+		fitsAnotherMachine := p.Kind == Inferred && len(p.Lookalikes) > 0
+		return newer(p) && len(p.Groups) <= 1 && !fitsAnotherMachine
+	}
 	return cmp.Or(b.lookalikeWithout(newer), b.lookalikeWithout(certainlyNewer))
 }
 

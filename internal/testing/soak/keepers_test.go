@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
@@ -152,8 +153,32 @@ func (s *stage) cleanup(owner string, v *visit) *reconcile.Report {
 	if v != nil {
 		p.duringSlowRead = v.Meddles
 	}
+	defer s.noticeDeathsMeanwhile()()
 	report, _ := p.Pass(p.ctx, reconcile.Options{})
 	return report
+}
+
+// noticeDeathsMeanwhile has the swarm go on seeing that machines have gone while a command waits for a slow cloud.
+func (s *stage) noticeDeathsMeanwhile() (stop func()) {
+	const interval = 3*heartbeat + 11*time.Microsecond
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(interval):
+			}
+			s.locked(func() {
+				for _, node := range s.world.Nodes() {
+					if h := s.hostOf[node.Machine]; h != nil && h.Gone {
+						s.world.SetState(node, fleet.NodeDown)
+					}
+				}
+			})
+		}
+	}()
+	return func() { close(done) }
 }
 
 func (s *stage) befall(v *visit) func(*process, sim.Call, func() error) error {
@@ -222,6 +247,7 @@ func (s *stage) retire(e event) {
 		order := reconcile.Retirement{NodeIDs: []string{h.node.ID}, Cascade: cascade, Wait: time.Duration(e.How%3) * 2 * time.Second}
 		p := s.spawn(owner, 1021*time.Microsecond, s.befall(e.Cleanup))
 		p.order, p.cascade = h.node, cascade
+		defer s.noticeDeathsMeanwhile()()
 		_, _ = p.Retire(p.ctx, order) // a refusal retires nothing, and the checks know that
 	}
 }
