@@ -68,6 +68,10 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 		v.Class, v.Reason = Leaving, "an operator retired it"
 	}
 	v.Unsettled, v.Contradicted = true, false
+	if d.noticeIsTooOld(v, op) {
+		v.say(Drain, "its notice is old, so the cloud must be read before the next step")
+		return
+	}
 	if op.Phase == fleet.PhasePaused {
 		d.drainInTurn(v, op)
 		return
@@ -77,6 +81,16 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 	if committed(op) && !stillToDemote || d.vacate(v, op) {
 		d.finishDeparture(v, op)
 	}
+}
+
+// noticeIsTooOld reports whether a leave rests on a notice that cannot be read again, and has had time to run out.
+// Its machine has by then either gone or stayed, and neither calls for a drain or a demotion.
+func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
+	runsOut := d.deadline(op).Add(deleteRetryTime)
+	if v.Node.InRaft() && !op.Hooked.IsZero() { // only a manager's hook is kept past the deadline
+		runsOut = later(runsOut, later(op.Hooked, d.ClockStepped).Add(hookLimit))
+	}
+	return op.Kind == fleet.OpLeave && v.Finding.Machine.State == fleet.CannotTell && d.now.After(runsOut)
 }
 
 func committed(op *fleet.Operation) bool {

@@ -85,6 +85,27 @@ func TestWhenAPausedNodeIsDrained(t *testing.T) {
 	check(t, rows)
 }
 
+func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
+	const waits = "unknown drain"
+	unread := func(s *scene, phase fleet.Phase, age time.Duration) *subject {
+		n := s.node().adopted().in(fleet.OpLeave, phase, age).on(fleet.CannotTell)
+		n.Availability = availabilityIn(operationOf(&n.Node))
+		return n
+	}
+	manager := func(s *scene, age time.Duration) *subject {
+		return unread(s, fleet.PhaseDraining, age).manager(fleet.RaftReachable)
+	}
+	hooked := func(op *fleet.Operation) { op.Hooked = op.Started }
+	check(t, []row{
+		{"a recent notice is enough to drain", "unknown drain drain", func(s *scene) *subject { return unread(s, fleet.PhasePaused, 10*time.Minute) }},
+		{"an old one is not", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, time.Hour).operation(hooked) }},
+		{"a recent notice is enough to demote", "unknown drain demote", func(s *scene) *subject { return manager(s, 10*time.Minute) }},
+		{"an old one demotes nobody", waits, func(s *scene) *subject { return manager(s, time.Hour) }},
+		{"unless a hook may still hold the manager", "unknown drain demote", func(s *scene) *subject { return manager(s, time.Hour).operation(hooked) }},
+		{"which none does for three days", waits, func(s *scene) *subject { return manager(s, 72*time.Hour).operation(hooked) }},
+	})
+}
+
 func TestNoticesThatAMachineOutlives(t *testing.T) {
 	pooled := func(s *scene) *subject {
 		n := s.node().adopted().in(fleet.OpLeave, fleet.PhaseCommitted, 3*time.Hour).operation(func(op *fleet.Operation) { op.Notice = fleet.NoticeWarmPool })
