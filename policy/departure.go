@@ -84,13 +84,15 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 }
 
 // noticeIsTooOld reports whether a leave rests on a notice that cannot be read again, and has had time to run out.
-// Its machine has by then either gone or stayed, and neither calls for a drain or a demotion.
+// Its machine has by then either gone or stayed, so a node that may be alive is neither drained nor demoted.
 func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
 	runsOut := d.deadline(op).Add(deleteRetryTime)
 	if v.Node.InRaft() && !op.Hooked.IsZero() { // only a manager's hook is kept past the deadline
 		runsOut = later(runsOut, later(op.Hooked, d.ClockStepped).Add(hookLimit))
 	}
-	return op.Kind == fleet.OpLeave && v.Finding.Machine.State == fleet.CannotTell && d.now.After(runsOut)
+	unread := op.Kind == fleet.OpLeave && v.Finding.Machine.State == fleet.CannotTell
+	holdsDeadSeat := v.Node.State == fleet.NodeDown && v.Node.Raft == fleet.RaftUnreachable
+	return unread && d.now.After(runsOut) && !holdsDeadSeat
 }
 
 func committed(op *fleet.Operation) bool {

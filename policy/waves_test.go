@@ -101,8 +101,16 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 		{"an old one is not", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, time.Hour).operation(hooked) }},
 		{"a recent notice is enough to demote", "unknown drain demote", func(s *scene) *subject { return manager(s, 10*time.Minute) }},
 		{"an old one demotes nobody", waits, func(s *scene) *subject { return manager(s, time.Hour) }},
-		{"unless a hook may still hold the manager", "unknown drain demote", func(s *scene) *subject { return manager(s, time.Hour).operation(hooked) }},
-		{"which none does for three days", waits, func(s *scene) *subject { return manager(s, 72*time.Hour).operation(hooked) }},
+		{"but a dead manager gives up its seat", "unknown drain demote", func(s *scene) *subject {
+			return manager(s, time.Hour).manager(fleet.RaftUnreachable).down(time.Hour)
+		}},
+		{"before a dying one, which could not go first", "unknown drain demote", func(s *scene) *subject {
+			dead := manager(s, 10*time.Minute).manager(fleet.RaftUnreachable).down(time.Minute)
+			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating)
+			return dead
+		}},
+		{"a hook may hold a manager for hours", "unknown drain demote", func(s *scene) *subject { return manager(s, time.Hour).operation(hooked) }},
+		{"but not for three days", waits, func(s *scene) *subject { return manager(s, 72*time.Hour).operation(hooked) }},
 	})
 }
 
