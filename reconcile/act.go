@@ -63,7 +63,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 		others = slices.DeleteFunc(others, (*policy.Verdict).MayEvictTasks)
 		p.again = p.again || len(others) < all
 	}
-	p.inParallel(ctx, others, held)
+	p.inParallel(ctx, p.withoutOutdatedRemovals(ctx, others, judged), held)
 	p.answerHooks(ctx, hooks, plan.Unattended, judged)
 	for _, v := range machines {
 		p.underLock(ctx, v, held)

@@ -3,6 +3,7 @@ package reconcile_test
 import (
 	"context"
 	"net/http"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -126,6 +127,26 @@ func TestNodeThatIsIgnoredDuringASlowListingStays(t *testing.T) {
 			firstListing := func(c sim.Call) bool { return listingOf(b.group)(c) && time.Since(began) < time.Second }
 			b.keeper(b.Control).slow(2*time.Minute, firstListing).pass()
 			b.expectRemoved(false, worker)
+		})
+	}
+}
+
+func TestNodeStaysIfItsNamesakeComesBackDuringASlowListing(t *testing.T) {
+	for _, comesBack := range []bool{false, true} {
+		onBed(t, sim.Uniform, func(b *bed) {
+			member := b.nodes[5]
+			outsider := b.Join(&sim.Machine{Hostname: member.Hostname, Addr: netip.MustParseAddr("192.168.1.1"), Group: &sim.Group{}})
+			b.SetState(outsider, fleet.NodeDown)
+			b.SetState(member, fleet.NodeDown)
+			b.Do(func() { b.group.Notice, member.Machine.Deleting = true, true })
+			time.Sleep(time.Minute)
+			if comesBack {
+				time.AfterFunc(time.Second, func() { b.SetState(member, fleet.NodeReady) })
+			}
+			began := time.Now()
+			firstListing := func(c sim.Call) bool { return listingOf(b.group)(c) && time.Since(began) < time.Second }
+			b.keeper(b.Control).slow(2*time.Minute, firstListing).pass()
+			b.expectRemoved(!comesBack, outsider)
 		})
 	}
 }

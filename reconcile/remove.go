@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -18,6 +19,35 @@ const (
 	// nodeListLife is for how long the list of nodes is enough to remove one whose machine is gone.
 	nodeListLife = 30 * time.Second
 )
+
+// withoutOutdatedRemovals lists the nodes again after a slow pass. Only a name or an address ties an unadopted node to its machine,
+// so its removal is decided again if another node with that name or address has come up meanwhile.
+func (p *pass) withoutOutdatedRemovals(ctx context.Context, verdicts []*policy.Verdict, judged []fleet.Node) []*policy.Verdict {
+	removesUnadopted := func(v *policy.Verdict) bool { return v.Step == policy.StepRemove && !v.Node.Adopted() }
+	listingIsOld := time.Since(p.plannedAt) > nodeListLife
+	if p.stopped() || !listingIsOld || !slices.ContainsFunc(verdicts, removesUnadopted) {
+		return verdicts
+	}
+	current, err := p.config.Swarm.Nodes(ctx)
+	if err != nil {
+		if !isNormal(err) {
+			p.report.fail(fmt.Errorf("list the nodes again before removing any: %w", err))
+		}
+		return slices.DeleteFunc(verdicts, removesUnadopted)
+	}
+	wasAlive := map[string]bool{}
+	for i := range judged {
+		wasAlive[judged[i].ID] = judged[i].MayBeAlive()
+	}
+	cameUp := slices.DeleteFunc(current, func(node fleet.Node) bool { return wasAlive[node.ID] || !node.MayBeAlive() })
+	return slices.DeleteFunc(verdicts, func(v *policy.Verdict) bool {
+		outdated := removesUnadopted(v) && slices.ContainsFunc(cameUp, func(other fleet.Node) bool {
+			return other.ShortName() == v.Node.ShortName() || other.Address() == v.Node.Address()
+		})
+		p.again = p.again || outdated
+		return outdated
+	})
+}
 
 // remove never uses force, so that the engine itself refuses a node that has come back.
 // It would not refuse one that is Unknown, so a node that could come back is read again just before.
