@@ -16,16 +16,22 @@ const (
 
 // startLeave drains a Ready node whose machine the cloud is about to take.
 func (d *decider) startLeave(v *Verdict) {
-	switch machine := &v.Finding.Machine; {
-	case machine.State == fleet.Gone:
+	switch {
+	case d.drainsOnNotice(v):
+		d.startDeparture(v, fleet.OpLeave)
+	case v.Finding.Machine.State == fleet.Gone:
 		v.say(None, "it is removed once the swarm sees it Down")
 	case !d.settings.Drain:
 		v.note("drain.enabled is off")
-	case v.Node.Labels[fleet.LabelDeclined] == machine.ID:
-		v.say(None, "an operator called its drain off")
 	default:
-		d.startDeparture(v, fleet.OpLeave)
+		v.say(None, "an operator called its drain off")
 	}
+}
+
+func (d *decider) drainsOnNotice(v *Verdict) bool {
+	machine := &v.Finding.Machine
+	declined := v.Node.Labels[fleet.LabelDeclined] == machine.ID
+	return d.settings.Drain && machine.State != fleet.Gone && !declined
 }
 
 // startDeparture labels and pauses or drains in one update, so that no node is taken out of use without a record of why.
@@ -91,7 +97,8 @@ func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
 		runsOut = later(runsOut, later(op.Hooked, d.ClockStepped).Add(hookLimit))
 	}
 	unread := op.Kind == fleet.OpLeave && v.Finding.Machine.State == fleet.CannotTell
-	holdsDeadSeat := v.Node.State == fleet.NodeDown && v.Node.Raft == fleet.RaftUnreachable
+	outlastedReboot := !d.now.Before(d.graceStart(v).Add(d.settings.Rules[Failed].Grace))
+	holdsDeadSeat := v.Node.State == fleet.NodeDown && v.Node.Raft == fleet.RaftUnreachable && outlastedReboot
 	return unread && d.now.After(runsOut) && !holdsDeadSeat
 }
 

@@ -81,16 +81,17 @@ func (d *decider) lockTrouble(needsLock bool) *hold {
 
 // unhookedGoFirst holds a demotion that would leave the quorum resting on managers that may die sooner than this one: those whose machines
 // are terminating with no hook to hold them, or are gone while raft has yet to notice. Those go first. The local one cannot, so it is not waited for.
-// An Unreachable manager never waits: the quorum loses no vote with it, and the others may be unable to go until it has.
+// An Unreachable manager waits only for those that nodekeeper will not demote: the others may be unable to go until it has.
 func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 	after, first := d.raft.without(v), v
 	for _, other := range d.oldest {
-		if other.Node.Raft == fleet.RaftReachable && nearnessToDeath(other) > nearnessToDeath(v) && other.Node.ID != d.LocalID {
+		diesSooner := other.Node.Raft == fleet.RaftReachable && nearnessToDeath(other) > nearnessToDeath(v)
+		goesNext := v.Node.Raft == fleet.RaftUnreachable && other.Class == Leaving && d.drainsOnNotice(other)
+		if diesSooner && !goesNext && other.Node.ID != d.LocalID {
 			after.reachable, first = after.reachable-1, other
 		}
 	}
-	votes := v.Node.Raft != fleet.RaftUnreachable
-	mustWait := votes && first != v && 2*after.reachable <= after.members
+	mustWait := first != v && 2*after.reachable <= after.members
 	return object(mustWait, GuardQuorum, first.Node.DisplayName(), "may lose its machine at any moment, and must leave raft first").briefly()
 }
 

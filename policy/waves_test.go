@@ -109,6 +109,20 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating)
 			return dead
 		}},
+		{"but not before one that is ignored, since it may yet return", "unknown hold quorum", func(s *scene) *subject {
+			cutOff := manager(s, 10*time.Minute).manager(fleet.RaftUnreachable)
+			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating).label(fleet.LabelIgnore, "true")
+			return cutOff
+		}},
+		{"or one whose drain was called off", "unknown hold quorum", func(s *scene) *subject {
+			cutOff := manager(s, 10*time.Minute).manager(fleet.RaftUnreachable)
+			dying := s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating)
+			dying.label(fleet.LabelDeclined, dying.Labels[fleet.LabelInstance])
+			return cutOff
+		}},
+		{"a manager that may only be rebooting keeps its seat", waits, func(s *scene) *subject {
+			return manager(s, 72*time.Hour).manager(fleet.RaftUnreachable).down(time.Minute)
+		}},
 		{"a hook may hold a manager for hours", "unknown drain demote", func(s *scene) *subject { return manager(s, time.Hour).operation(hooked) }},
 		{"but not for three days", waits, func(s *scene) *subject { return manager(s, 72*time.Hour).operation(hooked) }},
 	})
