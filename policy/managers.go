@@ -86,13 +86,27 @@ func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 	after, first := d.raft.without(v), v
 	for _, other := range d.oldest {
 		diesSooner := other.Node.Raft == fleet.RaftReachable && nearnessToDeath(other) > nearnessToDeath(v)
-		goesNext := v.Node.Raft == fleet.RaftUnreachable && other.Class == Leaving && d.drainsOnNotice(other)
+		goesNext := v.Node.Raft == fleet.RaftUnreachable && d.willBeDemoted(other)
 		if diesSooner && !goesNext && other.Node.ID != d.LocalID {
 			after.reachable, first = after.reachable-1, other
 		}
 	}
 	mustWait := first != v && 2*after.reachable <= after.members
 	return object(mustWait, GuardQuorum, first.Node.DisplayName(), "may lose its machine at any moment, and must leave raft first").briefly()
+}
+
+// willBeDemoted reports whether this nodekeeper takes a manager out of raft before its machine goes.
+// A departure that has begun is finished even where a new one would not start.
+func (d *decider) willBeDemoted(v *Verdict) bool {
+	op, err := v.Node.Operation()
+	switch {
+	case err != nil, v.Class != Leaving, v.Finding.Machine.State == fleet.Gone:
+		return false
+	case op == nil, void(v, op):
+		return d.drainsOnNotice(v)
+	default:
+		return op.Kind != fleet.OpRepair && d.mayContinue(v, op)
+	}
 }
 
 func nearnessToDeath(v *Verdict) int {

@@ -109,7 +109,19 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating)
 			return dead
 		}},
-		{"but not before one that is ignored, since it may yet return", "unknown hold quorum", func(s *scene) *subject {
+		{"or one that is being retired while drains are off", "unknown drain demote", func(s *scene) *subject {
+			s.settings.Drain = false
+			dead := manager(s, 10*time.Minute).manager(fleet.RaftUnreachable).down(time.Minute)
+			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating).in(fleet.OpRetire, fleet.PhaseDraining, time.Minute)
+			return dead
+		}},
+		{"but not before one that another nodekeeper is draining", "unknown hold quorum", func(s *scene) *subject {
+			cutOff := manager(s, 10*time.Minute).manager(fleet.RaftUnreachable)
+			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating).in(fleet.OpLeave, fleet.PhaseDraining, time.Minute).
+				operation(func(op *fleet.Operation) { op.Owner = "another" })
+			return cutOff
+		}},
+		{"or one that is ignored, since it may yet return", "unknown hold quorum", func(s *scene) *subject {
 			cutOff := manager(s, 10*time.Minute).manager(fleet.RaftUnreachable)
 			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating).label(fleet.LabelIgnore, "true")
 			return cutOff
