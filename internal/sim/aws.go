@@ -171,7 +171,8 @@ func (a awsAPI) InstancesOfZone(ctx context.Context, ids []string) ([]aws.Instan
 func (a awsAPI) instances(ctx context.Context, wholeRegion bool, wanted func(*Machine) bool) (instances []aws.Instance, err error) {
 	err = a.read(ctx, "Instances", "", func(w *World) error {
 		for _, m := range w.Machines {
-			if readsDownZone := wholeRegion || m.Zone == w.ZoneDown && wanted(m); w.ZoneDown != "" && readsDownZone {
+			wantedFromDownZone := m.Zone == w.ZoneDown && wanted(m)
+			if w.ZoneDown != "" && (wholeRegion || wantedFromDownZone) {
 				instances = nil
 				return Refusal(http.StatusServiceUnavailable, "Unavailable")
 			}

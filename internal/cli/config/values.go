@@ -99,7 +99,8 @@ func tags(values []string) (map[string]string, error) {
 func link(schemes ...string) func(string) (string, error) {
 	return func(value string) (string, error) {
 		parsed, err := url.Parse(value)
-		if isLink := err == nil && parsed.Host != "" && slices.Contains(schemes, parsed.Scheme); value != "" && !isLink {
+		isLink := err == nil && parsed.Host != "" && slices.Contains(schemes, parsed.Scheme)
+		if value != "" && !isLink {
 			return "", fmt.Errorf("it is not a URL that starts with %s://", strings.Join(schemes, ":// or "))
 		}
 		return value, nil
