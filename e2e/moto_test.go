@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
+	rules "github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 	"github.com/nodekeeper/nodekeeper/policy"

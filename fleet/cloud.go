@@ -1,8 +1,10 @@
 package fleet
 
 import (
+	"maps"
 	"math"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 )
@@ -43,14 +45,20 @@ const (
 
 // Instance is one machine in a cloud.
 type Instance struct {
-	ID          string // never reused, and in lower case
-	Name        string // what the cloud's console calls it
-	Ref         string // the provider's own handle for writes
-	Group       string // the id of the group that it is a member of, if any
-	State       MachineState
-	Created     time.Time
-	Started     time.Time // its last start or other operation
-	Stopped     time.Time // since when it has been stopped, if it is and the cloud says
+	ID        string   // never reused, and in lower case
+	Name      string   // what the cloud's console calls it
+	Ref       string   // the provider's own handle for writes
+	Group     string   // the id of the group that it is a member of, if any
+	Hostnames []string // each name that the cloud knows it by, as ShortName gives it
+	Addresses []netip.Addr
+	State     MachineState
+	Created   time.Time
+	Started   time.Time // its last start or other operation, if the cloud says
+	// MayBootUntil is set where Started cannot be trusted: the machine may have been starting as late as this.
+	MayBootUntil time.Time
+	// Seen is the earliest that its state can have been read.
+	Seen time.Time
+
 	Provisioned bool
 	Reserve     bool // on standby or in a warm pool, and so outside the group's size
 	AwaitsHook  bool // its termination waits for nodekeeper's answer
@@ -63,6 +71,28 @@ type Instance struct {
 	Spot        bool
 	Notice      Notice
 	DeleteWaits bool // it is terminating, and the cloud gives it some minutes first
+	Protected   bool // its owner has protected it from scale-in
+
+	// NotFound says that it is Gone only in that the cloud has no record of it, as a wrong account has none.
+	NotFound bool
+	Cause    Cause // why it is going or gone
+}
+
+// Cause says why a machine went. It names a node's class, and never proves that the machine is gone.
+type Cause struct {
+	Known       bool
+	Replacement string // such as "a failed health check"; empty for a scale-in
+}
+
+// LastBoot is the latest time at which the machine may have started.
+func (i *Instance) LastBoot() time.Time { return Later(i.Started, i.MayBootUntil) }
+
+// Later gives the later of two times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // HasNotice reports whether the machine is gone, or about to go out of service.
@@ -95,29 +125,44 @@ type Group struct {
 	RecordsCauses   bool // its cloud records why machines go, so a finding can say Replaced
 	NameIgnoresCase bool
 	Labels          map[string]string // the node labels that its tags ask for
-	Upgrades        *Upgrades         // nil unless it reimages its machines by itself
+	// NoDelete and NoRepair say why its provider cannot do that to a machine, if it cannot.
+	NoDelete, NoRepair string
+	RebalancesZones    bool      // it replaces machines to even out its zones
+	Upgrades           *Upgrades // nil unless it reimages its machines by itself
 
-	GivesNotice bool          // its machines wait before they go, so polling it is worth while
-	MinPoll     time.Duration // the shortest poll that the cloud's limits allow
+	// Hostnames are globs, in lower case, for the names that it gives its members.
+	Hostnames []string
+	// HostnamesAreCloudWide says that every group of the cloud gives those names, so that they count only in its own subnets.
+	HostnamesAreCloudWide bool
+	// UsualClaim is a glob for its members' names, where those are too loose a pattern to act on unasked.
+	UsualClaim string
+	Subnets    []netip.Prefix
+	// NetworkErr says why its subnets, or its machines' addresses, are not known.
+	NetworkErr error
+	// Lag is for how long the cloud may deny that a new machine exists.
+	Lag time.Duration
+
+	GivesNotice bool          // its machines wait before they go
+	Spot        bool          // all of its machines are spot machines
+	MinPoll     time.Duration // the shortest poll for notices that the cloud's limits allow; zero if there is nothing to poll for
 	HookTimeout time.Duration // how long its hook waits without a heartbeat, if that is known
 	Warning     string
 
-	ReadAt time.Time
-	// ReadBegan is the earliest that its reading can have seen a machine. Zero is ReadAt.
-	ReadBegan time.Time
-	// DownRereadAt is set where the machines of Down nodes were read again after a slow listing.
-	DownRereadAt time.Time
+	// ReadBegan and ReadAt are the start and the end of its reading.
+	ReadBegan, ReadAt time.Time
 	// ReadingFor is set once a read has been under way, or waiting for the cloud's limits, for several seconds.
 	ReadingFor time.Duration
-	Err        error
-	Missing    bool          // the cloud has no such group: it was deleted or mistyped. Err is set too
-	RetryIn    time.Duration // with Err: how long the provider will leave the cloud alone
+	// Err says why it could not be read in full. Instances has those members that were read all the same.
+	Err     error
+	Missing bool          // the cloud has no such group: it was deleted or mistyped. Err is set too
+	RetryIn time.Duration // with Err: how long the provider will leave the cloud alone
 }
 
 // Upgrades is how a group reimages its machines after a change of its model or image.
 type Upgrades struct {
 	BatchPercent int // how many of them go at once
 	Pause        time.Duration
+	Surges       bool // it replaces them with new machines, in place of reimaging them
 }
 
 // IsNamed reports whether an operator means this group by a name or an id.
@@ -126,6 +171,11 @@ func (g *Group) IsNamed(name string) bool {
 		return strings.EqualFold(name, g.Name) || strings.EqualFold(name, g.ID)
 	}
 	return name == g.Name || name == g.ID
+}
+
+// InSubnets reports whether an address is in one of the group's subnets.
+func (g *Group) InSubnets(address netip.Addr) bool {
+	return slices.ContainsFunc(g.Subnets, func(subnet netip.Prefix) bool { return subnet.Contains(address) })
 }
 
 // Size counts the instances that the group means to keep.
@@ -139,65 +189,29 @@ func (g *Group) Size() int {
 	return size
 }
 
+// ZonesAreUneven reports whether, without some machines, one of the group's zones would have two more than another.
+func (g *Group) ZonesAreUneven(without map[string]bool) bool {
+	byZone := map[string]int{}
+	for i := range g.Instances {
+		instance := &g.Instances[i]
+		size := byZone[instance.Zone]
+		if !instance.State.Departed() && !instance.Reserve && !without[instance.ID] {
+			size++
+		}
+		byZone[instance.Zone] = size
+	}
+	sizes := slices.Sorted(maps.Values(byZone))
+	return len(sizes) > 0 && sizes[len(sizes)-1]-sizes[0] > 1
+}
+
 // Surplus reports whether the group has an instance more than it needs. With weights it may stay above its desired size.
 func (g *Group) Surplus() bool {
 	units, lightest := 0, math.MaxInt
 	for i := range g.Instances {
 		if instance := &g.Instances[i]; !instance.State.Departed() && !instance.Reserve {
-			units, lightest = units+instance.Units(), min(lightest, instance.Units())
+			units += instance.Units()
+			lightest = min(lightest, instance.Units())
 		}
 	}
 	return g.Desired != SizeUnstated && units-lightest >= g.Desired
-}
-
-// Match says how a node was tied to a machine. Later values are stronger.
-type Match int
-
-// Presumed is a node that matches no instance, but looks like one of a group's.
-const (
-	NoMatch Match = iota
-	Presumed
-	ByAddress
-	ByName
-	ByEngineLabel
-	ByAdoption
-)
-
-func (m Match) String() string {
-	return [...]string{"none", "presumed", "address", "hostname", "engine label", "adoption"}[m]
-}
-
-// Finding is all that one provider can say about one node.
-type Finding struct {
-	Match   Match
-	Groups  []string // the groups that it is, or may be, from; none if its machine is in no configured group
-	Machine Instance // only State is set where the machine's identity is not known
-	// Lookalikes are other live instances that the node's name or address fits.
-	Lookalikes []Instance
-	// Addresses are those that the cloud lists for Machine. Only the groups in SurveyRequest.AddressesOf need have them.
-	Addresses []netip.Addr
-	Replaced  bool   // the cloud names a health check, spot reclaim, refresh or rebalance as the cause
-	Evidence  string // a sentence that an operator can check
-	Claim     string // a glob that would make the node a group's, where its name alone does not
-
-	// With Presumed: Claimed says that an operator's claim fits the node,
-	// and NamedIn lists the groups in which its own name identifies the machine that is absent.
-	Claimed bool
-	NamedIn []string
-	// CauseUnread says that the cloud records why machines go, and that this one's cause could not be read.
-	CauseUnread bool
-}
-
-// Survey is one provider's reading of its cloud.
-type Survey struct {
-	Groups   []Group
-	Findings map[string]Finding // by node id; a node that is left out has NoMatch
-	// NextRead is when a read will next be due, on the local clock. It may be zero.
-	NextRead time.Time
-}
-
-// Probe is the outcome of trying one kind of cloud read.
-type Probe struct {
-	Read string
-	Err  error
 }

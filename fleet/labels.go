@@ -10,11 +10,11 @@ import (
 const (
 	LabelOwner    = "nodekeeper.owner"
 	LabelGroup    = "nodekeeper.group"
-	LabelInstance = "nodekeeper.instance" // an operator may also set it as an engine label
+	LabelInstance = "nodekeeper.instance" // it is an engine label too
 	LabelVM       = "nodekeeper.vm"
 	LabelAdopted  = "nodekeeper.adopted"
 	LabelIgnore   = "nodekeeper.ignore"
-	LabelForeign  = "nodekeeper.foreign"
+	LabelForeign  = "nodekeeper.foreign" // no longer written; a node that has it was seen to run outside the groups
 	LabelOp       = "nodekeeper.op"
 	LabelDeclined = "nodekeeper.declined" // the instance whose drain an operator called off
 	LabelPromote  = "nodekeeper.promote"  // an operator sets it to false to keep a worker from being promoted

@@ -6,6 +6,7 @@ package fleet
 import (
 	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 )
@@ -117,6 +118,17 @@ func ShortName(name string) string {
 	return strings.ToLower(first)
 }
 
+// ShortNames gives each different ShortName once, and leaves out the empty ones.
+func ShortNames(names ...string) []string {
+	short := make([]string, 0, len(names))
+	for _, name := range names {
+		if name = ShortName(name); name != "" && !slices.Contains(short, name) {
+			short = append(short, name)
+		}
+	}
+	return short
+}
+
 // Address is where the node is seen, if the swarm gives more than an unspecified or loopback address.
 func (n *Node) Address() netip.Addr {
 	for _, addr := range [...]netip.Addr{n.RaftAddr, n.Addr} {
@@ -125,22 +137,6 @@ func (n *Node) Address() netip.Addr {
 		}
 	}
 	return netip.Addr{}
-}
-
-// Addresses gives, by node id, each address that can tell one machine from another: none that several Ready nodes share.
-func Addresses(nodes []Node) map[string]netip.Addr {
-	addresses := make(map[string]netip.Addr, len(nodes))
-	readyAt := make(map[netip.Addr]int, len(nodes))
-	for i := range nodes {
-		if addr := nodes[i].Address(); addr.IsValid() {
-			addresses[nodes[i].ID] = addr
-			if nodes[i].State == NodeReady {
-				readyAt[addr]++
-			}
-		}
-	}
-	maps.DeleteFunc(addresses, func(_ string, addr netip.Addr) bool { return readyAt[addr] > 1 })
-	return addresses
 }
 
 // Engine is the manager that nodekeeper talks to.

@@ -63,6 +63,17 @@ type storedOperation struct {
 	Operation
 }
 
+// Committed reports whether its last step may have been taken.
+func (o Operation) Committed() bool { return o.Phase == PhaseCommitted || o.Phase == PhaseSent }
+
+// Availability is the one that a departure gives its node.
+func (o Operation) Availability() Availability {
+	if o.Phase == PhasePaused {
+		return Paused
+	}
+	return Drained
+}
+
 // In returns the operation in another phase.
 func (o Operation) In(phase Phase) Operation {
 	o.Phase = phase

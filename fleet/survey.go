@@ -1,30 +1,63 @@
 package fleet
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
-// SurveyRequest asks for a survey in which only what is due is read again. A group is read when the swarm shows a change
-// in a node that may be its own, and as the fields here say.
-type SurveyRequest struct {
-	Nodes []Node
-	Clock func() time.Time // the engine's
-	// ClockStepped is when that clock was last seen to jump forward. A node that joined before then may be younger than it seems.
-	ClockStepped time.Time
+// Survey is a provider's answers about one part of its cloud, which was read on its own.
+type Survey struct {
+	// Groups and Others answer "which groups are there?". Others are the machines beside them, in no configured group.
+	Groups []Group
+	Others []Instance
+	// Sought answers "what of these ids?", for machines that are in neither. An id that is left out has no answer.
+	Sought map[string]Instance
+	// Holders answers "what holds these addresses?", for those that no listed machine has. Likewise.
+	Holders map[netip.Addr]Holder
 
-	// All has every group read again.
-	All bool
-	// Needed holds the ids of the groups for whose next reading a step waits.
-	Needed map[string]bool
-	// MaxAge holds, by group id, how old a reading may grow. For other groups that is Audit.
-	MaxAge map[string]time.Duration
-	Audit  time.Duration
-	// Poll is how often the groups that give notice are asked for it. Zero is never.
-	Poll time.Duration
-	// Notices has the notices read that take a request of their own, as a spot interruption does.
-	Notices bool
-	// AddressesOf names the groups whose findings are to have their machines' addresses.
-	AddressesOf []string
+	// OneProject says that the groups are listed with one credential, which nothing else ties to this swarm.
+	// What puts one of them in doubt then puts all in doubt.
+	OneProject bool
+	// Outdated holds the ids of the nodes that bear on this part, and have changed since its reading began.
+	Outdated map[string]bool
+}
 
-	// Wake, if set, has the survey wait only a moment for its reads. The slower ones go on for as long as
-	// the survey's context lasts, and Wake is called when one ends or has become slow. It must not block.
-	Wake func()
+// Machines gives all that were listed, members or not.
+func (s *Survey) Machines() (machines []Instance) {
+	for i := range s.Groups {
+		machines = append(machines, s.Groups[i].Instances...)
+	}
+	return append(machines, s.Others...)
+}
+
+// Sought is a machine that is asked for by its id.
+type Sought struct {
+	ID    string
+	Name  string // what the cloud called it, if that is known
+	Group string
+	Age   time.Duration // it was created at least this long ago
+}
+
+// HolderKind says what has an address. The zero value is "cannot tell".
+type HolderKind int
+
+// The kinds of holder.
+const (
+	HolderUnknown HolderKind = iota
+	HeldByMachine            // or by something that may be one, and then has no id
+	HeldByOther              // such as a load balancer, or an interface that is attached to nothing
+	HeldByNothing
+)
+
+// Holder is what has an address.
+type Holder struct {
+	Kind    HolderKind
+	Machine Instance
+	Detail  string // what it is, or why the cloud cannot tell
+}
+
+// Probe is the outcome of trying one kind of cloud read.
+type Probe struct {
+	Read string
+	Err  error
 }

@@ -3,94 +3,113 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/identity"
+	"github.com/nodekeeper/nodekeeper/internal/labels"
+	"github.com/nodekeeper/nodekeeper/internal/workload"
 )
 
-// foreignAfter is far longer than a deleted machine's node stays Ready.
-const foreignAfter = 10 * time.Minute
+// newNodeTime is how long a new node may take to be listed, provisioned and labelled.
+const newNodeTime = 10 * time.Minute
 
-// adopt ties a healthy node to its machine's lasting identity.
+// adopt ties a healthy node to its machine's lasting identity, and keeps its labels current.
 func (d *decider) adopt(v *Verdict) {
-	machine := &v.Finding.Machine
-	adopted := v.Finding.Match == fleet.ByAdoption && v.binding.Kind != identity.Moved
+	machine, adopted := &v.Finding.Machine, v.Finding.Match == fleet.ByAdoption
 	switch up := machine.State == fleet.Running || machine.State == fleet.Present; {
 	case adopted && v.Node.Labels[fleet.LabelDeclined] != "":
 		v.write(StepRelabel, v.Node.WithLabels(map[string]string{fleet.LabelDeclined: ""}))
 		v.say(None, "it is back in service, so its next notice drains it again")
 	case adopted:
-		d.keepLabelsCurrent(v)
+		d.updateLabels(v)
 	case !up || !machine.Provisioned: // surplus VMs go during provisioning
 		v.say(None, "it is adopted once the cloud says that the machine is up and provisioned")
-		v.Unsettled = !machine.Provisioned && d.now.Sub(machine.Created) < identity.JoinTime
-	case !d.holdWhileItCountsForBrake(v):
+		v.Unsettled = !machine.Provisioned && d.now.Sub(machine.Created) < newNodeTime
+	default:
 		d.writeAdoption(v)
+	}
+	// A write to a node that has just come back would hide that from the brake.
+	if v.Step != NoStep && v.Step != StepRelabel && d.justCameBack(v.Node) {
+		d.hold(v, d.brake(v))
 	}
 }
 
 func (d *decider) writeAdoption(v *Verdict) {
-	machine := &v.Finding.Machine
-	inherited, known := d.inheritedLabels(v)
-	if !known {
-		v.needsHistory, v.needsWorkload = true, true
-		d.hold(v, &hold{guard: GuardConstraints, why: "the history could not be read, and may have labels for it to inherit"})
-		return
+	source := d.labelSource(v)
+	if len(d.settings.InheritLabels) > 0 && !v.Node.Adopted() {
+		previous := d.PreviousLabels[source.Machine.ID]
+		if node := d.swarm.Predecessor(v.binding); node != nil {
+			previous = node.Labels
+		} else if d.PreviousLabels == nil {
+			v.needsHistory, v.needsWorkload = true, true
+			d.hold(v, held(GuardConstraints, "the history could not be read, and may have labels for it to inherit"))
+			return
+		}
+		source.Inherited = labels.Inheritable(previous, d.settings.InheritLabels)
 	}
-	adoption := fleet.Adoption{Owner: d.settings.Owner, Group: v.Group.ID, Instance: machine.ID, Time: d.now}
-	if machine.Name != machine.ID {
-		adoption.VM = machine.Name
+	adoption := fleet.Adoption{Owner: d.settings.Owner, Group: v.Group.ID, Instance: source.Machine.ID, Time: d.now}
+	if source.Machine.Name != source.Machine.ID {
+		adoption.VM = source.Machine.Name
 	}
-	adopted := withAdoption(v.Node.Spec, adoption)
 	v.Action = Adopt
 	v.note("a Ready node is adopted, so that its machine stays known when names are reused")
-	if v.write(StepAdopt, d.withPlacementLabels(v, adopted, inherited, d.settings.CloudLabels)); d.evictsTask(v) != nil {
-		// The cloud's labels can come later. Those that it inherits come now or never.
-		v.write(StepAdopt, d.withPlacementLabels(v, adopted, inherited, false))
+	v.write(StepAdopt, v.labelled(withAdoption(v.Node.Spec, adoption), source))
+	if d.evictsTask(v) != nil { // the cloud's labels can come later; those that it inherits come now or never
+		source.Group = nil
+		v.write(StepAdopt, v.labelled(withAdoption(v.Node.Spec, adoption), source))
 	}
+}
+
+func (d *decider) updateLabels(v *Verdict) {
+	source := d.labelSource(v)
+	if d.usualLabels.Has(v.Node.Spec, source) {
+		return
+	}
+	if spec := v.labelled(v.Node.Spec, source); !maps.Equal(spec.Labels, v.Node.Labels) {
+		spec.Labels[fleet.LabelLabelled] = d.now.UTC().Format(time.RFC3339)
+		v.write(StepLabel, spec)
+		v.say(Label, "its labels are brought up to date")
+	}
+}
+
+func (d *decider) labelSource(v *Verdict) labels.Source {
+	if !d.settings.CloudLabels {
+		return labels.Source{Machine: &v.Finding.Machine}
+	}
+	return labels.Source{Machine: &v.Finding.Machine, Group: v.Group}
+}
+
+func (v *Verdict) labelled(spec fleet.Spec, source labels.Source) fleet.Spec {
+	spec, overruled, err := labels.Apply(spec, source)
+	if err != nil {
+		v.warn(fmt.Sprintf("the labels of %s are left as they are: %v", v.Node.DisplayName(), err))
+	}
+	v.Rules = append(v.Rules, overruled...)
+	return spec
 }
 
 // withAdoption replaces all that earlier decisions wrote about the node's machine. The zero Adoption takes it off.
 func withAdoption(spec fleet.Spec, adoption fleet.Adoption) fleet.Spec {
-	changes := adoption.Labels()
-	changes[fleet.LabelForeign], changes[fleet.LabelDeclined] = "", ""
-	return spec.WithLabels(changes)
-}
-
-// markForeign disowns a node that has outlived its supposed machine by ten minutes.
-// It is alive somewhere else, and would be removed at its next reboot.
-func (d *decider) markForeign(v *Verdict) bool {
-	since, seen := d.ContradictedSince[v.Node.ID]
-	if !v.Contradicted || !seen {
-		return false
-	}
-	if due := later(since, d.ClockStepped).Add(foreignAfter); d.now.Before(due) {
-		v.LookAgain = due
-		return false
-	}
-	v.write(StepMarkForeign, withAdoption(v.Node.Spec, fleet.Adoption{}).WithLabels(map[string]string{fleet.LabelForeign: d.now.UTC().Format(time.RFC3339)}))
-	v.say(None, "it has been Ready with no machine for ten minutes, so it runs outside these groups and is labelled "+fleet.LabelForeign)
-	return true
+	return spec.WithLabels(adoption.Labels()).WithLabels(map[string]string{fleet.LabelForeign: "", fleet.LabelDeclined: ""})
 }
 
 // Release gives, for each node that has this owner's labels, the write that takes them off and undoes its operation.
 // It needs no cloud, and goes on in a pause.
-func Release(snapshot Snapshot, settings Settings) []Verdict {
+func Release(snapshot Snapshot, settings Settings) (verdicts []Verdict) {
 	settings.Owner = cmp.Or(settings.Owner, Defaults().Owner)
-	d := &decider{Snapshot: snapshot, settings: settings, work: viewWork(snapshot.Workload)}
-	var verdicts []Verdict
+	d := &decider{Snapshot: snapshot, settings: settings, work: workload.NewView(snapshot.Workload)}
 	for i := range snapshot.Nodes {
 		node := &snapshot.Nodes[i]
-		v := Verdict{Node: node, Class: Unmanaged, Action: None, Reason: fmt.Sprintf("released by %q", settings.Owner)}
+		spec := node.Spec
 		if op := operationOf(node); op != nil && op.Owner == settings.Owner {
-			v.write(StepRelease, undone(node, op))
+			spec = undone(node, op)
 		}
-		labelledUnowned := !node.Adopted() && node.Labels[fleet.LabelForeign]+node.Labels[fleet.LabelDeclined]+node.Labels[fleet.LabelWritten]+node.Labels[fleet.LabelLabelled] != ""
-		if labelledUnowned || node.Labels[fleet.LabelOwner] == settings.Owner {
-			v.write(StepRelease, withoutPlacementLabels(withAdoption(*cmp.Or(v.Spec, &node.Spec), fleet.Adoption{})))
+		if d.ownsOrCouldOwn(node) {
+			spec = labels.Remove(withAdoption(spec, fleet.Adoption{}))
 		}
-		if v.Step == StepRelease {
+		if !maps.Equal(spec.Labels, node.Labels) {
+			v := Verdict{Node: node, Class: Unmanaged, Action: None, Reason: fmt.Sprintf("released by %q", settings.Owner), Step: StepRelease, Spec: &spec}
 			d.hold(&v, d.evictsTask(&v))
 			verdicts = append(verdicts, v)
 		}

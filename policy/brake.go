@@ -6,61 +6,54 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
 // healingTime is how long a node that came back still counts toward the brake.
 const healingTime = 10 * time.Minute
 
-// tally counts a group's nodes: those that the network may have cut off, and the rest.
+// area is a group, or with a zone the part of it that is there.
+type area struct{ group, zone string }
+
+// tally counts an area's nodes: those that the network may have cut off, and the rest.
 type tally struct {
 	failed      int
 	returned    int // a partition heals node by node
 	unexplained int // the cloud cannot tell about their machines, and missing evidence must not lift a brake
-	unsuspected int
+	ready       int
+	stopped     int
 }
 
-// findBrakes finds the groups in which so many nodes failed together that the network is the likelier cause.
-func (d *decider) findBrakes() map[string]*hold {
-	tallies, brakes := map[string]tally{}, map[string]*hold{}
+func (d *decider) tallyAreas() map[area]tally {
+	tallies := map[area]tally{}
 	for _, v := range d.oldest {
-		for _, id := range v.binding.PossibleGroups() {
-			tallies[id] = d.count(tallies[id], v)
+		for _, id := range v.Finding.Groups {
+			tallies[area{group: id}] = d.count(tallies[area{group: id}], v)
+			if zone := v.Finding.Machine.Zone; zone != "" {
+				tallies[area{id, zone}] = d.count(tallies[area{id, zone}], v)
+			}
 		}
 	}
-	for _, group := range d.swarm.Groups {
-		t := tallies[group.ID]
-		suspects := t.failed + t.returned + t.unexplained
-		nodes := suspects + t.unsuspected
-		why := fmt.Sprintf("%d of the %d nodes of %s have failed", t.failed, nodes, group.Name)
-		if t.returned > 0 {
-			why += fmt.Sprintf(" and %d have only just come back", t.returned)
-		}
-		if t.unexplained > 0 {
-			why += fmt.Sprintf(" and the cloud cannot tell about %d more", t.unexplained)
-		}
-		tooMany := suspects > d.settings.BrakeNodes && suspects*100 > d.settings.BrakePercent*nodes
-		brakes[group.ID] = object(t.failed > 0 && tooMany, GuardBrake, why+", so a network fault is the likelier cause; check the network first")
-	}
-	return brakes
+	return tallies
 }
 
-// count adds a node to a tally. Another owner's nodes, and those whose power state was left out, share the network.
-// Nodes that are on their way out, or are only thought to be there, would lower the share.
+// count adds a node to a tally. Another owner's nodes share the network, so they can put the brake on, but never lift it.
 func (d *decider) count(t tally, v *Verdict) tally {
-	state := v.Finding.Machine.State
-	down, returned := v.Node.State == fleet.NodeDown, v.Node.State == fleet.NodeUnknown || d.justCameBack(v.Node)
-	backOnAnotherMachine := returned && state == fleet.Gone && len(v.Finding.Lookalikes) > 0
+	state, down := v.Finding.Machine.State, v.Node.State == fleet.NodeDown
+	returned := v.Node.State == fleet.NodeUnknown || d.justCameBack(v.Node)
 	switch {
-	case state == fleet.CannotTell && (down || returned), backOnAnotherMachine:
+	case v.Class == Superseded:
+	case down && state == fleet.CannotTell, returned && !state.Exists():
 		t.unexplained++
-	case !state.Exists(), v.Class == Superseded:
+	case !state.Exists():
 	case down && (state == fleet.Running || state == fleet.Present):
 		t.failed++
 	case returned:
 		t.returned++
-	case v.Class != Unmanaged && v.binding.Kind != identity.Moved:
-		t.unsuspected++
+	case v.Class == Unmanaged || !v.Finding.OnMachine():
+	case down:
+		t.stopped++
+	default:
+		t.ready++
 	}
 	return t
 }
@@ -71,15 +64,33 @@ func (d *decider) justCameBack(node *fleet.Node) bool {
 	return node.State == fleet.NodeReady && changedLately && !node.LastChangeWasLabels()
 }
 
-// holdWhileItCountsForBrake puts off a write to a node that has just come back, which would hide that from the brake.
-func (d *decider) holdWhileItCountsForBrake(v *Verdict) bool {
-	return d.justCameBack(v.Node) && d.hold(v, d.brakeOfGroup(v))
+// brake holds a node if so many of its group, or all of its zone, failed together that the network is the likelier cause.
+func (d *decider) brake(v *Verdict) (objection *hold) {
+	for _, id := range v.Finding.Groups {
+		objection = cmp.Or(objection, d.brakeOf(area{group: id}), d.brakeOf(area{id, v.Finding.Machine.Zone}))
+	}
+	return objection
 }
 
-// brakeOfGroup gives the brake of any group that the node may be in.
-func (d *decider) brakeOfGroup(v *Verdict) (held *hold) {
-	for _, id := range v.binding.PossibleGroups() {
-		held = cmp.Or(held, d.brakes[id])
+func (d *decider) brakeOf(a area) *hold {
+	t, name := d.tallies[a], d.swarm.ByID[a.group].Name
+	suspects := t.failed + t.returned + t.unexplained
+	nodes := suspects + t.ready + t.stopped
+	tooMany := suspects*100 > d.settings.BrakePercent*nodes
+	if a.zone != "" {
+		const never = 100 // no share is over it, so it turns the brake off
+		tooMany = t.ready == 0 && d.settings.BrakePercent < never
+		name += " in zone " + a.zone
 	}
-	return held
+	if t.failed == 0 || suspects <= d.settings.BrakeNodes || !tooMany {
+		return nil
+	}
+	why := fmt.Sprintf("%d of the %d nodes of %s have failed", t.failed, nodes, name)
+	if t.returned > 0 {
+		why += fmt.Sprintf(" and %d have only just come back", t.returned)
+	}
+	if t.unexplained > 0 {
+		why += fmt.Sprintf(" and the cloud cannot tell about %d more", t.unexplained)
+	}
+	return held(GuardBrake, "%s, so a network fault is the likelier cause; check the network first", why)
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/identity"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 )
 
 // groupsNamed gives the groups that one entry of managers.groups stands for.
@@ -36,7 +36,7 @@ func (d *decider) candidates() []*Verdict {
 		if !isWorker || !slices.Contains(d.seats.groups, v.Group) {
 			continue
 		}
-		if why := whyNoCandidate(v); why != "" {
+		if why := d.whyNoCandidate(v); why != "" {
 			v.note("it cannot be promoted: " + why)
 		} else {
 			candidates = append(candidates, v)
@@ -53,13 +53,12 @@ func (d *decider) candidates() []*Verdict {
 }
 
 // whyNoCandidate says why a Ready worker of a managers' group may not be promoted, or gives "".
-func whyNoCandidate(v *Verdict) string {
+func (d *decider) whyNoCandidate(v *Verdict) string {
 	machine := &v.Finding.Machine
-	proven := v.Finding.Match == fleet.ByAdoption && v.binding.Kind == identity.Proven
 	switch {
 	case v.Class != Healthy:
 		return "it is " + string(v.Class)
-	case !proven:
+	case v.Finding.Match != fleet.ByAdoption:
 		return "it is not adopted yet"
 	case v.Node.DeclinesPromotion():
 		return "it is labelled " + fleet.LabelPromote + "=" + v.Node.Labels[fleet.LabelPromote]
@@ -74,19 +73,18 @@ func whyNoCandidate(v *Verdict) string {
 	case machine.Spot:
 		return machine.Name + " is a spot machine"
 	// A promotion hands over the swarm, and a worker chooses its own hostname and engine labels. It cannot choose where it is seen.
-	case !slices.Contains(v.Finding.Addresses, v.Node.Addr):
+	case !slices.Contains(machine.Addresses, v.Node.Addr):
 		return fmt.Sprintf("the swarm sees it at %s, which the cloud does not list for %s", v.Node.Addr, machine.Name)
 	}
 	// A host that connects through the machine shows its address, and may have taken its name too.
-	rival := cmp.Or(v.binding.Peer(func(p identity.Peer) bool { return p.Alive || p.Newer }), v.binding.SharesAddress())
-	if rival != nil {
+	if rival := d.swarm.Rival(v.binding, anyNode); rival != nil {
 		return fmt.Sprintf("node %s may also be on %s", rival.ID, machine.Name)
 	}
 	return ""
 }
 
 func (d *decider) settledAt(v *Verdict) time.Time {
-	return later(v.Node.Updated, d.ClockStepped).Add(d.settings.ManagerSettle)
+	return d.sinceClockStep(v.Node.Updated).Add(d.settings.ManagerSettle)
 }
 
 func (d *decider) settled(v *Verdict) bool { return !d.now.Before(d.settledAt(v)) }
@@ -94,24 +92,16 @@ func (d *decider) settled(v *Verdict) bool { return !d.now.Before(d.settledAt(v)
 // harmOfPromotion holds a candidate whose promotion would do more harm than a missing manager.
 func (d *decider) harmOfPromotion(v *Verdict) *hold {
 	if d.Autolock {
-		return &hold{guard: GuardPromotion, why: "the swarm is autolocked, so a new manager would stay locked after its next restart; promote it yourself if you will unlock it"}
+		return held(GuardPromotion, "the swarm is autolocked, so a new manager would stay locked after its next restart; promote it yourself if you will unlock it")
 	}
 	if d.work == nil {
 		v.needsWorkload = true
-		return &hold{guard: GuardConstraints, why: "the services could not be read, and a promotion could leave one with no node"}
+		return held(GuardConstraints, "the services could not be read, and a promotion could leave one with no node")
 	}
-	promoted := *v.Node
-	promoted.Role = fleet.Manager
-	var stranded []string
-	for _, service := range d.work.services {
-		losesNode := available(v) && service.constraints.Fits(v.Node) && !service.constraints.Fits(&promoted)
-		needsNode := !service.Global && !service.Dormant
-		if needsNode && losesNode && d.otherNodeFor(service, v) == nil {
-			stranded = append(stranded, service.Name)
-		}
+	if names := d.work.StrandedByPromotion(v.Node, d.nodesThat(d.stays)); len(names) > 0 {
+		return held(GuardConstraints, "it is the last node that fits service %s, which needs a worker", text.FewOf(names))
 	}
-	slices.Sort(stranded)
-	return object(len(stranded) > 0, GuardConstraints, "it is the last node that fits service", fewOf(stranded)+", which needs a worker")
+	return nil
 }
 
 // readyCandidates gives up to so many of the best candidates that could be promoted now.

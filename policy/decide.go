@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/claim"
 	"github.com/nodekeeper/nodekeeper/internal/identity"
+	"github.com/nodekeeper/nodekeeper/internal/labels"
+	"github.com/nodekeeper/nodekeeper/internal/workload"
 )
 
 // Snapshot is the swarm, and then the clouds, as they were read.
@@ -26,14 +29,10 @@ type Snapshot struct {
 	// PreviousLabels holds, by instance id, the labels of the last node that was removed from each machine. Nil: not read.
 	PreviousLabels map[string]map[string]string
 
-	// ContradictedSince holds, by node id, when a service first saw Verdict.Contradicted without a break.
-	ContradictedSince map[string]time.Time
 	// HookedSince holds, by instance id, when a service first saw the machine wait for its hook.
 	HookedSince map[string]time.Time
 	// ClockStepped is when the engine's clock was last seen to jump forward. Every grace starts again from then.
 	ClockStepped time.Time
-	// ClockSteppedFrom is what that clock showed before the jump.
-	ClockSteppedFrom time.Time
 	// LockTrouble says why nothing more is to be done under the swarm-wide lock in this pass.
 	LockTrouble string
 	// MayDemoteLocal is set where no other copy would take over from this one.
@@ -48,18 +47,22 @@ type decider struct {
 	settings Settings
 	now      time.Time
 
-	swarm       *identity.Swarm
-	verdicts    []Verdict
-	oldest      []*Verdict             // the same, longest unchanged first
-	created     map[string][]time.Time // by group id, filled on demand: when its machines were created, in order
-	brakes      map[string]*hold       // by group id
-	repairs     map[string]*Verdict    // by group id: the repair under way
-	raft        raftView
-	seats       seatView
-	work        *workView
-	leavers     *leaverView // filled on demand
-	alerts      []Alert
-	usualLabels map[machineKind]map[string]string // filled on demand
+	swarm    *identity.Swarm
+	unread   *fleet.Group // the first that could not be read, and was not deleted
+	verdicts []Verdict
+	oldest   []*Verdict // the same, longest unchanged first
+	tallies  map[area]tally
+	repairs  map[string]*Verdict // by group id: the repair under way
+	raft     raftView
+	seats    seatView
+	work     *workload.View
+	alerts   []Alert
+
+	// These are filled on demand.
+	created     map[string][]time.Time // by group id: when its machines were created, in order
+	stranded    map[string][]string    // by node id: the services that lose their last node with it
+	leavers     *leaverView
+	usualLabels labels.Usual
 }
 
 // Decide gives one verdict for each node. The time is the engine's.
@@ -70,7 +73,7 @@ func Decide(snapshot Snapshot, settings Settings, now time.Time) Plan {
 		d.chooseAction(v)
 		intended := v.Step
 		d.guardStep(v)
-		d.keepManagersHook(v, intended)
+		d.keepHook(v, intended)
 		d.warnOfLastFit(v)
 		d.warnOfUnansweredHook(v)
 	}
@@ -80,59 +83,62 @@ func Decide(snapshot Snapshot, settings Settings, now time.Time) Plan {
 		}
 		plan.NeedsHistory = plan.NeedsHistory || v.needsHistory
 	}
-	plan.PromotionOver, plan.Warnings, plan.Alerts = d.seats.promotion == promotionOver, d.promotionWarnings(), append(d.promotionAlerts(), d.alerts...)
+	plan.PromotionOver = d.seats.promotion == promotionOver
+	plan.Warnings = d.promotionWarnings()
+	plan.Alerts = append(d.promotionAlerts(), d.alerts...)
 	return plan
 }
 
 // newDecider classes every node, and gathers what the rules about several nodes need.
 func newDecider(snapshot Snapshot, settings Settings, now time.Time) *decider {
 	settings.Owner = cmp.Or(settings.Owner, Defaults().Owner) // an empty label would adopt nothing, on every pass
-	clock := identity.Clock{Now: now, SteppedFrom: snapshot.ClockSteppedFrom}
-	d := &decider{
-		Snapshot: snapshot, settings: settings, now: now, swarm: identity.Resolve(snapshot.Nodes, snapshot.Surveys, clock),
-		verdicts: make([]Verdict, len(snapshot.Nodes)), work: viewWork(snapshot.Workload), created: map[string][]time.Time{},
-		usualLabels: map[machineKind]map[string]string{},
+	d := &decider{Snapshot: snapshot, settings: settings, now: now, created: map[string][]time.Time{}, usualLabels: labels.Usual{}}
+	d.work = workload.NewView(snapshot.Workload)
+	d.swarm = identity.Resolve(identity.Evidence{Nodes: d.Nodes, Surveys: d.Surveys, Claims: settings.Claims, Now: now, ClockStepped: d.ClockStepped})
+	if at := slices.IndexFunc(d.swarm.Groups, func(g *fleet.Group) bool { return g.Err != nil && !d.swarm.Deleted[g.ID] }); at >= 0 {
+		d.unread = d.swarm.Groups[at]
 	}
+	d.verdicts = make([]Verdict, len(d.Nodes))
 	for i := range d.verdicts {
 		b := &d.swarm.Bindings[i]
 		d.verdicts[i] = Verdict{Node: b.Node, Group: b.Group, Finding: b.Finding, Action: None, binding: b}
-		d.classify(&d.verdicts[i])
 		d.oldest = append(d.oldest, &d.verdicts[i])
+	}
+	claims := claim.Suggest(d.nodesThat(func(v *Verdict) bool { return v.Group == nil && v.Finding.Match == fleet.NoMatch }), d.swarm.Groups)
+	for _, v := range d.oldest {
+		v.Claim = claims[v.Node.ID]
+		v.Class, v.Reason = d.classify(v)
+		v.Unsettled = d.isAboutToChange(v)
 	}
 	// Where only one of several nodes can go first, their ids must not decide which.
 	slices.SortFunc(d.oldest, func(a, b *Verdict) int {
 		return cmp.Or(a.Node.Updated.Compare(b.Node.Updated), a.Node.Joined.Compare(b.Node.Joined), cmp.Compare(a.Node.Hostname, b.Node.Hostname))
 	})
-	d.raft, d.brakes, d.repairs = d.viewRaft(), d.findBrakes(), d.findRepairs()
+	d.raft = d.viewRaft()
+	d.tallies = d.tallyAreas()
+	d.repairs = d.findRepairs()
 	d.seats = d.viewSeats()
 	return d
 }
 
 func (d *decider) chooseAction(v *Verdict) {
-	switch {
-	case d.continueOperation(v), d.markForeign(v), d.promote(v):
-	case v.Class == Healthy:
+	if d.continueOperation(v) || d.promote(v) {
+		return
+	}
+	switch v.Class {
+	case Unknown, Unmanaged:
+	case Healthy:
 		d.adopt(v)
-	case v.Class == Leaving:
+	case Leaving:
 		d.startLeave(v)
-	case v.Class != Unknown && v.Class != Unmanaged:
+	default:
 		d.dispose(v)
 	}
 }
 
-// hold turns the verdict into a Hold for the first of the objections, and reports whether there was one.
-// So as the condition of a case with no body, it does all that the case has to do.
-func (d *decider) hold(v *Verdict, objections ...*hold) bool {
-	objection := cmp.Or(objections...)
-	if objection == nil {
-		return false
-	}
-	v.Step, v.Spec, v.Guard = NoStep, nil, objection.guard
-	v.say(Hold, "held: "+objection.why)
-	if objection.brief {
-		d.lookAgainSoon(v)
-	}
-	return true
+// sinceClockStep gives the start of a wait. A jump of the engine's clock is no elapsed time, so every wait starts again from it.
+func (d *decider) sinceClockStep(start time.Time) time.Time {
+	return fleet.Later(start, d.ClockStepped)
 }
 
 // lookAgainSoon marks a verdict that waits for something of which the swarm sends no event.

@@ -73,7 +73,7 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 	if op.Kind != fleet.OpLeave {
 		v.Class, v.Reason = Leaving, "an operator retired it"
 	}
-	v.Unsettled, v.Contradicted = true, false
+	v.Unsettled = true
 	if d.noticeIsTooOld(v, op) {
 		v.say(Drain, "its notice is old, so the cloud must be read before the next step")
 		return
@@ -84,7 +84,9 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 	}
 	// A manager whose hook was answered too soon is still worth demoting while its machine lasts.
 	stillToDemote := v.Node.InRaft() && terminationIsForced(v)
-	if committed(op) && !stillToDemote || d.vacate(v, op) {
+	// A node that was Down when its machine was deleted may have come back with its tasks, while the hook still waits.
+	stillToDrain := op.Kind == fleet.OpCascade && v.Finding.Machine.AwaitsHook
+	if op.Committed() && !stillToDemote && !stillToDrain || d.vacate(v, op) {
 		d.finishDeparture(v, op)
 	}
 }
@@ -94,7 +96,7 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
 	runsOut := d.deadline(op).Add(deleteRetryTime)
 	if v.Node.InRaft() && !op.Hooked.IsZero() { // only a manager's hook is kept past the deadline
-		runsOut = later(runsOut, later(op.Hooked, d.ClockStepped).Add(hookLimit))
+		runsOut = fleet.Later(runsOut, d.sinceClockStep(op.Hooked).Add(hookLimit))
 	}
 	unread := op.Kind == fleet.OpLeave && v.Finding.Machine.State == fleet.CannotTell
 	outlastedReboot := !d.now.Before(d.graceStart(v).Add(d.settings.Rules[Failed].Grace))
@@ -102,13 +104,9 @@ func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
 	return unread && d.now.After(runsOut) && !holdsDeadSeat
 }
 
-func committed(op *fleet.Operation) bool {
-	return op.Phase == fleet.PhaseCommitted || op.Phase == fleet.PhaseSent
-}
-
 // deadline gives an operation its whole time again after a step of the clock.
 func (d *decider) deadline(op *fleet.Operation) time.Time {
-	return later(op.Started, d.ClockStepped).Add(op.Deadline.Sub(op.Started))
+	return d.sinceClockStep(op.Started).Add(op.Deadline.Sub(op.Started))
 }
 
 func (d *decider) overdue(op *fleet.Operation) bool { return !d.now.Before(d.deadline(op)) }
@@ -131,16 +129,16 @@ func (d *decider) awaitsRetriedDelete(v *Verdict, op *fleet.Operation) bool {
 // callOff undoes a departure that is no longer wanted, so that no node stays drained.
 func (d *decider) callOff(v *Verdict, op *fleet.Operation) bool {
 	machine := &v.Finding.Machine
-	reversible := !committed(op) || op.Kind == fleet.OpRetire // a retired node that still exists has lost nothing yet
+	reversible := !op.Committed() || op.Kind == fleet.OpRetire // under the lock, a retired node that still exists was not removed
 	switch stays := d.whyManagerStays(v, op); {
 	case op.Kind == fleet.OpLeave && d.backInService(v, op):
 		undo(v, op, "it is back in service, so its drain is undone")
-	case reversible && v.Node.Availability != fleet.Drained && v.Node.Availability != availabilityIn(op):
+	case reversible && v.Node.Availability != fleet.Drained && v.Node.Availability != op.Availability():
 		undo(v, op, fmt.Sprintf("an operator made it available again, which calls its %s off", op.Kind))
 		if machine.State == fleet.Terminating || machine.Notice != "" { // or the next pass would drain it again
 			v.write(StepUndo, v.Spec.WithLabels(map[string]string{fleet.LabelDeclined: machine.ID}))
 		}
-	case !committed(op) && d.overdue(op) && stays != nil:
+	case !op.Committed() && d.overdue(op) && stays != nil:
 		undo(v, op, fmt.Sprintf("its %s is undone: %s", op.Kind, stays.why))
 	}
 	return v.Step == StepUndo
@@ -176,22 +174,14 @@ func (d *decider) vacate(v *Verdict, op *fleet.Operation) bool {
 }
 
 func (d *decider) finishDeparture(v *Verdict, op *fleet.Operation) {
-	const orRelease = "or undo this with `nodekeeper release`"
-	promotedAgain := object(v.Node.InRaft(), GuardLiveManager, "it is a manager again; demote it,", orRelease)
 	switch machine := &v.Finding.Machine; {
-	case op.Kind == fleet.OpRetire && d.hold(v, promotedAgain):
 	case op.Kind == fleet.OpRetire:
-		v.record(StepForceRemove, op.In(fleet.PhaseCommitted))
-		if v.Action = Remove; !machine.State.Departed() {
-			v.Warning = fmt.Sprintf("the machine of %s is left alone. To use it again, run `docker swarm leave --force` on it and join it to the swarm again", v.Node.DisplayName())
-		}
+		d.removeRetired(v, op)
 	case machine.State == fleet.CannotTell:
 		v.say(Drain, "it is drained, and the cloud must be read before the next step")
-	case machine.AwaitsHook && d.hold(v, otherNodeInUse(v)):
 	case machine.AwaitsHook:
-		v.record(StepReleaseHook, op.In(fleet.PhaseCommitted))
-		v.say(Drain, "it is drained, so its hook is completed")
-	case op.Kind == fleet.OpLeave && !committed(op):
+		d.releaseHook(v, op)
+	case op.Kind == fleet.OpLeave && !op.Committed():
 		v.record(StepRelabel, op.In(fleet.PhaseCommitted))
 		v.say(Drain, "it is drained")
 	case op.Kind == fleet.OpLeave && machine.State.Exists():
@@ -202,17 +192,53 @@ func (d *decider) finishDeparture(v *Verdict, op *fleet.Operation) {
 	case op.Phase == fleet.PhaseSent && !d.overdue(op):
 		v.say(Drain, "waiting for the cloud to show that "+machine.Name+" is being deleted")
 		v.LookAgain = d.deadline(op)
-	case d.hold(v, promotedAgain,
-		object(v.Node.Availability != fleet.Drained, GuardOperation, "it is in use again; drain it to go on,", orRelease),
-		machineNotCertain(v),
-		object(shrinksBelowMinimum(v.Group, machine.Units()), GuardOperation, v.Group.Name, "is at its minimum size; lower that,", orRelease),
-		d.lockTrouble(true)):
 	default:
-		v.record(StepDeleteMachine, op.In(fleet.PhaseCommitted))
-		v.say(Drain, "it is drained, so "+machine.Name+" is deleted")
+		d.deleteMachine(v, op)
 	}
 }
 
-func shrinksBelowMinimum(group *fleet.Group, by int) bool {
-	return group.Desired != fleet.SizeUnstated && group.Desired-by < group.Minimum
+func (d *decider) removeRetired(v *Verdict, op *fleet.Operation) {
+	if d.hold(v, backInUse(v)) {
+		return
+	}
+	v.Action = Remove
+	v.record(StepForceRemove, op.In(fleet.PhaseCommitted))
+	if !v.Finding.Machine.State.Departed() {
+		v.Warning = fmt.Sprintf("the machine of %s is left alone. To use it again, run `docker swarm leave --force` on it and join it to the swarm again", v.Node.DisplayName())
+	}
+}
+
+func (d *decider) deleteMachine(v *Verdict, op *fleet.Operation) {
+	if d.hold(v, backInUse(v), d.mayNotDelete(v, v.Finding.Machine.Units())) {
+		return
+	}
+	v.record(StepDeleteMachine, op.In(fleet.PhaseCommitted))
+	v.say(Drain, "it is drained, so "+v.Finding.Machine.Name+" is deleted")
+}
+
+func backInUse(v *Verdict) *hold {
+	if v.Node.InRaft() {
+		return held(GuardLiveManager, "it is a manager again; demote it, or undo this with `nodekeeper release`")
+	}
+	if v.Node.Availability != fleet.Drained {
+		return held(GuardOperation, "it is in use again; drain it to go on, or undo this with `nodekeeper release`")
+	}
+	return nil
+}
+
+// mayNotDelete holds the delete of a node's machine, by which its group shrinks by so many units.
+func (d *decider) mayNotDelete(v *Verdict, units int) *hold {
+	if objection := d.machineNotCertain(v); objection != nil {
+		return objection
+	}
+	switch group := v.Group; {
+	case group.NoDelete != "":
+		return held(GuardOperation, "%s", group.NoDelete)
+	case v.Finding.Machine.Protected: // the cloud itself would not refuse a delete by name
+		return held(GuardOperation, "%s is protected from scale-in; take that protection off first", v.Finding.Machine.Name)
+	case group.Desired != fleet.SizeUnstated && group.Desired-units < group.Minimum:
+		return held(GuardOperation, "%s would shrink to %d, and its minimum size is %d; lower that first", group.Name, group.Desired-units, group.Minimum)
+	default:
+		return nil
+	}
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -10,54 +11,92 @@ import (
 // readingLife is how long a cloud reading may be acted on.
 const readingLife = 30 * time.Second
 
-// guardStep applies the rules that stand before every write.
+// hold is a safety rule's objection.
+type hold struct {
+	guard Guard
+	why   string
+	brief bool // it lifts by itself within seconds
+}
+
+func held(guard Guard, format string, args ...any) *hold {
+	return &hold{guard: guard, why: fmt.Sprintf(format, args...)}
+}
+
+func heldBriefly(guard Guard, format string, args ...any) *hold {
+	return &hold{guard: guard, why: fmt.Sprintf(format, args...), brief: true}
+}
+
+// hold turns the verdict into a Hold for the first of the objections, and reports whether there was one.
+func (d *decider) hold(v *Verdict, objections ...*hold) bool {
+	objection := cmp.Or(objections...)
+	if objection == nil {
+		return false
+	}
+	v.Step, v.Spec, v.Guard = NoStep, nil, objection.guard
+	v.say(Hold, "held: "+objection.why)
+	if objection.brief {
+		d.lookAgainSoon(v)
+	}
+	return true
+}
+
+// guardStep shows in the verdict what the write gate would refuse, and holds a write that would evict a task.
 func (d *decider) guardStep(v *Verdict) {
 	if v.Step == NoStep {
 		return
 	}
 	v.Expires = d.expiry(v)
-	stale := !d.Preview && !v.Expires.IsZero() && d.now.After(v.Expires)
 	if d.hold(v, d.paused()) {
 		v.Unsettled = false
-	} else {
-		d.hold(v, d.evictsTask(v), object(stale, GuardStale, "the cloud was last read over 30s ago").briefly())
+		return
+	}
+	if v.NeedsLock() && d.hold(v, d.lockTrouble()) || d.hold(v, d.evictsTask(v)) {
+		return
+	}
+	if !d.Preview && !v.Expires.IsZero() && d.now.After(v.Expires) {
+		d.hold(v, heldBriefly(GuardStale, "the cloud was last read over 30s ago"))
 	}
 }
 
-// paused stops every write in the swarm, at an operator's word.
 func (d *decider) paused() *hold {
-	return object(d.Pause != nil, GuardPause, "nodekeeper was paused by", cmp.Or(d.Pause, &fleet.Pause{}).By)
+	if d.Pause == nil {
+		return nil
+	}
+	return held(GuardPause, "nodekeeper was paused by %s", d.Pause.By)
+}
+
+func (d *decider) lockTrouble() *hold {
+	if d.LockTrouble == "" {
+		return nil
+	}
+	return heldBriefly(GuardLock, "%s", d.LockTrouble)
 }
 
 // expiry is when the readings behind a step grow too old. It is zero for a step that rests on none.
 func (d *decider) expiry(v *Verdict) time.Time {
-	machine, kind := &v.Finding.Machine, cmp.Or(v.Operation, &fleet.Operation{}).Kind
-	idIsGone := machine.ID != "" && machine.State == fleet.Gone && v.Class.machineGone() // an id is never reused, so that stays true
-	demotesLeaver := v.Step == StepDemote && v.Operation != nil
-	restsOnLabel := demotesLeaver || v.Step == StepExtendHook || kind == fleet.OpRetire
-	noticeLiftsFloor := v.Step == StepDemote && kind != fleet.OpLeave && terminationIsForced(v)
-	needsReading := noticeLiftsFloor || !restsOnLabel && !idIsGone
-	if v.Group == nil || !needsReading {
+	if v.Group == nil || !restsOnReading(v) {
 		return time.Time{}
+	}
+	// A machine may have changed since the first page of a slow listing.
+	if v.Step == StepPromote || v.Class.mayComeBack() {
+		return v.Finding.Machine.Seen.Add(readingLife)
 	}
 	readAt := v.Group.ReadAt
 	for _, id := range v.Finding.Groups {
-		if at := machineSeenAt(v, cmp.Or(d.swarm.ByID[id], v.Group)); at.Before(readAt) {
+		if at := d.swarm.ByID[id].ReadAt; at.Before(readAt) {
 			readAt = at
 		}
 	}
 	return readAt.Add(readingLife)
 }
 
-// machineSeenAt is the time from which a group's reading ages. A machine that exists may have changed since the first page
-// of a slow listing, so a promotion, or a removal that rests on its state, counts from the earliest that it can have been seen.
-func machineSeenAt(v *Verdict, group *fleet.Group) time.Time {
-	switch {
-	case v.Step == StepPromote:
-		return cmp.Or(group.ReadBegan, group.ReadAt)
-	case v.Class.mayComeBack():
-		return cmp.Or(group.DownRereadAt, group.ReadBegan, group.ReadAt)
+func restsOnReading(v *Verdict) bool {
+	switch op := v.Operation; {
+	case op == nil: // an id is never used again, so one that is gone stays gone
+		return v.Finding.Machine.ID == "" || v.Finding.Machine.State != fleet.Gone || !v.Class.machineGone()
+	case v.Step == StepDemote: // it rests on the label, unless a notice is what lifts policy.min_managers
+		return op.Kind != fleet.OpLeave && terminationIsForced(v)
 	default:
-		return group.ReadAt
+		return v.Step != StepExtendHook && op.Kind != fleet.OpRetire
 	}
 }

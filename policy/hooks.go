@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
 // keepHookAlive goes by the operation's record while the cloud cannot be read.
 func keepHookAlive(v *Verdict) {
 	machine := &v.Finding.Machine
 	lastSeenHooked := machine.State == fleet.CannotTell && v.Operation != nil && !v.Operation.Hooked.IsZero()
-	if v.KeepsHook = machine.AwaitsHook || lastSeenHooked; machine.AwaitsHook && v.Step == NoStep {
+	v.KeepsHook = machine.AwaitsHook || lastSeenHooked
+	if machine.AwaitsHook && v.Step == NoStep {
 		v.Step = StepExtendHook
 	}
 }
@@ -26,35 +26,40 @@ func (d *decider) answerHookOfUnknownNode(v *Verdict, op *fleet.Operation) {
 	if v.Node.InRaft() {
 		deadline = d.seatDeadline(op).Add(demotionReserve) // an election makes every node Unknown, just when the next manager is due
 	}
-	if d.now.Before(deadline) || d.quorumRestsOn(v) || d.hookAwaitsReplacement(v, op) {
+	if d.now.Before(deadline) || d.neededForQuorum(v) || d.hookAwaitsReplacement(v, op) {
 		keepHookAlive(v)
-	} else if v.Finding.Machine.AwaitsHook && otherNodeInUse(v) == nil {
+	} else if v.Finding.Machine.AwaitsHook && d.otherNodeInUse(v) == nil {
 		v.Step = StepReleaseHook
 	}
 	d.lookAgainSoon(v)
 }
 
-// keepManagersHook goes on with a manager's heartbeats in a pause, and while a step on its way out of raft is held or fails.
-// If its hook timed out, its machine would go with its seat.
-func (d *decider) keepManagersHook(v *Verdict, intended Step) {
+// keepHook goes on with the heartbeats in a pause, and while a step of the departure is held or fails.
+// If the hook timed out, the machine would go with its tasks and its vote.
+func (d *decider) keepHook(v *Verdict, intended Step) {
 	underWay := v.Operation != nil && v.Class != Unmanaged
 	leaving := underWay || d.settings.Drain && v.Class == Leaving
-	onItsWay := slices.Contains([]Step{StepPause, StepDrain, StepDemote}, intended)
-	switch paused := d.Pause != nil; {
-	case !v.Node.InRaft():
-		v.KeepsHook = v.KeepsHook && !paused
-	case onItsWay, paused && leaving:
+	if slices.Contains([]Step{StepPause, StepDrain, StepDemote}, intended) || d.Pause != nil && leaving {
 		keepHookAlive(v)
 	}
 }
 
+func (d *decider) releaseHook(v *Verdict, op *fleet.Operation) {
+	if !d.hold(v, d.otherNodeInUse(v)) {
+		v.record(StepReleaseHook, op.In(fleet.PhaseCommitted))
+		v.say(Drain, "it is drained, so its hook is completed")
+	}
+}
+
 // otherNodeInUse leaves a hook to time out while another live node may be the machine's true one.
-func otherNodeInUse(v *Verdict) *hold {
-	return sharedWith(v.binding.Peer(func(p identity.Peer) bool {
-		mayBeTrueNode := p.Matched && p.Match > fleet.ByAddress && !p.DifferentAddress
-		inUse := p.Node.Availability != fleet.Drained || p.Node.InRaft()
-		return mayBeTrueNode && p.Alive && inUse
-	}), "also matches its machine and is still in use, so the hook is left to time out")
+func (d *decider) otherNodeInUse(v *Verdict) *hold {
+	other := d.swarm.Rival(v.binding, func(node *fleet.Node) bool {
+		return node.MayBeAlive() && (node.Availability != fleet.Drained || node.InRaft())
+	})
+	if other == nil {
+		return nil
+	}
+	return held(GuardShared, "node %s also matches its machine and is still in use, so the hook is left to time out", other.ID)
 }
 
 // unattendedHooks lists the waiting instances on which no node could be alive: there is nothing to drain.

@@ -1,12 +1,6 @@
 package policy
 
-import (
-	"cmp"
-	"fmt"
-	"slices"
-
-	"github.com/nodekeeper/nodekeeper/fleet"
-)
+import "github.com/nodekeeper/nodekeeper/fleet"
 
 // raftView counts the members of raft.
 type raftView struct {
@@ -44,39 +38,41 @@ func (r raftView) without(v *Verdict) raftView { return r.plus(v, -1) }
 
 // liveManager holds a node that shows Down, but that raft or this very connection proves alive.
 func (d *decider) liveManager(v *Verdict) *hold {
-	return cmp.Or(
-		object(v.Node.ID == d.LocalID, GuardLiveManager, "it is the manager that nodekeeper is talking to"),
-		object(v.Node.Leader, GuardLiveManager, "it is the raft leader"),
-		object(v.Node.InRaft() && v.Node.Raft != fleet.RaftUnreachable, GuardLiveManager, "raft does not show it as Unreachable"),
-	)
+	switch {
+	case v.Node.ID == d.LocalID:
+		return held(GuardLiveManager, "it is the manager that nodekeeper is talking to")
+	case v.Node.Leader:
+		return held(GuardLiveManager, "it is the raft leader")
+	case v.Node.InRaft() && v.Node.Raft != fleet.RaftUnreachable:
+		return held(GuardLiveManager, "raft does not show it as Unreachable")
+	default:
+		return nil
+	}
 }
 
 // managerMayReturn holds a manager whose machine exists while the swarm is short of managers.
 func (d *decider) managerMayReturn(v *Verdict) *hold {
-	if tooFew := d.belowMinimum(v, v.Class.mayComeBack()); tooFew != nil && !d.candidatesMakeUpMinimum(v) {
+	if tooFew := d.belowMinimum(v); tooFew != nil && v.Class.mayComeBack() && !d.candidatesMakeUpMinimum(v) {
 		return tooFew
 	}
 	return nil
 }
 
-func (d *decider) belowMinimum(v *Verdict, applies bool) *hold {
+func (d *decider) belowMinimum(v *Verdict) *hold {
 	left := d.raft.without(v).staying
-	if !applies || v.Node.Role != fleet.Manager || left >= d.settings.MinManagers {
+	if v.Node.Role != fleet.Manager || left >= d.settings.MinManagers {
 		return nil
 	}
-	return &hold{guard: GuardMinManagers, why: fmt.Sprintf("only %d Reachable managers would remain, and policy.min_managers is %d", left, d.settings.MinManagers)}
+	return held(GuardMinManagers, "only %d Reachable managers would remain, and policy.min_managers is %d", left, d.settings.MinManagers)
 }
 
 // demotionUnderWay lets raft change by one member at a time.
 // It also holds the demoted node itself, which the engine would remove from inside raft.
 func (d *decider) demotionUnderWay(v *Verdict) *hold {
-	demoted := d.raft.demoted
-	return object(demoted != nil && v.Node.InRaft(), GuardDemotion, cmp.Or(demoted, v.Node).DisplayName(), "was demoted and has not left raft yet").briefly()
-}
-
-// lockTrouble holds a step that needs the lock, once that was busy or a demotion went wrong.
-func (d *decider) lockTrouble(needsLock bool) *hold {
-	return object(needsLock && d.LockTrouble != "", GuardLock, d.LockTrouble).briefly()
+	if d.raft.demoted == nil || !v.Node.InRaft() {
+		return nil
+	}
+	return heldBriefly(GuardDemotion, "%s was demoted and has not left raft yet", d.raft.demoted.DisplayName())
 }
 
 // unhookedGoFirst holds a demotion that would leave the quorum resting on managers that may die sooner than this one: those whose machines
@@ -85,14 +81,16 @@ func (d *decider) lockTrouble(needsLock bool) *hold {
 func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 	after, first := d.raft.without(v), v
 	for _, other := range d.oldest {
-		diesSooner := other.Node.Raft == fleet.RaftReachable && nearnessToDeath(other) > nearnessToDeath(v)
+		diesSooner := other.Node.Raft == fleet.RaftReachable && demotionPriority(other) > demotionPriority(v)
 		goesNext := v.Node.Raft == fleet.RaftUnreachable && d.willBeDemoted(other)
 		if diesSooner && !goesNext && other.Node.ID != d.LocalID {
 			after.reachable, first = after.reachable-1, other
 		}
 	}
-	mustWait := first != v && 2*after.reachable <= after.members
-	return object(mustWait, GuardQuorum, first.Node.DisplayName(), "may lose its machine at any moment, and must leave raft first").briefly()
+	if first == v || 2*after.reachable > after.members {
+		return nil
+	}
+	return heldBriefly(GuardQuorum, "%s may lose its machine at any moment, and must leave raft first", first.Node.DisplayName())
 }
 
 // willBeDemoted reports whether this nodekeeper takes a manager out of raft before its machine goes.
@@ -109,14 +107,21 @@ func (d *decider) willBeDemoted(v *Verdict) bool {
 	}
 }
 
-func nearnessToDeath(v *Verdict) int {
-	certainlyGone := v.Finding.Machine.State == fleet.Gone && v.Finding.Match > fleet.Presumed
-	return slices.Index([]bool{!v.Finding.Machine.Dying(), !certainlyGone, true}, true)
+// demotionPriority is higher for a manager that may die sooner.
+func demotionPriority(v *Verdict) int {
+	switch machine := &v.Finding.Machine; {
+	case !machine.Dying():
+		return 0
+	case machine.State != fleet.Gone || !v.Finding.OnMachine():
+		return 1
+	default:
+		return 2
+	}
 }
 
-// quorumRestsOn reports whether the managers that stay would be no majority if this one went with its seat.
+// neededForQuorum reports whether the managers that stay would be no majority if this one went with its seat.
 // Where none stays, there is no swarm to save.
-func (d *decider) quorumRestsOn(v *Verdict) bool {
+func (d *decider) neededForQuorum(v *Verdict) bool {
 	votes, staying := v.Node.InRaft() && v.Node.Raft != fleet.RaftUnreachable, d.raft.without(v).staying
 	return votes && staying > 0 && 2*staying <= d.raft.members
 }
@@ -124,8 +129,11 @@ func (d *decider) quorumRestsOn(v *Verdict) bool {
 // keepsQuorum holds a demotion after which the Reachable managers would be no majority, or none at all.
 func (d *decider) keepsQuorum(v *Verdict) *hold {
 	after := d.raft.without(v)
-	return cmp.Or(
-		object(after.members == 0, GuardQuorum, "it is the last manager"),
-		object(2*after.reachable <= after.members, GuardQuorum, fmt.Sprintf("only %d of the other %d managers are Reachable, which is no quorum", after.reachable, after.members)),
-	)
+	if after.members == 0 {
+		return held(GuardQuorum, "it is the last manager")
+	}
+	if 2*after.reachable <= after.members {
+		return held(GuardQuorum, "only %d of the other %d managers are Reachable, which is no quorum", after.reachable, after.members)
+	}
+	return nil
 }

@@ -1,12 +1,10 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/identity"
 )
 
 // confirmTime is how long a cloud may take to show a delete that it has accepted.
@@ -23,7 +21,7 @@ func (d *decider) continueOperation(v *Verdict) bool {
 	nodeIsDead := v.Class.machineGone() || v.Class == Superseded
 	switch {
 	case err != nil:
-		return !nodeIsDead && v.Class != Unmanaged && d.hold(v, &hold{guard: GuardOperation, why: err.Error()})
+		return !nodeIsDead && v.Class != Unmanaged && d.hold(v, held(GuardOperation, "%v", err))
 	case op == nil, nodeIsDead && (op.Kind != fleet.OpRetire || void(v, op)), downAfterNotice(v, op):
 		return false
 	}
@@ -32,7 +30,7 @@ func (d *decider) continueOperation(v *Verdict) bool {
 	case d.outlivedItsMachine(v, op):
 		undo(v, op, "it is still Ready long after that machine went, so it runs elsewhere and its drain is undone")
 	case v.Class == Unmanaged && !retiredByOrder(v.Node, op):
-		d.hold(v, &hold{guard: GuardOperation, why: fmt.Sprintf("its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind)})
+		d.hold(v, held(GuardOperation, "its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind))
 	case v.Node.State == fleet.NodeUnknown:
 		v.Unsettled = true
 		d.answerHookOfUnknownNode(v, op)
@@ -67,13 +65,12 @@ func retiredByOrder(node *fleet.Node, op *fleet.Operation) bool {
 }
 
 // outlivedItsMachine reports whether a node is still Ready long after the machine that it was taken to be on has gone.
-// One that was never adopted is unmanaged by then, or unknown for as long as some group is unread, and would otherwise stay drained.
+// It would otherwise stay drained for good.
 func (d *decider) outlivedItsMachine(v *Verdict, op *fleet.Operation) bool {
-	unmatched := !v.Node.Adopted() && (v.Class == Unmanaged || v.binding.Kind == identity.None)
-	ownLeave := op.Kind == fleet.OpLeave && op.Node == v.Node.ID && !v.Node.Ignored()
-	outsider := unmatched && ownLeave && v.Node.State == fleet.NodeReady
-	outlived := outsider || v.Contradicted && op.Kind != fleet.OpRetire
-	return outlived && d.now.After(op.Deadline.Add(foreignAfter))
+	hasNoMachine := v.Finding.Machine.State == fleet.Gone || !v.Finding.OnMachine() && d.swarm.AllRead()
+	ownDeparture := op.Kind != fleet.OpRetire && op.Node == v.Node.ID && !v.Node.Ignored()
+	runsOn := v.Node.State == fleet.NodeReady && d.now.After(d.deadline(op).Add(newNodeTime))
+	return hasNoMachine && ownDeparture && runsOn
 }
 
 // mayContinue lets a retirement that was begun under another name be finished by the node's owner, or by anyone if it has none.
@@ -87,8 +84,9 @@ func (d *decider) ownsOrCouldOwn(node *fleet.Node) bool {
 
 // void reports whether the label was written for another node or machine, as when labels are copied or a disk is restored.
 func void(v *Verdict, op *fleet.Operation) bool {
-	machine := v.Finding.Machine.ID
-	otherMachine := op.Instance != "" && machine != "" && machine != op.Instance
+	machine := &v.Finding.Machine
+	identified := v.Finding.OnMachine() || machine.State.Exists()
+	otherMachine := op.Instance != "" && identified && machine.ID != op.Instance
 	return op.Node != v.Node.ID || otherMachine
 }
 
@@ -104,18 +102,10 @@ func undo(v *Verdict, op *fleet.Operation, why string) {
 // undone is the node without the operation, and as available as it was before, unless an operator has since said otherwise.
 func undone(node *fleet.Node, op *fleet.Operation) fleet.Spec {
 	spec := node.WithLabels(map[string]string{fleet.LabelOp: ""})
-	if op.Node == node.ID && op.Kind != fleet.OpRepair && spec.Availability == availabilityIn(op) {
+	if op.Node == node.ID && op.Kind != fleet.OpRepair && spec.Availability == op.Availability() {
 		spec.Availability = op.Before
 	}
 	return spec
-}
-
-// availabilityIn is the availability that a departure gives its node.
-func availabilityIn(op *fleet.Operation) fleet.Availability {
-	if op.Phase == fleet.PhasePaused {
-		return fleet.Paused
-	}
-	return fleet.Drained
 }
 
 // record writes a phase, and with it names the step that is its effect.
@@ -127,10 +117,14 @@ func (v *Verdict) record(step Step, op fleet.Operation) {
 }
 
 func (d *decider) newOperation(v *Verdict, kind fleet.OpKind, phase fleet.Phase, timeout time.Duration) fleet.Operation {
-	return fleet.Operation{
-		Kind: kind, Phase: phase, Owner: d.settings.Owner, Node: v.Node.ID, Instance: v.Finding.Machine.ID,
+	op := fleet.Operation{
+		Kind: kind, Phase: phase, Owner: d.settings.Owner, Node: v.Node.ID,
 		Started: d.now, Deadline: d.now.Add(timeout), Before: v.Node.Availability, Ignored: v.Node.Ignored(),
 	}
+	if v.Finding.OnMachine() || v.Finding.Machine.State.Exists() {
+		op.Instance = v.Finding.Machine.ID
+	}
+	return op
 }
 
 // Answered is the operation once the cloud has accepted its last step, or has refused it for certain.
@@ -146,25 +140,18 @@ func Answered(op fleet.Operation, accepted bool, now time.Time) fleet.Operation 
 
 // machineNotCertain holds a reimage or a delete unless the machine is certainly this node's, and only this node's.
 // A worker chooses its own hostname, so it could otherwise name a victim.
-func machineNotCertain(v *Verdict) *hold {
-	b, machine := v.binding, &v.Finding.Machine
-	// A newer node may be the machine's present one, and only rebooting. An older one that is Down is its past, if it is the same host.
-	sharesMachine := b.Peer(func(p identity.Peer) bool {
-		competes := p.Matched && (!b.SameHost(p) || v.Node.State != fleet.NodeReady)
-		return p.Alive || p.Newer || competes
-	})
-	// A host that joined again under another name, or through a load balancer, matches nothing.
-	// For such a node even a name or an address that several share is reason enough.
-	sharesAddress := b.Namesake(func(p identity.Peer) bool {
-		mayRunThere := p.Alive || p.Newer
-		return mayRunThere && (p.SameAddress || p.Machine.ID == "")
-	})
-	mayBeAnotherMachine := b.Kind == identity.Moved || b.Match <= fleet.Presumed || b.MayBeOnAnEarlierMachine()
-	return cmp.Or(
-		object(mayBeAnotherMachine, GuardShared, machine.Name, "only has its name or address, and may be another machine"),
-		object(b.MayBeFromAnotherGroup(), GuardShared, machine.Name, "only has its name, which another group gives too"),
-		object(machine.Group != v.Group.ID, GuardShared, machine.Name, "is no longer a member of", v.Group.Name),
-		sharedWith(sharesMachine, "also matches "+machine.Name),
-		sharedWith(sharesAddress, "has the same name or address, so it may be on "+machine.Name),
-	)
+func (d *decider) machineNotCertain(v *Verdict) *hold {
+	machine := &v.Finding.Machine
+	if !v.Finding.OnMachine() || mayBeFromEarlierMachine(v) {
+		return held(GuardShared, "%s only has its name or address, and may be another machine", machine.Name)
+	}
+	if machine.Group != v.Group.ID {
+		return held(GuardShared, "%s is no longer a member of %s", machine.Name, v.Group.Name)
+	}
+	if rival := d.swarm.Rival(v.binding, anyNode); rival != nil {
+		return held(GuardShared, "node %s may also be on %s", rival.ID, machine.Name)
+	}
+	return nil
 }
+
+func anyNode(*fleet.Node) bool { return true }

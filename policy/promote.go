@@ -51,7 +51,7 @@ func (d *decider) viewSeats() seatView {
 		if !holdsSeat(v) {
 			continue
 		}
-		view.count, view.changed = view.count+1, later(view.changed, v.Node.Updated)
+		view.count, view.changed = view.count+1, fleet.Later(view.changed, v.Node.Updated)
 		view.byZone[v.Finding.Machine.Zone]++
 		if !slices.Contains(view.groups, v.Group) {
 			view.outside++
@@ -85,7 +85,7 @@ func (d *decider) promotionState() promotionState {
 	if d.Promotion == nil {
 		return noPromotion
 	}
-	age := d.now.Sub(later(d.Promotion.Started, d.ClockStepped))
+	age := d.now.Sub(d.sinceClockStep(d.Promotion.Started))
 	v := d.find(func(v *Verdict) bool { return v.Node.ID == d.Promotion.Node })
 	neverPromoted := v != nil && v.Node.Role == fleet.Worker && age >= roleWriteTime
 	machineWentFirst := v != nil && v.Class.machineGone() && age < PromotionTime
@@ -128,9 +128,8 @@ func (d *decider) promote(v *Verdict) bool {
 		v.say(Wait, "it is promoted once it has been Ready and unchanged for "+text.Duration(d.settings.ManagerSettle))
 		return true
 	}
-	if !d.hold(v, d.promotionStopped(), d.raftMustSettle(), d.harmOfPromotion(v), d.lockTrouble(true)) {
-		v.write(StepPromote, v.Node.Spec)
-		v.Spec.Role = fleet.Manager
+	if !d.hold(v, d.promotionStopped(), d.raftMustSettle(), d.harmOfPromotion(v)) {
+		v.setRole(StepPromote, fleet.Manager)
 		v.say(Promote, "it is the best candidate")
 	}
 	return true
@@ -138,18 +137,22 @@ func (d *decider) promote(v *Verdict) bool {
 
 // promotionStopped holds every promotion after one has failed. That costs the node, so the next would burn through the group.
 func (d *decider) promotionStopped() *hold {
-	name := cmp.Or(d.Promotion, &fleet.Promotion{}).Hostname
-	return cmp.Or(
-		object(d.PromotionUnread, GuardPromotion, "the record of the last promotion could not be read"),
-		object(d.seats.promotion == promotionFailed, GuardPromotion, "the promotion of", name, "failed, so no other is tried"),
-		object(d.seats.promotion == promotionUnderWay, GuardDemotion, name, "was promoted and has not joined raft yet").briefly(),
-	)
+	switch {
+	case d.PromotionUnread:
+		return held(GuardPromotion, "the record of the last promotion could not be read")
+	case d.seats.promotion == promotionFailed:
+		return held(GuardPromotion, "the promotion of %s failed, so no other is tried", d.Promotion.Hostname)
+	case d.seats.promotion == promotionUnderWay:
+		return heldBriefly(GuardDemotion, "%s was promoted and has not joined raft yet", d.Promotion.Hostname)
+	default:
+		return nil
+	}
 }
 
 // raftMustSettle lets raft change by one member at a time, and has the dead go first: each of them raises the quorum.
 func (d *decider) raftMustSettle() *hold {
 	if dead := d.find(isDeadVoter); dead != nil {
-		return &hold{guard: GuardDemotion, why: dead.Node.DisplayName() + " is gone, and must leave raft first"}
+		return held(GuardDemotion, "%s is gone, and must leave raft first", dead.Node.DisplayName())
 	}
 	changing := d.find(func(v *Verdict) bool {
 		justPromoted := v.Node.Role == fleet.Manager && v.Node.State == fleet.NodeReady && d.now.Sub(v.Node.Updated) < raftEntryTime
@@ -158,7 +161,7 @@ func (d *decider) raftMustSettle() *hold {
 	if changing == nil {
 		return nil
 	}
-	return &hold{guard: GuardDemotion, why: changing.Node.DisplayName() + " has a new role, which raft does not show yet", brief: true}
+	return heldBriefly(GuardDemotion, "%s has a new role, which raft does not show yet", changing.Node.DisplayName())
 }
 
 func (d *decider) promotionAlerts() []Alert {
@@ -176,7 +179,7 @@ func (d *decider) promotionWarnings() (warnings []string) {
 		switch named := d.groupsNamed(name); {
 		case len(named) > 1:
 			warnings = append(warnings, fmt.Sprintf("managers.groups names %q, which fits %d groups, so it is ignored; give an id, such as %s", name, len(named), named[0].ID))
-		case len(named) == 0 && d.swarm.Unread == nil && len(d.swarm.Groups) > 0:
+		case len(named) == 0 && d.unread == nil && len(d.swarm.Groups) > 0:
 			warnings = append(warnings, fmt.Sprintf("managers.groups names %q, which is not among the configured groups", name))
 		}
 	}

@@ -24,7 +24,7 @@ func heldByHook(machine *fleet.Instance) bool {
 // awaitsReplacement keeps a live manager in raft until another has been promoted, where that can be waited for.
 func (d *decider) awaitsReplacement(v *Verdict, op *fleet.Operation) bool {
 	if d.hookAwaitsReplacement(v, op) {
-		d.hold(v, &hold{guard: GuardReplacement, why: "it stays a manager until another is promoted"})
+		d.hold(v, held(GuardReplacement, "it stays a manager until another is promoted"))
 		v.LookAgain = d.deadline(op)
 		if d.overdue(op) {
 			v.LookAgain = d.endOfHook(v, op)
@@ -44,7 +44,7 @@ func (d *decider) awaitsReplacement(v *Verdict, op *fleet.Operation) bool {
 	if !canPromoteNow && d.seats.promotion != promotionUnderWay {
 		return false
 	}
-	d.hold(v, &hold{guard: GuardDemotion, why: "another manager is promoted first", brief: true})
+	d.hold(v, heldBriefly(GuardDemotion, "another manager is promoted first"))
 	keepHookAlive(v)
 	return true
 }
@@ -79,7 +79,7 @@ func (d *decider) hookAwaitsReplacement(v *Verdict, op *fleet.Operation) bool {
 // endOfHook leaves a tenth of the time that the cloud allows, so that the manager still leaves raft before its machine goes.
 func (d *decider) endOfHook(v *Verdict, op *fleet.Operation) time.Time {
 	timeout := cmp.Or(cmp.Or(v.Group, &fleet.Group{}).HookTimeout, shortestHookTimeout)
-	return later(cmp.Or(op.Hooked, op.Started), d.ClockStepped).Add(min(hookLimitFactor*timeout, hookLimit) / 10 * 9)
+	return d.sinceClockStep(cmp.Or(op.Hooked, op.Started)).Add(min(hookLimitFactor*timeout, hookLimit) / 10 * 9)
 }
 
 // groupsCanSupplyCount reports whether the groups mean to have enough machines for managers.count, and those could be promoted.
@@ -102,7 +102,7 @@ func (d *decider) groupsCanSupplyCount() bool {
 // seatDeadline is when a departing manager should have left raft. One that had to wait for its replacement gets its time from then.
 func (d *decider) seatDeadline(op *fleet.Operation) time.Time {
 	if d.promotes() {
-		return later(d.deadline(op), d.seats.changed.Add(reserve(op)))
+		return fleet.Later(d.deadline(op), d.seats.changed.Add(reserve(op)))
 	}
 	return d.deadline(op)
 }

@@ -35,10 +35,10 @@ func Retire(snapshot Snapshot, settings Settings, now time.Time, nodeIDs []strin
 			return nil, fmt.Errorf("cannot retire %s: %w", v.Node.DisplayName(), err)
 		}
 	}
-	verdicts, deleting := make([]Verdict, len(chosen)), d.cascadesByGroup()
+	verdicts := make([]Verdict, len(chosen))
 	for i, v := range chosen {
-		if by := deleting[v.Group]; v.Step != NoStep && v.Operation.Kind == fleet.OpCascade && shrinksBelowMinimum(v.Group, by) {
-			return nil, fmt.Errorf("cannot shrink %s to %d: its minimum size is %d", v.Group.Name, v.Group.Desired-by, v.Group.Minimum)
+		if err := d.checkCascade(v); err != nil {
+			return nil, fmt.Errorf("cannot retire %s: %w", v.Node.DisplayName(), err)
 		}
 		d.warnOfLastFit(v)
 		verdicts[i] = *v
@@ -67,15 +67,8 @@ func (d *decider) startRetirement(v *Verdict, cascade bool) error {
 		return errors.New("it has sent no heartbeat since the managers last elected a leader; try again in a minute")
 	case kind == fleet.OpCascade && !machineIsKnown:
 		return fmt.Errorf("--cascade needs to know its machine for certain, and it is %s: %s", v.Class, v.Reason)
-	case kind == fleet.OpCascade && machineNotCertain(v) != nil:
-		return errors.New(machineNotCertain(v).why)
 	}
-	isLocal := object(v.Node.ID == d.LocalID, GuardLiveManager, "it is the manager that nodekeeper is talking to; run this on another")
-	floor := d.retirementFloor(v)
-	if floor != nil && d.candidatesMakeUpMinimum(v) { // the floor still holds its demotion until they are managers
-		floor = nil
-	}
-	if objection := cmp.Or(d.keepsQuorum(v), floor, isLocal); objection != nil && v.Node.InRaft() {
+	if objection := d.mayNotRetireManager(v); objection != nil {
 		return errors.New(objection.why)
 	}
 	d.raft = d.raft.without(v) // the next manager is checked as if this one had gone
@@ -85,13 +78,38 @@ func (d *decider) startRetirement(v *Verdict, cascade bool) error {
 	return nil
 }
 
-// cascadesByGroup counts the cascades that were under way already too, since their groups have not shrunk yet.
-func (d *decider) cascadesByGroup() map[*fleet.Group]int {
-	deleting := map[*fleet.Group]int{}
-	for _, v := range d.oldest {
-		if op := cmp.Or(v.Operation, operationOf(v.Node)); op != nil && op.Kind == fleet.OpCascade && v.Finding.Machine.State.Exists() {
-			deleting[v.Group] += v.Finding.Machine.Units()
+func (d *decider) mayNotRetireManager(v *Verdict) *hold {
+	if !v.Node.InRaft() {
+		return nil
+	}
+	objection := cmp.Or(d.keepsQuorum(v), d.spareVote(v))
+	if floor := d.retirementFloor(v); floor != nil && !d.candidatesMakeUpMinimum(v) { // if they do, its demotion waits for them
+		objection = cmp.Or(objection, floor)
+	}
+	if objection == nil && v.Node.ID == d.LocalID {
+		return held(GuardLiveManager, "it is the manager that nodekeeper is talking to; run this on another")
+	}
+	return objection
+}
+
+// checkCascade counts the other cascades of the node's group too, since it has not shrunk by those yet.
+func (d *decider) checkCascade(v *Verdict) error {
+	if v.Step == NoStep || v.Operation.Kind != fleet.OpCascade {
+		return nil
+	}
+	units, deleted := 0, map[string]bool{}
+	for _, other := range d.oldest {
+		op, machine := cmp.Or(other.Operation, operationOf(other.Node)), &other.Finding.Machine
+		if op != nil && op.Kind == fleet.OpCascade && other.Group == v.Group && machine.State.Exists() {
+			units += machine.Units()
+			deleted[machine.ID] = true
 		}
 	}
-	return deleting
+	if objection := d.mayNotDelete(v, units); objection != nil {
+		return errors.New(objection.why)
+	}
+	if v.Group.RebalancesZones && v.Group.ZonesAreUneven(deleted) {
+		v.warn(fmt.Sprintf("this leaves the zones of %s uneven, so the cloud may replace another of its machines", v.Group.Name))
+	}
+	return nil
 }

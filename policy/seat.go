@@ -27,21 +27,20 @@ func (d *decider) demote(v *Verdict, op *fleet.Operation) bool {
 	if d.awaitsReplacement(v, op) {
 		return false
 	}
-	objection := cmp.Or(d.demotionUnderWay(v), d.keepsQuorum(v), d.unhookedGoFirst(v), d.retirementFloor(v), d.localGoesLast(v), d.lockTrouble(true))
+	objection := cmp.Or(d.demotionUnderWay(v), d.keepsQuorum(v), d.unhookedGoFirst(v), d.spareVote(v), d.retirementFloor(v), d.localGoesLast(v), d.lockTrouble())
 	if objection == nil {
 		next := *op
-		if !committed(op) {
+		if !op.Committed() {
 			next.Phase = fleet.PhaseDemoting
 		}
 		v.record(StepDemote, next)
-		v.Spec = cmp.Or(v.Spec, new(v.Node.Spec))
-		v.Spec.Role = fleet.Worker
+		v.setRole(StepDemote, fleet.Worker)
 		v.say(Drain, "it is demoted, so that it leaves raft before its machine goes")
 		d.lookAgainSoon(v)
 		return false
 	}
 	// The cloud takes a waiting machine anyway, so in the end its hook is answered, unless the quorum would go with it.
-	end, needed := d.seatDeadline(op), d.quorumRestsOn(v)
+	end, needed := d.seatDeadline(op), d.neededForQuorum(v)
 	if objection.brief {
 		end = end.Add(reserve(op))
 	}
@@ -74,15 +73,39 @@ func (d *decider) demotionCannotWait(v *Verdict, op *fleet.Operation) bool {
 	return outOfTime && terminationIsForced(v) && v.Node.ID != d.LocalID
 }
 
-// retirementFloor keeps an operator from retiring a live manager below the minimum. A machine that is going anyway has no floor.
+// leavesByChoice reports whether a live manager goes only because an operator retired it.
+func leavesByChoice(v *Verdict) bool {
+	return v.Node.InRaft() && v.Node.MayBeAlive() && !terminationIsForced(v)
+}
+
+// retirementFloor keeps an operator from retiring a live manager below the minimum.
 func (d *decider) retirementFloor(v *Verdict) *hold {
-	return d.belowMinimum(v, v.Node.InRaft() && v.Node.MayBeAlive() && !terminationIsForced(v))
+	if !leavesByChoice(v) {
+		return nil
+	}
+	return d.belowMinimum(v)
+}
+
+// spareVote keeps an operator from retiring a live manager while another is away. Raft takes some seconds
+// to notice that a manager has died, so the quorum that would be left may be one vote smaller than it shows.
+func (d *decider) spareVote(v *Verdict) *hold {
+	away := d.find(func(other *Verdict) bool {
+		isAway := other.Node.Raft != fleet.RaftReachable || other.Node.State == fleet.NodeDown
+		return other != v && other.Node.InRaft() && isAway
+	})
+	if away == nil || !leavesByChoice(v) {
+		return nil
+	}
+	return held(GuardQuorum, "the manager %s is Down or Unreachable, so the swarm has no vote to spare; bring that one back, or retire it first", away.Node.DisplayName())
 }
 
 // whyManagerStays gives the lasting reason, if any, why a manager's retirement cannot go on.
 func (d *decider) whyManagerStays(v *Verdict, op *fleet.Operation) *hold {
 	nobodyTookOver := v.Node.ID == d.LocalID && d.MayDemoteLocal && d.now.After(d.deadline(op).Add(demotionReserve))
-	return cmp.Or(object(nobodyTookOver && !terminationIsForced(v), GuardLiveManager, "no nodekeeper on another manager has taken over its retirement"), d.retirementFloor(v))
+	if nobodyTookOver && !terminationIsForced(v) {
+		return held(GuardLiveManager, "no nodekeeper on another manager has taken over its retirement")
+	}
+	return cmp.Or(d.spareVote(v), d.retirementFloor(v))
 }
 
 // localGoesLast keeps this copy's own manager, without which it can do nothing, until nobody else needs it.
@@ -90,15 +113,17 @@ func (d *decider) localGoesLast(v *Verdict) *hold {
 	if v.Node.ID != d.LocalID {
 		return nil
 	}
-	const isLocal = "it is the manager that nodekeeper is talking to,"
+	if !d.MayDemoteLocal || !terminationIsForced(v) {
+		return held(GuardLiveManager, "it is the manager that nodekeeper is talking to, so the nodekeeper on another manager must demote it")
+	}
 	other := d.find(func(other *Verdict) bool {
 		op := operationOf(other.Node)
 		ourLeave := op != nil && op.Kind == fleet.OpLeave && op.Owner == d.settings.Owner
-		unfinished := ourLeave && !committed(op) && other.Node.State != fleet.NodeDown
+		unfinished := ourLeave && !op.Committed() && other.Node.State != fleet.NodeDown
 		return unfinished && other != v
 	})
-	return cmp.Or(
-		object(!d.MayDemoteLocal || !terminationIsForced(v), GuardLiveManager, isLocal, "so the nodekeeper on another manager must demote it"),
-		object(other != nil && d.now.Before(d.seatDeadline(v.Operation).Add(demotionReserve)), GuardLiveManager, isLocal, "so it is demoted after the other leaving nodes are done"),
-	)
+	if other != nil && d.now.Before(d.seatDeadline(v.Operation).Add(demotionReserve)) {
+		return held(GuardLiveManager, "it is the manager that nodekeeper is talking to, so it is demoted after the other leaving nodes are done")
+	}
+	return nil
 }

@@ -1,6 +1,9 @@
 package policy
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Rule says what happens to a Down node of one class, and after how long.
 type Rule struct {
@@ -16,6 +19,8 @@ func (r Rule) keepsLongerThan(other Rule) bool {
 type Settings struct {
 	Owner string         // empty: the default
 	Rules map[Class]Rule // a class that is left out is kept
+
+	Claims []string // hostname globs of old nodes that came from the groups
 
 	BrakeNodes   int
 	BrakePercent int
@@ -33,6 +38,18 @@ type Settings struct {
 	UpdateTimeout time.Duration // zero: only services with their own label are rolled back
 }
 
+// WantedManagers is how many managers nodekeeper keeps the swarm at. It is zero with promotion off.
+func (s *Settings) WantedManagers() int {
+	if len(s.ManagerGroups) == 0 {
+		return 0
+	}
+	return s.ManagerCount
+}
+
+func (s *Settings) rule(class Class) Rule {
+	return Rule{Action: cmp.Or(s.Rules[class].Action, None), Grace: s.Rules[class].Grace}
+}
+
 // Defaults gives the settings that apply when the operator says nothing.
 func Defaults() Settings {
 	gone := Rule{Action: Remove, Grace: 10 * time.Second}
@@ -46,7 +63,7 @@ func Defaults() Settings {
 			Failed:          {Action: Remove, Grace: time.Hour},
 			Stopped:         {Action: None, Grace: 24 * time.Hour},
 		},
-		BrakeNodes:    2,
+		BrakeNodes:    1,
 		BrakePercent:  30,
 		MinManagers:   3,
 		ManagerCount:  3,

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -76,7 +77,6 @@ type Step string
 const (
 	NoStep            Step = ""
 	StepAdopt         Step = "adopt"
-	StepMarkForeign   Step = "mark-foreign"
 	StepRemove        Step = "remove"
 	StepRemoveManager Step = "demote-and-remove"
 	StepForceRemove   Step = "force-remove"
@@ -104,6 +104,7 @@ type Verdict struct {
 	Class  Class
 	Action Action
 	Reason string
+	Claim  string    // a glob that would tie it to the groups, where its name alone does not
 	Guard  Guard     // with Hold
 	Due    time.Time // when its grace, or its operation's phase, ends
 	Rules  []string  // each rule that applied, in order
@@ -115,11 +116,10 @@ type Verdict struct {
 	// Expires is when the cloud reading behind Step grows too old to act on. It is zero if that never happens.
 	Expires time.Time
 
-	KeepsHook    bool      // its machine's hook is to get heartbeats, even if Step is held or fails
-	Unsettled    bool      // the swarm or the cloud is about to change this verdict
-	Contradicted bool      // Ready, though the cloud has no machine for it
-	LookAgain    time.Time // when to decide again, even if nothing is heard of
-	Warning      string
+	KeepsHook bool      // its machine's hook is to get heartbeats, even if Step is held or fails
+	Unsettled bool      // the swarm or the cloud is about to change this verdict
+	LookAgain time.Time // when to decide again, even if nothing is heard of
+	Warning   string
 
 	binding                     *identity.Binding
 	needsWorkload, needsHistory bool
@@ -128,6 +128,20 @@ type Verdict struct {
 // Removes reports whether the next step takes the node out of the swarm.
 func (v *Verdict) Removes() bool {
 	return v.Step == StepRemove || v.Step == StepRemoveManager || v.Step == StepForceRemove
+}
+
+// NeedsLock reports whether the step is taken under the swarm-wide lock: a change to raft, or the last call of an operation.
+// So is the end of an operation whose last call may be on its way, since under the lock no copy has one in flight.
+func (v *Verdict) NeedsLock() bool {
+	switch v.Step {
+	case StepPromote, StepDemote, StepRemoveManager, StepForceRemove, StepDeleteMachine, StepRepairMachine:
+		return true
+	case StepUndo, StepRelease:
+		op := operationOf(v.Node)
+		return op != nil && op.Kind != fleet.OpLeave && op.Phase == fleet.PhaseCommitted
+	default:
+		return false
+	}
 }
 
 // Plan is the decision about a whole swarm.
@@ -164,37 +178,12 @@ const (
 	AlertReplacementOverdue AlertKind = "replacement-overdue"
 )
 
-// hold is a safety rule's objection.
-type hold struct {
-	guard Guard
-	why   string
-	brief bool // it lifts by itself within seconds
-}
-
-// object gives a rule's objection, or nil if the rule does not apply.
-func object(applies bool, guard Guard, why ...string) *hold {
-	if !applies {
-		return nil
-	}
-	return &hold{guard: guard, why: strings.Join(why, " ")}
-}
-
-// briefly marks an objection that lifts by itself within seconds.
-func (h *hold) briefly() *hold {
-	if h != nil {
-		h.brief = true
-	}
-	return h
-}
-
 func (v *Verdict) note(rule string) { v.Rules = append(v.Rules, rule) }
 
 func (v *Verdict) warn(warning string) {
 	v.note(warning)
 	v.Warning = strings.TrimPrefix(v.Warning+"; "+warning, "; ")
 }
-
-func (v *Verdict) class(class Class, reason string) { v.Class, v.Reason = class, reason }
 
 // say adds to the reason what happens next.
 func (v *Verdict) say(action Action, more string) {
@@ -204,3 +193,9 @@ func (v *Verdict) say(action Action, more string) {
 }
 
 func (v *Verdict) write(step Step, spec fleet.Spec) { v.Step, v.Spec = step, &spec }
+
+// setRole adds a role to whatever else the step writes.
+func (v *Verdict) setRole(step Step, role fleet.Role) {
+	v.write(step, *cmp.Or(v.Spec, &v.Node.Spec))
+	v.Spec.Role = role
+}

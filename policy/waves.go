@@ -2,12 +2,11 @@ package policy
 
 import (
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/text"
+	"github.com/nodekeeper/nodekeeper/internal/workload"
 )
 
 // Swarm stops a drained node's tasks before it starts their replacements, and puts those on any active node, a leaving
@@ -30,10 +29,8 @@ func (d *decider) viewLeavers() *leaverView {
 	d.leavers = &leaverView{}
 	for _, v := range d.oldest {
 		op := operationOf(v.Node)
-		declined := v.Node.Labels[fleet.LabelDeclined] == v.Finding.Machine.ID
-		drainIsOn := d.settings.Drain && !declined && v.Finding.Machine.State != fleet.Gone
-		aboutToStart := v.Class == Leaving && v.Node.Labels[fleet.LabelOp] == "" && drainIsOn
-		if aboutToStart || op != nil && !committed(op) {
+		aboutToStart := v.Class == Leaving && v.Node.Labels[fleet.LabelOp] == "" && d.drainsOnNotice(v)
+		if aboutToStart || op != nil && !op.Committed() {
 			d.leavers.add(v)
 		}
 		if aboutToStart && available(v) {
@@ -71,7 +68,7 @@ func (d *decider) whyPauseFirst(v *Verdict) string {
 		return ""
 	case d.viewLeavers().count > 1:
 		return fmt.Sprintf("%d nodes leave together", d.leavers.count)
-	case d.work != nil && d.work.anyMovesByUpdate:
+	case d.work != nil && d.work.AnyMovesByUpdate:
 		return "a service has the label " + fleet.LabelMove + "=update"
 	default:
 		return ""
@@ -105,52 +102,50 @@ func (d *decider) lastTurn(v *Verdict, op *fleet.Operation) time.Time {
 	case machine.DeleteWaits && deadline.After(op.Started.Add(shortestDeleteWait)):
 		deadline = op.Started.Add(shortestDeleteWait)
 	case v.Node.InRaft() && d.promotes(): // its replacement needs time to start the tasks that are bound to managers
-		deadline = later(deadline, d.seatDeadline(op).Add(reserve(op)/2))
+		deadline = fleet.Later(deadline, d.seatDeadline(op).Add(reserve(op)/2))
 	}
 	return deadline.Add(-reserve(op))
 }
 
 // awaitedBeforeDrain says what keeps a paused node out of this wave, and chooses the services to move by an update.
 func (d *decider) awaitedBeforeDrain(v *Verdict, op *fleet.Operation) string {
-	if !d.work.hasTasksOf(v.Node) {
-		v.needsWorkload = true
+	if !d.knowsTasksOf(v) {
 		return "its tasks to be read"
 	}
 	if other := d.viewLeavers().active; other != nil {
 		return other.DisplayName() + " to be paused too"
 	}
 	var awaited []string
-	for _, service := range d.work.replicatedOn(v.Node) {
+	for _, service := range d.work.ReplicasOn(v.Node) {
 		if what := d.awaitedOfService(v, op, service); what != "" {
 			awaited = append(awaited, what)
 		}
 	}
-	return fewOf(awaited)
+	return text.FewOf(awaited)
 }
 
-func (d *decider) awaitedOfService(v *Verdict, op *fleet.Operation, service replicasOnNode) string {
+func (d *decider) awaitedOfService(v *Verdict, op *fleet.Operation, service workload.Replicas) string {
 	updating := service.Update == fleet.Updating || service.Update == fleet.RollingBack
 	stopped := service.Update == fleet.UpdatePaused || service.Update == fleet.RollbackPaused
 	// An update that ended and left these tasks in place has failed or was rolled back, and another would do the same.
-	forced := service.forced != service.Forced
 	rolledBack := service.Update == fleet.RolledBack && service.UpdateStarted.After(op.Started)
-	triedInVain := rolledBack || forced && service.Update == fleet.UpdateCompleted
-	movable := service.movesByUpdate() && !stopped && !triedInVain
+	triedInVain := rolledBack || service.Updated && service.Update == fleet.UpdateCompleted
+	movable := service.MovesByUpdate() && !stopped && !triedInVain
 	switch {
-	case movable && forced:
+	case movable && service.Updated:
 		return "the update of " + service.Name + " to move its tasks"
-	case d.runningReplicas()[service.ID] > service.running:
+	case d.runningReplicas()[service.ID] > service.Running:
 		return ""
-	case service.wanted > service.running:
+	case service.Wanted > service.Running:
 		return "a replica of " + service.Name + " to run on another node"
 	case !movable:
 		return ""
 	case updating:
 		return "the update of " + service.Name + " to end"
-	case d.otherNodeFor(service.placedService, v) == nil:
+	case !service.FitsOther(d.nodesThat(d.stays), v.Node):
 		return "another node that fits " + service.Name
 	default:
-		v.Services = append(v.Services, service.Service)
+		v.Services = append(v.Services, service.Service.Service)
 		return "a forced update to move " + service.Name
 	}
 }
@@ -159,13 +154,8 @@ func (d *decider) runningReplicas() map[string]int {
 	leavers := d.viewLeavers()
 	if leavers.counts == nil {
 		leavers.counts = map[string]int{}
-		for _, v := range d.oldest {
-
-			for _, task := range d.work.tasks[v.Node.ID] {
-				if runsTasks(v) && runs(task) {
-					leavers.counts[task.ServiceID]++
-				}
-			}
+		for _, node := range d.nodesThat(runsTasks) {
+			d.work.CountRunning(node, leavers.counts)
 		}
 	}
 	return leavers.counts
@@ -173,61 +163,17 @@ func (d *decider) runningReplicas() map[string]int {
 
 // takeTasksOff counts a node's replicas as stopped, and warns of the services that then have none.
 func (d *decider) takeTasksOff(v *Verdict) {
-	if !d.work.hasTasksOf(v.Node) || !runsTasks(v) {
+	if !d.work.HasTasksOf(v.Node) || !runsTasks(v) {
 		return
 	}
 	var interrupted []string
-	for _, service := range d.work.replicatedOn(v.Node) {
-		if d.runningReplicas()[service.ID] -= service.running; d.runningReplicas()[service.ID] <= 0 {
+	for _, service := range d.work.ReplicasOn(v.Node) {
+		if d.runningReplicas()[service.ID] -= service.Running; d.runningReplicas()[service.ID] <= 0 {
 			interrupted = append(interrupted, service.Name)
 		}
 	}
 	if len(interrupted) > 0 {
 		v.warn(fmt.Sprintf("%s runs the last replicas of service %s, which will be down until they have moved. Given time and another node, "+
-			"the service label %s=update with the update order start-first avoids that", v.Node.DisplayName(), fewOf(interrupted), fleet.LabelMove))
+			"the service label %s=update with the update order start-first avoids that", v.Node.DisplayName(), text.FewOf(interrupted), fleet.LabelMove))
 	}
-}
-
-// replicasOnNode is a replicated service, with the part of it that runs on one node.
-type replicasOnNode struct {
-	*placedService
-	running int
-	wanted  int    // on any node, or on none yet; not those that are only starting on this one
-	forced  uint64 // the oldest of its tasks' counts
-}
-
-func runs(task *fleet.Task) bool {
-	return task.State == fleet.TaskRunning && !task.Desired.Finished()
-}
-
-func (w *workView) replicatedOn(node *fleet.Node) []replicasOnNode {
-	byID, starting := map[string]replicasOnNode{}, map[string]int{}
-	for _, task := range w.tasks[node.ID] {
-		switch service := w.services[task.ServiceID]; {
-		case service == nil || service.Global || service.Job:
-		case runs(task):
-			here, seen := byID[service.ID]
-			if !seen {
-				here = replicasOnNode{placedService: service, forced: task.Forced}
-			}
-			here.running, here.forced = here.running+1, min(here.forced, task.Forced)
-			byID[service.ID] = here
-		case isWanted(task):
-			starting[service.ID]++
-		}
-	}
-	services := slices.SortedFunc(maps.Values(byID), func(a, b replicasOnNode) int { return strings.Compare(a.Name, b.Name) })
-	for i := range services {
-		services[i].wanted = w.wanted[services[i].ID] - starting[services[i].ID]
-	}
-	return services
-}
-
-// fewOf lists the first few, and counts the rest.
-func fewOf(items []string) string {
-	const most = 3
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
 }

@@ -6,58 +6,38 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
 // cloudView is the last survey of every cloud.
 type cloudView struct {
-	providers []Provider
-	surveyors []GroupProvider
-	surveys   []fleet.Survey
-	byID      map[string]surveyedGroup
+	reader   *cloud.Reader
+	surveys  []fleet.Survey
+	nextRead time.Time
+	byID     map[string]*fleet.Group
 	// changed holds the ids of the groups that have been written to since.
 	changed map[string]bool
 }
 
-type surveyedGroup struct {
-	*fleet.Group
-	provider Provider
-}
-
-func newCloudView(providers []Provider) cloudView {
-	view := cloudView{providers: providers, changed: map[string]bool{}}
-	for _, provider := range providers {
-		surveyor, byGroup := provider.(GroupProvider)
-		if !byGroup {
-			surveyor = &wholeCloud{Provider: provider}
-		}
-		view.surveyors = append(view.surveyors, surveyor)
-	}
-	return view
+func newCloudView(providers []cloud.Provider) cloudView {
+	return cloudView{reader: cloud.NewReader(providers...), changed: map[string]bool{}}
 }
 
 // survey asks every cloud, and gives the ids of the groups that have a new reading.
-func (c *cloudView) survey(ctx context.Context, request fleet.SurveyRequest) (reread []string) {
+func (c *cloudView) survey(ctx context.Context, request cloud.Request) (reread []string) {
 	maps.Copy(c.changed, request.Needed)
-	request.Needed, c.changed, c.surveys = c.changed, map[string]bool{}, make([]fleet.Survey, len(c.providers))
-	var clouds sync.WaitGroup
-	for i, surveyor := range c.surveyors {
-		clouds.Go(func() { c.surveys[i] = surveyor.SurveyGroups(ctx, request) })
-	}
-	clouds.Wait()
+	request.Needed, c.changed = c.changed, map[string]bool{}
+	c.surveys, c.nextRead = c.reader.Read(ctx, request)
 	before := c.byID
-	c.byID = make(map[string]surveyedGroup, len(before))
-	for i, survey := range c.surveys {
-		for j := range survey.Groups {
-			group := &survey.Groups[j]
-			c.byID[group.ID] = surveyedGroup{group, c.providers[i]}
-			if last, known := before[group.ID]; !known || !last.ReadAt.Equal(group.ReadAt) {
-				reread = append(reread, group.ID)
-			}
+	c.byID = make(map[string]*fleet.Group, len(before))
+	for _, group := range c.groups() {
+		c.byID[group.ID] = group
+		if last, known := before[group.ID]; !known || !last.ReadAt.Equal(group.ReadAt) {
+			reread = append(reread, group.ID)
 		}
 	}
 	return reread
@@ -73,19 +53,18 @@ func (c *cloudView) groups() []*fleet.Group {
 	return groups
 }
 
-func (c *cloudView) nextRead() (next time.Time) {
-	for _, survey := range c.surveys {
-		next = earliest(next, survey.NextRead)
-	}
-	return next
+func (c *cloudView) providerOf(groupID string) cloud.Provider {
+	return c.reader.ProviderOf(c.byID[groupID])
 }
 
 // readClouds surveys the clouds, and reports whether any group has a new reading.
 func (p *pass) readClouds(ctx context.Context, needed map[string]bool) (changed bool, err error) {
 	request := p.reads
-	request.Nodes, request.Needed = p.snapshot.Nodes, needed
+	request.Nodes = p.snapshot.Nodes
+	request.Claims = p.config.Settings.Claims
+	request.Needed = needed
 	request.Clock, request.ClockStepped = p.clock.now, p.snapshot.ClockStepped
-	request.Notices, request.AddressesOf = p.config.Settings.Drain, p.config.Settings.ManagerGroups
+	request.Notices = p.config.Settings.Drain
 	request.All = !p.surveyed && request.Audit == 0
 	request.Audit = cmp.Or(request.Audit, defaultAudit)
 	if p.lifetime != nil { // the service's reads outlast the pass

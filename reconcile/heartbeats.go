@@ -3,11 +3,14 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 )
 
 const (
@@ -43,7 +46,7 @@ type hookAnswer struct {
 
 type heartbeat struct {
 	instance fleet.Instance
-	provider HookProvider
+	provider cloud.HookAnswerer
 	gap      time.Duration
 
 	triedAt time.Time
@@ -135,7 +138,7 @@ func (k *hookKeeper) next() (due *heartbeat, wait time.Duration) {
 }
 
 // run sends each heartbeat when it is due, while this copy holds the lease.
-func (k *hookKeeper) run(ctx context.Context, holdsLease func() bool) {
+func (k *hookKeeper) run(ctx context.Context, through *gate.Gate) {
 	slots := make(chan struct{}, parallelHeartbeats)
 	var sending sync.WaitGroup
 	defer sending.Wait()
@@ -145,7 +148,7 @@ func (k *hookKeeper) run(ctx context.Context, holdsLease func() bool) {
 		if beat != nil {
 			sending.Go(func() {
 				defer func() { <-slots }()
-				k.send(ctx, beat, holdsLease())
+				k.send(ctx, beat, through)
 			})
 			continue
 		}
@@ -158,14 +161,17 @@ func (k *hookKeeper) run(ctx context.Context, holdsLease func() bool) {
 	}
 }
 
-func (k *hookKeeper) send(ctx context.Context, beat *heartbeat, holdsLease bool) {
-	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
-	defer cancel()
-	var err error
-	if holdsLease {
-		if err = beat.provider.ExtendHook(ctx, beat.instance); err == nil {
-			k.note(beat.instance.ID, false)
-		}
+func (k *hookKeeper) send(ctx context.Context, beat *heartbeat, through *gate.Gate) {
+	err := through.Do(ctx, gate.Write{Kind: gate.KeepAlive}, func(passed context.Context) error {
+		passed, cancel := context.WithTimeout(passed, hookTimeout)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)() // the service does not wait for a heartbeat before it stops
+		return beat.provider.ExtendHook(passed, beat.instance)
+	})
+	if err == nil {
+		k.note(beat.instance.ID, false)
+	} else if errors.Is(err, gate.ErrNoLease) {
+		err = nil
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -50,16 +52,22 @@ func (p *pass) answerHooks(ctx context.Context, verdicts []*policy.Verdict, unat
 	var listedAt time.Time
 	for _, instance := range unattended {
 		due := p.only == nil && p.fresh[instance.Group] && !p.hooks.released(instance.ID)
-		if !due || outOfTime() || p.permit(ctx, nil) != nil {
+		if !due || outOfTime() {
 			continue
 		}
-		if time.Since(listedAt) > listingLife {
-			if listedAt = time.Now(); !p.noneCameAlive(ctx, judged) {
-				p.again = true
-				return
+		err := p.write(ctx, nil, func(ctx context.Context) error {
+			if time.Since(listedAt) > listingLife {
+				if listedAt = time.Now(); !p.noneCameAlive(ctx, judged) {
+					return gate.ErrOutdated
+				}
 			}
+			p.releaseUnattended(ctx, instance)
+			return nil
+		})
+		if err != nil {
+			p.again = true
+			return
 		}
-		p.releaseUnattended(ctx, instance)
 	}
 }
 
@@ -88,7 +96,7 @@ func (p *pass) noneCameAlive(ctx context.Context, judged []fleet.Node) bool {
 }
 
 func (p *pass) answerHook(ctx context.Context, instance fleet.Instance, release bool) error {
-	provider, ok := p.clouds.byID[instance.Group].provider.(HookProvider)
+	provider, ok := p.clouds.providerOf(instance.Group).(cloud.HookAnswerer)
 	if !ok {
 		return fmt.Errorf("%s waits for a hook that its provider cannot answer", instance.Name)
 	}
@@ -127,14 +135,13 @@ func (p *pass) wantHeartbeats(verdicts []policy.Verdict) {
 		if machine.Group == "" && v.Group != nil { // the cloud was not read, so only the adoption names it
 			machine.Group = v.Group.ID
 		}
-		if provider, answers := p.clouds.byID[machine.Group].provider.(HookProvider); answers && v.KeepsHook {
+		if provider, answers := p.clouds.providerOf(machine.Group).(cloud.HookAnswerer); answers && v.KeepsHook {
 			wanted[machine.ID] = heartbeat{instance: machine, provider: provider, gap: heartbeatGap(v.Group)}
 		}
 		// A cloud that cannot be read just now, or another step of the same drain, is no reason to let a hook run out.
 		otherStep := v.Step == policy.StepDrain || v.Step == policy.StepReleaseHook
 		between := machine.State == fleet.CannotTell || v.Guard == policy.GuardStale || otherStep
-		paused := p.snapshot.Pause != nil && !v.Node.InRaft()
-		if v.Operation != nil && between && !paused {
+		if v.Operation != nil && between {
 			undecided[machine.ID] = true
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -95,7 +96,7 @@ func (r *Reconciler) runOperatorCommand(ctx context.Context, options Options, de
 	}
 	for round := 1; !p.DryRun; round++ {
 		p.again = false
-		p.act(ctx, policy.Plan{Verdicts: verdicts})
+		p.carryOut(ctx, verdicts)
 		if p.stopped() || !slices.ContainsFunc(verdicts, func(v policy.Verdict) bool { return p.wants(&v) }) {
 			break
 		}
@@ -112,4 +113,23 @@ func (r *Reconciler) runOperatorCommand(ctx context.Context, options Options, de
 	}
 	p.conclude(ctx, verdicts)
 	return p.report, nil
+}
+
+// carryOut writes the specs of an order. Each rests on its node's version, so none is decided again under the lock.
+func (p *pass) carryOut(ctx context.Context, verdicts []policy.Verdict) {
+	var wanted []*policy.Verdict
+	for i := range verdicts {
+		if p.wants(&verdicts[i]) {
+			wanted = append(wanted, &verdicts[i])
+		}
+	}
+	if slices.ContainsFunc(wanted, (*policy.Verdict).NeedsLock) {
+		unlock, locked := p.takeLock(ctx, gate.Release)
+		if !locked {
+			p.halt(errors.New("an operation may be in its last call, and is not undone while " + p.lockTrouble + "; try again in a minute"))
+			return
+		}
+		defer unlock()
+	}
+	p.inParallel(ctx, wanted, nil)
 }

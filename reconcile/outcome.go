@@ -10,7 +10,6 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/steps"
-	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -34,7 +33,7 @@ func (p *pass) settle(v *policy.Verdict, err error, held holdings) {
 		row.Error = err.Error()
 		p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(p.retries.Remaining(retryKey(v))))
 		if errors.Is(err, fleet.ErrNoQuorum) || errors.Is(err, fleet.ErrNotManager) {
-			p.halted = err // every further write would wait, and fail in the same way
+			p.halted.Store(true) // every further write would wait, and fail in the same way
 		}
 	}
 	p.tried[attempt{v.Node.ID, v.Step}] = true
@@ -53,17 +52,13 @@ func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
 	p.again = p.again || leadsOn
 	deed := deedOf(row)
 	if deed.Removal {
-		now := p.clock.now()
-		deed.Late = max(now.Sub(v.Due), 0)
+		deed.Late = max(p.clock.now().Sub(v.Due), 0)
 		p.report.Released.Tasks += held[row.ID].Tasks
 		p.report.Released.Attachments += held[row.ID].Attachments
 		if held == nil {
 			p.report.warn("the tasks could not be read in time, so those that were released are not counted")
 		}
-		p.removals = append(p.removals, store.Removal{
-			ID: row.ID, Hostname: row.Hostname, Role: row.Role, Group: row.Group, Instance: row.Instance,
-			Class: string(row.Class), Reason: row.Reason, Time: now.UTC(), By: p.config.Identity, Labels: v.Node.Labels, Joined: v.Node.Joined.UTC(),
-		})
+		p.ledger.done = append(p.ledger.done, p.removalOf(v))
 	}
 	p.report.Deeds = append(p.report.Deeds, deed)
 }
@@ -84,7 +79,7 @@ func rowOf(v *policy.Verdict) NodeReport {
 		row.Group = v.Group.Name
 	}
 	if v.Class == policy.Unmanaged && !v.Node.Adopted() && !v.Node.Ignored() {
-		row.Claim = v.Finding.Claim
+		row.Claim = v.Claim
 	}
 	if !v.Due.IsZero() {
 		due := v.Due.UTC()

@@ -2,13 +2,15 @@ package reconcile
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -22,17 +24,16 @@ type Options struct {
 	// MaxRemovals, if set, stops the pass from writing anything when more removals than that are due.
 	MaxRemovals *int
 
-	only         []string            // if set, the ids of the only nodes to act on
-	reads        fleet.SurveyRequest // how old a reading may be and still serve for deciding that nothing is to be done; zero: none will
-	lifetime     context.Context     // in the service: how long reads and heartbeats may go on
-	pulse        func()
-	removed      int       // by the earlier passes of a wait
-	until        time.Time // the end of a wait, on the local clock
-	service      bool      // also roll back stalled updates, and keep the local manager for last
-	lastResort   bool
-	contradicted map[string]time.Time
-	hooked       map[string]time.Time
-	authorized   func() bool // whether this copy still holds the lease
+	only       []string        // if set, the ids of the only nodes to act on
+	reads      cloud.Request   // how old a reading may be and still serve for deciding that nothing is to be done; zero: none will
+	lifetime   context.Context // in the service: how long reads and heartbeats may go on
+	pulse      func()
+	removed    int       // by the earlier passes of a wait
+	until      time.Time // the end of a wait, on the local clock
+	service    bool      // also roll back stalled updates, and keep the local manager for last
+	lastResort bool
+	hooked     map[string]time.Time
+	lease      func() (safeUntil time.Time, held bool) // nil in a command
 }
 
 // pass is the state of one Pass.
@@ -51,15 +52,18 @@ type pass struct {
 	staleRounds  int
 	promotion    *store.Promotion
 	lockTrouble  string
-	pauseReader  chan struct{} // holds a token while the pause is being read
 
-	mu          sync.Mutex // guards what parallel steps touch
+	gate        *gate.Gate
+	lock        *gate.Lock    // while it is held
+	halted      atomic.Bool   // nothing more is written
+	pauseReader chan struct{} // holds a token while the pause is being read
 	pauseReadAt time.Time
-	halted      error // why nothing more is written
-	again       bool  // something has changed that calls for another round
-	tried       map[attempt]bool
-	outcomes    map[string]NodeReport
-	removals    []store.Removal
+
+	mu       sync.Mutex // guards what parallel steps touch
+	again    bool       // something has changed that calls for another round
+	tried    map[attempt]bool
+	outcomes map[string]NodeReport
+	ledger   ledger
 }
 
 type attempt struct {
@@ -100,7 +104,7 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 }
 
 func (p *pass) reportPlan(ctx context.Context, plan policy.Plan) {
-	p.report.Alerts, p.report.managers = plan.Alerts, policy.CountManagers(p.snapshot.Nodes)
+	p.report.Alerts, p.report.managers = plan.Alerts, fleet.CountManagers(p.snapshot.Nodes)
 	p.report.standing = plan.Warnings
 	for _, warning := range plan.Warnings {
 		p.report.warn(warning)
@@ -113,6 +117,8 @@ func (r *Reconciler) newPass(options Options) *pass {
 		Reconciler: r, Options: options, fresh: map[string]bool{}, tried: map[attempt]bool{}, outcomes: map[string]NodeReport{},
 		pauseReader: make(chan struct{}, 1), report: &Report{DryRun: options.DryRun, began: time.Now()},
 	}
+	p.ledger = ledger{intendedAt: map[string]time.Time{}, uncertain: map[string]store.Removal{}}
+	p.gate = &gate.Gate{DryRun: options.DryRun, Lease: options.lease, Paused: p.isPaused, Now: r.clock.now}
 	if p.pulse == nil {
 		p.pulse = func() {}
 	}
@@ -127,8 +133,8 @@ func (r *Reconciler) begin(ctx context.Context, options Options) (*pass, error) 
 	}
 	clock := r.clock.mark.Load()
 	p.began, p.snapshot = engine.Time, policy.Snapshot{
-		LocalID: engine.NodeID, Autolock: engine.Autolock, Preview: options.DryRun, ContradictedSince: options.contradicted, HookedSince: options.hooked,
-		ClockStepped: clock.stepped, ClockSteppedFrom: clock.steppedFrom, MayDemoteLocal: !options.service || options.lastResort,
+		LocalID: engine.NodeID, Autolock: engine.Autolock, Preview: options.DryRun, HookedSince: options.hooked,
+		ClockStepped: clock.stepped, MayDemoteLocal: !options.service || options.lastResort,
 	}
 	return p, nil
 }
@@ -139,7 +145,7 @@ func (p *pass) withinLimit(plan policy.Plan) bool {
 	if p.MaxRemovals == nil {
 		return true
 	}
-	due, horizon := p.removed+len(p.removals), p.clock.now().Add(time.Until(p.until))
+	due, horizon := p.removed+len(p.ledger.done), p.clock.now().Add(time.Until(p.until))
 	for i := range plan.Verdicts {
 		v := &plan.Verdicts[i]
 		awaitsRemoval := v.Action == policy.Wait && v.Operation == nil && p.config.Settings.Rules[v.Class].Action == policy.Remove
@@ -156,16 +162,10 @@ func (p *pass) withinLimit(plan policy.Plan) bool {
 
 // conclude writes the history, and completes the report.
 func (p *pass) conclude(ctx context.Context, verdicts []policy.Verdict) {
-	if p.unrecorded = append(p.unrecorded, p.removals...); len(p.unrecorded) > 0 && !p.DryRun {
-		err := store.Remember(context.WithoutCancel(ctx), p.config.Swarm, p.unrecorded, p.clock.now())
-		if err != nil {
-			p.report.warn("the history is incomplete: " + err.Error())
-		}
-		if err == nil || errors.Is(err, store.ErrUnreadable) { // another page's damage does not keep the new one from being stored
-			p.unrecorded = nil
-		}
+	if !p.DryRun {
+		p.settleHistory(ctx)
 	}
-	if len(p.removals) > 0 {
+	if len(p.ledger.done) > 0 {
 		p.checkReleased(ctx)
 	}
 	p.wantHeartbeats(verdicts)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -53,13 +54,13 @@ func (p *pass) promote(ctx context.Context, v *policy.Verdict) error {
 		return err
 	})
 	if errors.Is(err, fleet.ErrExists) {
-		return errOvertaken
+		return gate.ErrOutdated
 	} else if err != nil {
 		return err
 	}
 	if err := p.writeSpec(ctx, v); err != nil {
 		if isNormal(err) { // the role was certainly not written
-			_ = record.Forget(context.WithoutCancel(ctx), p.config.Swarm) // otherwise a later pass sees that
+			_ = record.Forget(context.WithoutCancel(ctx), p.bookkeeping()) // otherwise a later pass sees that
 		}
 		return err
 	}

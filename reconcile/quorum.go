@@ -18,8 +18,8 @@ const (
 
 // Quorum is what one copy, a standby too, knows of the managers. While the swarm cannot be read, it is what was last known.
 type Quorum struct {
-	policy.Managers
-	// AtRisk and Lost have each lasted 30 seconds. See policy.Managers.AtRisk; Lost is a swarm with no leader.
+	fleet.Managers
+	// AtRisk and Lost have each lasted 30 seconds. See fleet.Managers.AtRisk; Lost is a swarm with no leader.
 	AtRisk, Lost bool
 }
 
@@ -31,9 +31,9 @@ type quorumWatch struct {
 	countIsDue           bool // something may have changed since
 }
 
-func (w *quorumWatch) count(managers policy.Managers, settings policy.Settings) {
+func (w *quorumWatch) count(managers fleet.Managers, settings policy.Settings) {
 	w.Managers, w.countedAt, w.countIsDue = managers, time.Now(), false
-	w.riskSince, w.AtRisk = lasting(w.riskSince, managers.AtRisk(settings))
+	w.riskSince, w.AtRisk = lasting(w.riskSince, managers.AtRisk(settings.WantedManagers()))
 }
 
 // observe notes whether the swarm answered. Any other error says nothing of its leader.

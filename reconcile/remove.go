@@ -9,6 +9,8 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
+	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -58,7 +60,25 @@ func (p *pass) remove(ctx context.Context, v *policy.Verdict) error {
 	if machineMayRun || v.Node.Role == fleet.Manager || listingIsOld {
 		return p.removeIf(ctx, v, func(current *fleet.Node) bool { return current.Version == v.Node.Version })
 	}
-	return p.write(ctx, v, func(ctx context.Context) error { return p.config.Swarm.RemoveNode(ctx, v.Node.ID, false) })
+	return p.write(ctx, v, func(ctx context.Context) error { return p.deleteNode(ctx, v, false) })
+}
+
+// deleteNode sends the one request that removes a node, if that is on record. With no clear answer it looks whether the node is gone.
+func (p *pass) deleteNode(ctx context.Context, v *policy.Verdict, force bool) error {
+	if time.Since(p.ledger.intendedAt[v.Node.ID]) > store.IntentUse {
+		return gate.ErrOutdated
+	}
+	err := p.config.Swarm.RemoveNode(ctx, v.Node.ID, force)
+	if isNormal(err) {
+		return err
+	}
+	if _, readErr := p.config.Swarm.Node(ctx, v.Node.ID); errors.Is(readErr, fleet.ErrNotFound) {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ledger.uncertain[v.Node.ID] = p.removalOf(v)
+	return err
 }
 
 // removeIf reads the node last of all, and removes it if it is out of raft and passes the test.
@@ -72,9 +92,9 @@ func (p *pass) removeIf(ctx context.Context, v *policy.Verdict, test func(curren
 		}
 		// A read that an election held up has outlived the checks that came before it.
 		if current.InRaft() || !test(&current) || time.Since(asked) > slowRead {
-			return errOvertaken
+			return gate.ErrOutdated
 		}
-		return p.config.Swarm.RemoveNode(ctx, v.Node.ID, v.Step == policy.StepForceRemove && current.State == fleet.NodeReady)
+		return p.deleteNode(ctx, v, v.Step == policy.StepForceRemove && current.State == fleet.NodeReady)
 	})
 }
 
@@ -86,7 +106,7 @@ func (p *pass) removeDemoted(ctx context.Context, v *policy.Verdict) error {
 	}
 	if current.State != fleet.NodeDown || current.Role != fleet.Worker || current.Ignored() {
 		p.report.warn(fmt.Sprintf("%s changed just as it was demoted, and stays; to make it a manager again, run `docker node promote %s`", v.Node.DisplayName(), v.Node.ID))
-		return errOvertaken
+		return gate.ErrOutdated
 	}
 	return p.removeIf(ctx, v, func(latest *fleet.Node) bool { return latest.State == fleet.NodeDown && !latest.Ignored() })
 }
@@ -104,11 +124,14 @@ func (p *pass) seeOutOfRaft(ctx context.Context, v *policy.Verdict) error {
 	if v.Node.ID != p.snapshot.LocalID || err != nil && !errors.Is(err, fleet.ErrNotManager) {
 		return err
 	}
-	p.report.localDemoted, p.halted = true, fleet.ErrNotManager
+	p.report.localDemoted = true
+	p.halted.Store(true)
 	if !v.Finding.Machine.AwaitsHook {
 		return nil
 	}
-	return p.answerHook(context.WithoutCancel(ctx), v.Finding.Machine, true)
+	return p.gate.Do(context.WithoutCancel(ctx), gate.Write{Kind: gate.Unaided}, func(ctx context.Context) error {
+		return p.answerHook(ctx, v.Finding.Machine, true)
+	})
 }
 
 // awaitRaftExit polls through errors, since demoting the leader starts an election.
@@ -164,7 +187,7 @@ func (p *pass) checkReleased(ctx context.Context) {
 		return
 	}
 	held := tasksByNode(&fleet.Workload{Tasks: tasks})
-	for _, removal := range p.removals {
+	for _, removal := range p.ledger.done {
 		if left := held[removal.ID]; left != (Released{}) {
 			p.report.Released.Tasks = max(p.report.Released.Tasks-left.Tasks, 0)
 			p.report.Released.Attachments = max(p.report.Released.Attachments-left.Attachments, 0)

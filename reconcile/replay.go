@@ -7,11 +7,11 @@ import (
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
-// Capture is all that a dry run could want of the swarm, whatever its settings.
+// Capture is all that a dry run could want of the swarm and the clouds, whatever its settings.
 type Capture struct {
-	Time     time.Time       `json:"time"`     // the engine's
-	Snapshot policy.Snapshot `json:"snapshot"` // without its surveys
-	Errors   []string        `json:"errors"`   // about the parts that could not be read
+	Time     time.Time // the engine's
+	Snapshot policy.Snapshot
+	Errors   []string // about the parts that could not be read
 }
 
 // Capture reads the swarm and then the clouds, as a dry run does, and also the tasks that only other settings would need.
@@ -36,19 +36,17 @@ func (r *Reconciler) Capture(ctx context.Context) (*Capture, error) {
 	} else {
 		p.snapshot.Workload = workload
 	}
-	p.snapshot.Surveys = nil
 	return &Capture{Time: p.clock.now(), Snapshot: p.snapshot, Errors: p.report.Errors}, nil
 }
 
-// Replay is a dry run on a capture, with the clock stopped at its time. It asks the providers, and never the swarm, which may be nil.
-func (r *Reconciler) Replay(ctx context.Context, capture *Capture) (*Report, error) {
+// Replay is a dry run on a capture, with the clock stopped at its time.
+func Replay(ctx context.Context, capture *Capture, settings policy.Settings) *Report {
+	r := New(Config{Settings: settings})
+	r.clouds.surveys = capture.Snapshot.Surveys
 	r.clock.mark.Store(&clockMark{engine: capture.Time, stopped: true})
 	p := r.newPass(Options{DryRun: true})
 	p.snapshot, p.report.Errors = capture.Snapshot, capture.Errors
 	p.snapshot.Preview = true
-	if _, err := p.readClouds(ctx, nil); err != nil {
-		return nil, err
-	}
 	p.reportPlan(ctx, p.judge())
-	return p.report, nil
+	return p.report
 }

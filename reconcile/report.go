@@ -34,7 +34,7 @@ type Report struct {
 	lookAgain    time.Time
 	tasksRead    int
 	standing     []string // those of the warnings that describe a state, and not an event
-	managers     policy.Managers
+	managers     fleet.Managers
 	localDemoted bool
 	localLeaving bool
 }

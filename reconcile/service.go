@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -77,23 +78,25 @@ type loop struct {
 	quorum   quorumWatch
 
 	// maxAge is how old each group's reading may grow, as of the last pass; askedAge is the same as of the one before.
-	maxAge, askedAge     map[string]time.Duration
-	contradicted, hooked map[string]time.Time
+	maxAge, askedAge map[string]time.Duration
+	hooked           map[string]time.Time
+	blindness        blindness
 }
 
 // Run repeats the pass whenever there is a reason, for as long as this copy holds the lease.
 // It outlives every error. When the context ends, it finishes the write in hand and gives the lease up.
 func (r *Reconciler) Run(ctx context.Context, service Service) {
 	service = service.withDefaults()
+	leaseRecords := (&gate.Gate{DryRun: service.DryRun}).Records(r.config.Swarm, gate.Write{Kind: gate.Bookkeeping})
 	l := &loop{
 		Reconciler: r, Service: service, wake: make(chan struct{}, 1), retry: cloud.NewDelays(firstRetry, longestRetry),
-		lease: store.NewLease(r.config.Swarm, r.config.Settings.Owner, r.config.Identity, service.Lease),
+		lease: store.NewLease(leaseRecords, r.config.Settings.Owner, r.config.Identity, service.Lease),
 	}
 	var helpers sync.WaitGroup
 	helpers.Go(func() { l.followEvents(ctx) })
 	if !l.DryRun {
 		helpers.Go(func() { l.tendLease(ctx) })
-		helpers.Go(func() { l.hooks.run(ctx, l.mayKeepHooks) })
+		helpers.Go(func() { l.hooks.run(ctx, &gate.Gate{Lease: l.hookTerm}) })
 	}
 	for ctx.Err() == nil {
 		l.OnPulse()
@@ -109,6 +112,11 @@ func (r *Reconciler) Run(ctx context.Context, service Service) {
 
 // mayKeepHooks lets a copy that has handed its lease back go on with its heartbeats until another takes it.
 func (l *loop) mayKeepHooks() bool { return l.lease.Held() || l.lease.AwaitsSuccessor() }
+
+// hookTerm sets a heartbeat no deadline of the lease's, since one that overlaps the next holder's does no harm.
+func (l *loop) hookTerm() (safeUntil time.Time, held bool) {
+	return time.Now().Add(hookTimeout), l.mayKeepHooks()
+}
 
 func (l *loop) nudge() {
 	select {
@@ -145,7 +153,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 			turn.Pause, next = turn.Report.Pause, earliest(next, l.nextReason(turn.Report))
 		}
 	} else {
-		if l.contradicted, l.hooked = nil, nil; !l.mayKeepHooks() {
+		if l.hooked = nil; !l.mayKeepHooks() {
 			l.hooks.want(map[string]heartbeat{}, nil)
 		}
 		turn.Pause, turn.SwarmErr = l.standBy(ctx)
@@ -154,7 +162,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 		return next
 	}
 	if l.quorum.observe(turn.SwarmErr); turn.SwarmErr == nil {
-		next = earliest(next, l.quorum.nextLook())
+		next = earliest(earliest(next, l.quorum.nextLook()), l.blindness.nextLook())
 	}
 	if turn.SwarmErr != nil || turn.Report != nil && len(turn.Report.Errors) > 0 {
 		next = earliest(next, time.Now().Add(l.retry.NextBackOff()))
@@ -174,33 +182,32 @@ func (l *loop) turn(ctx context.Context) time.Time {
 
 func (l *loop) lead(ctx context.Context) (*Report, error) {
 	options := Options{
-		DryRun: l.DryRun, service: true, lifetime: ctx, pulse: l.OnPulse, contradicted: l.contradicted, hooked: l.hooked, lastResort: l.lease.LastResort(),
-		reads: fleet.SurveyRequest{Audit: l.Audit, MaxAge: l.maxAge, Wake: l.nudge},
+		DryRun: l.DryRun, service: true, lifetime: ctx, pulse: l.OnPulse, hooked: l.hooked, lastResort: l.lease.LastResort(),
+		lease: l.lease.Term,
+		reads: cloud.Request{Audit: l.Audit, MaxAge: l.maxAge, Wake: l.nudge},
 	}
 	if l.config.Settings.Drain {
 		options.reads.Poll = l.Poll
 	}
-	if !l.DryRun {
-		options.authorized = l.lease.Held
+	if l.DryRun { // it takes no lease, so every manager's copy polls, and they share the cloud's limit
+		options.reads.Poll *= time.Duration(max(l.quorum.Members, 1))
 	}
 	report, err := l.Pass(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	l.lease.Yield(report.localLeaving)
+	l.blindness.observe(report, l.lease.Interval())
+	l.lease.Yield(report.localLeaving || l.blindness.offersLease())
 	l.quorum.count(report.managers, l.config.Settings)
 	l.askedAge, l.maxAge = l.maxAge, l.readingAges(report)
-	contradicted, hooked := map[string]time.Time{}, map[string]time.Time{}
+	hooked := map[string]time.Time{}
 	for i := range report.Nodes {
 		v := report.Nodes[i].Verdict
-		if v.Contradicted {
-			contradicted[v.Node.ID] = earliest(l.contradicted[v.Node.ID], report.Time)
-		}
 		if machine := &v.Finding.Machine; machine.AwaitsHook {
 			hooked[machine.ID] = earliest(l.hooked[machine.ID], report.Time)
 		}
 	}
-	l.contradicted, l.hooked = contradicted, hooked
+	l.hooked = hooked
 	return report, nil
 }
 
@@ -214,13 +221,13 @@ func (l *loop) standBy(ctx context.Context) (*fleet.Pause, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.lease.Yield(isLeaving(&local))
+	l.lease.Yield(isLeaving(&local) || l.blindness.offersLease())
 	if l.quorum.countIsDue = time.Since(l.quorum.countedAt) < countGap; !l.quorum.countIsDue {
 		nodes, err := l.config.Swarm.Nodes(ctx)
 		if err != nil {
 			return nil, err
 		}
-		l.quorum.count(policy.CountManagers(nodes), l.config.Settings)
+		l.quorum.count(fleet.CountManagers(nodes), l.config.Settings)
 	}
 	return store.ReadPause(ctx, l.config.Swarm, l.clock.now())
 }
@@ -252,7 +259,7 @@ func (l *loop) readingAges(report *Report) map[string]time.Duration {
 
 // nextReason is the first of the next due time and the next reading of a cloud.
 func (l *loop) nextReason(report *Report) time.Time {
-	next := l.clouds.nextRead()
+	next := l.clouds.nextRead
 	for id, age := range l.maxAge {
 		if age < cmp.Or(l.askedAge[id], l.Audit) { // the providers have yet to hear of it
 			next = earliest(next, time.Now().Add(min(age, time.Second)))

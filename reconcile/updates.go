@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/rollout"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -20,9 +21,9 @@ func (p *pass) rollBackStalls(ctx context.Context) {
 		p.halt(err)
 		return
 	}
-	for _, stall := range policy.StallsOn(workload, p.snapshot.Nodes) {
+	for _, stall := range rollout.Stalls(workload, p.snapshot.Nodes) {
 		service := stall.Service
-		if due := stall.Since.Add(policy.RollbackTimeout(service, p.config.Settings)); p.clock.now().Before(due) {
+		if due := stall.Since.Add(rollout.RollbackTimeout(service, p.config.Settings.UpdateTimeout)); p.clock.now().Before(due) {
 			p.report.lookAgain = earliest(p.report.lookAgain, due)
 			continue
 		}
@@ -47,7 +48,7 @@ func (p *pass) readUpdates(ctx context.Context) (*fleet.Workload, error) {
 	workload := &fleet.Workload{}
 	var ids []string
 	for i := range services {
-		if timeout := policy.RollbackTimeout(&services[i], p.config.Settings); timeout > 0 {
+		if timeout := rollout.RollbackTimeout(&services[i], p.config.Settings.UpdateTimeout); timeout > 0 {
 			workload.Services, ids = append(workload.Services, services[i]), append(ids, services[i].ID)
 			// Tasks have no events, and one may turn pending at any moment.
 			p.report.lookAgain = earliest(p.report.lookAgain, p.clock.now().Add(timeout))
@@ -61,12 +62,8 @@ func (p *pass) readUpdates(ctx context.Context) (*fleet.Workload, error) {
 
 // moveServices forces one update of each service, which then leaves the paused node by its own update policy.
 func (p *pass) moveServices(ctx context.Context, v *policy.Verdict) error {
-	mover, can := p.config.Swarm.(ServiceMover)
-	if !can {
-		return fmt.Errorf("this swarm client cannot force an update, as the label %s asks", fleet.LabelMove)
-	}
 	for _, service := range v.Services {
-		if err := p.write(ctx, v, func(ctx context.Context) error { return mover.ForceUpdate(ctx, service.ID, service.Version) }); err != nil {
+		if err := p.write(ctx, v, func(ctx context.Context) error { return p.config.Swarm.ForceUpdate(ctx, service.ID, service.Version) }); err != nil {
 			return err
 		}
 	}

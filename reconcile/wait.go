@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -31,7 +30,7 @@ func (r *Reconciler) repeat(ctx context.Context, options Options, limit time.Dur
 	if err != nil {
 		return nil, err
 	}
-	options.reads = fleet.SurveyRequest{Audit: defaultAudit, MaxAge: map[string]time.Duration{}}
+	options.reads = cloud.Request{Audit: defaultAudit, MaxAge: map[string]time.Duration{}}
 	for !options.DryRun && report.Refused == "" && !report.localDemoted {
 		what := awaited(report, r.clock.now().Add(time.Until(deadline)))
 		if what == "" && err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/internal/workload"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -95,7 +96,7 @@ func (p *pass) readPreviousLabels(ctx context.Context) {
 	}
 	slices.Reverse(history)
 	p.snapshot.PreviousLabels = map[string]map[string]string{}
-	for _, removal := range slices.Concat(history, p.removals) {
+	for _, removal := range history {
 		if adoption, adopted := (&fleet.Node{Spec: fleet.Spec{Labels: removal.Labels}}).Adoption(); adopted {
 			p.snapshot.PreviousLabels[adoption.Instance] = removal.Labels
 		}
@@ -121,10 +122,9 @@ func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string)
 		slices.SortStableFunc(tasks, func(a, b fleet.Task) int { return cmp.Compare(a.ID, b.ID) })
 		tasks = slices.CompactFunc(tasks, func(a, b fleet.Task) bool { return a.ID == b.ID })
 	}
-	lister, hasVolumes := p.config.Swarm.(VolumeLister)
-	inUse := hasVolumes && slices.ContainsFunc(services, func(s fleet.Service) bool { return s.UsesVolumes })
+	inUse := slices.ContainsFunc(services, func(s fleet.Service) bool { return s.UsesVolumes })
 	if err == nil && inUse && len(p.departingNodes()) > 0 {
-		workload.Volumes, err = lister.Volumes(ctx)
+		workload.Volumes, err = p.config.Swarm.Volumes(ctx)
 	}
 	if err != nil {
 		return workload, err
@@ -155,7 +155,7 @@ func (p *pass) movingServices(tasks []fleet.Task, aboutToDrain []string) []strin
 	var services []string
 	for i := range tasks {
 		task := &tasks[i]
-		justStopped := departing[task.NodeID] && task.State.Finished() && p.clock.now().Sub(task.Changed) < policy.ReplacementTime
+		justStopped := departing[task.NodeID] && task.State.Finished() && p.clock.now().Sub(task.Changed) < workload.ReplacementTime
 		aboutToStop := inUse[task.NodeID] && task.State == fleet.TaskRunning
 		if isReplica := task.Slot != 0; isReplica && (justStopped || aboutToStop) {
 			services = append(services, task.ServiceID)

@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 )
 
 type checkedSettings struct {
@@ -39,8 +42,9 @@ func configCommand() *cobra.Command {
 		}
 		checked := checkedSettings{File: s.settings.File, Settings: s.settings.Origins}
 		var probes []fleet.Probe
+		var groups []fleet.Group
 		if live {
-			probes = s.probe(ctx)
+			probes, groups = s.probe(ctx)
 		}
 		var failed error
 		for _, probe := range probes {
@@ -51,7 +55,7 @@ func configCommand() *cobra.Command {
 			checked.Reads = append(checked.Reads, read)
 		}
 		if failed != nil {
-			s.hints = s.existingGroups(ctx)
+			s.hints = s.existingGroups(ctx, groups)
 		}
 		return s.showAfter(failed, checked, func() {
 			if s.out.Settings(s.settings); live {
@@ -62,14 +66,23 @@ func configCommand() *cobra.Command {
 	return parent
 }
 
-func (s *session) probe(ctx context.Context) []fleet.Probe {
+func (s *session) probe(ctx context.Context) (probes []fleet.Probe, groups []fleet.Group) {
 	_, err := s.swarm.Engine(ctx)
 	if err == nil {
 		_, err = s.swarm.Nodes(ctx)
 	}
-	probes := []fleet.Probe{{Read: "list the swarm's nodes", Err: err}}
-	for _, c := range s.clouds {
-		probes = append(probes, c.Probe(ctx)...)
+	probes = []fleet.Probe{{Read: "list the swarm's nodes", Err: err}}
+	surveys, _ := cloud.NewReader(s.clouds...).Read(ctx, cloud.Request{Clock: time.Now, All: true})
+	for _, survey := range surveys {
+		groups = append(groups, survey.Groups...)
+		for _, group := range survey.Groups {
+			probes = append(probes, fleet.Probe{Read: "list " + group.Name + ", its machines and its subnets", Err: cmp.Or(group.Err, group.NetworkErr)})
+		}
 	}
-	return append(probes, s.probeSecret(ctx)...)
+	for _, provider := range s.clouds {
+		if prober, can := provider.(cloud.Prober); can {
+			probes = append(probes, prober.Probe(ctx)...)
+		}
+	}
+	return append(probes, s.probeSecret(ctx)...), groups
 }

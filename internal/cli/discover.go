@@ -17,9 +17,9 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
-	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
 const flagDiscover = "discover"
@@ -122,7 +122,7 @@ func (s *session) checkDiscoverable() error {
 	case !s.swarm.IsLocal():
 		return exit(exitUsage, "the groups can be found only for the engine on this machine's own socket, since another may be in another cloud. "+
 			"Run this on a manager, or name the groups with --aws-group, or --azure-subscription and --azure-resource-group")
-	case namesGroups && len(s.settings.Claims) > 0 && !s.command.Flags().Changed("claim"):
+	case namesGroups && len(s.settings.Policy.Claims) > 0 && !s.command.Flags().Changed("claim"):
 		return exit(exitUsage, "the settings have a claim, which was written for the groups that they name and may be wrong for others. "+
 			"Use those groups, or leave the settings file out with --config %s", os.DevNull)
 	default:
@@ -152,10 +152,12 @@ func (s *session) discover(ctx context.Context) (*discovery, error) {
 		return nil, err
 	}
 	tell("reading the groups in " + found.where)
-	survey := provider.Survey(ctx, nodes, func() time.Time { return time.Now().Add(skew) })
-	inSwarm, byAddress := groupsOfNodes(survey.Findings, found.cloud)
-	for i := range survey.Groups {
-		switch group := &survey.Groups[i]; {
+	clock := func() time.Time { return time.Now().Add(skew) }
+	surveys, _ := cloud.NewReader(provider).Read(ctx, cloud.Request{Nodes: nodes, Clock: clock, All: true})
+	resolved := identity.Resolve(identity.Evidence{Nodes: nodes, Surveys: surveys, Now: clock()})
+	inSwarm, byAddress := groupsOfNodes(resolved)
+	for _, group := range resolved.Groups {
+		switch {
 		case inSwarm[group.ID] && (group.Err == nil || group.Missing):
 			found.groups = append(found.groups, group.Name)
 		case group.Err != nil: // leaving it out would pass for "it has no node here"
@@ -179,27 +181,22 @@ func (s *session) discover(ctx context.Context) (*discovery, error) {
 	return found, nil
 }
 
-// groupsOfNodes gives the ids of the groups that some node may be from, and of those in which only a node's address matches.
-// Where a name fits several groups, all are kept. With one left out, its nodes would pass for the other's and be adopted to the wrong machines.
-func groupsOfNodes(findings map[string]fleet.Finding, cloudName string) (inSwarm, byAddress map[string]bool) {
+// groupsOfNodes gives the ids of the groups that some node is from, and of those to which only a node's address ties it.
+func groupsOfNodes(resolved *identity.Swarm) (inSwarm, byAddress map[string]bool) {
 	inSwarm, byAddress = map[string]bool{}, map[string]bool{}
-	add := func(to map[string]bool, ids ...string) {
-		for _, id := range ids {
-			to[id] = true
-		}
-	}
-	for _, finding := range findings {
-		switch {
-		case finding.Match == fleet.ByAddress:
-			add(byAddress, finding.Groups...)
-		case finding.Match > fleet.Presumed:
-			add(inSwarm, finding.Groups...)
-		}
-		// A Uniform hostname shows its set even when the VM is gone. An EC2 hostname shows only a subnet, which groups share.
-		if cloudName == cloud.Azure {
-			add(inSwarm, finding.NamedIn...)
-			for _, lookalike := range finding.Lookalikes {
-				add(inSwarm, lookalike.Group)
+	for i := range resolved.Bindings {
+		b := &resolved.Bindings[i]
+		for _, id := range b.Groups {
+			// A Uniform hostname in its set's subnet shows the set even when the VM is gone. An EC2 hostname shows only a subnet, which groups share.
+			group := resolved.ByID[id]
+			namedByGroup := b.Match == fleet.Presumed && !group.HostnamesAreCloudWide && group.InSubnets(b.Node.Address())
+			hasAddress := slices.Contains(b.Machine.Addresses, b.Node.Address())
+			hasName := slices.Contains(b.Machine.Hostnames, b.Node.ShortName())
+			switch {
+			case b.Match >= fleet.ByName, namedByGroup, hasName && hasAddress:
+				inSwarm[id] = true
+			case hasAddress:
+				byAddress[id] = true
 			}
 		}
 	}
@@ -207,7 +204,7 @@ func groupsOfNodes(findings map[string]fleet.Finding, cloudName string) (inSwarm
 }
 
 // locateMachine gives a provider of every group that is near this machine.
-func (s *session) locateMachine(ctx context.Context) (*discovery, reconcile.Provider, error) {
+func (s *session) locateMachine(ctx context.Context) (*discovery, cloud.Provider, error) {
 	vm, azureErr := agent.ReadAzureMetadata(ctx, s.settings.Azure.MetadataEndpoint)
 	if azureErr == nil {
 		return s.nearAzureVM(vm)
@@ -220,9 +217,9 @@ func (s *session) locateMachine(ctx context.Context) (*discovery, reconcile.Prov
 		"--aws-group, or --azure-subscription and --azure-resource-group (%w; %w)", azureErr, awsErr)
 }
 
-func (s *session) nearAzureVM(vm *agent.AzureMetadata) (*discovery, reconcile.Provider, error) {
+func (s *session) nearAzureVM(vm *agent.AzureMetadata) (*discovery, cloud.Provider, error) {
 	found := &discovery{
-		cloud: cloud.Azure, where: "resource group " + vm.ResourceGroup, groupsKey: "scale_sets", groupsFlag: "azure-scale-set",
+		cloud: azure.Name, where: "resource group " + vm.ResourceGroup, groupsKey: "scale_sets", groupsFlag: "azure-scale-set",
 		place: []placeSetting{{"subscription", "azure-subscription", vm.Subscription}, {"resource_group", "azure-resource-group", vm.ResourceGroup}},
 	}
 	options := azure.Options{Subscription: vm.Subscription, ResourceGroup: vm.ResourceGroup, Cloud: s.settings.Azure.Cloud, Endpoint: s.settings.Azure.Endpoint}
@@ -232,13 +229,13 @@ func (s *session) nearAzureVM(vm *agent.AzureMetadata) (*discovery, reconcile.Pr
 	if options.Cloud != "public" {
 		found.place = append(found.place, placeSetting{"cloud", "azure-cloud", options.Cloud})
 	}
-	provider, err := azure.New(options)
+	provider, err := azure.Open(options)
 	return found, provider, err
 }
 
-func nearAWSInstance(ctx context.Context, instance *aws.Metadata) (*discovery, reconcile.Provider, error) {
+func nearAWSInstance(ctx context.Context, instance *aws.Metadata) (*discovery, cloud.Provider, error) {
 	found := &discovery{
-		cloud: cloud.AWS, where: "this instance's VPC in " + instance.Region, groupsKey: "groups", groupsFlag: "aws-group",
+		cloud: aws.Name, where: "this instance's VPC in " + instance.Region, groupsKey: "groups", groupsFlag: "aws-group",
 		place: []placeSetting{{"region", "aws-region", instance.Region}},
 	}
 	names, err := instance.GroupsInVPC(ctx)
@@ -248,6 +245,6 @@ func nearAWSInstance(ctx context.Context, instance *aws.Metadata) (*discovery, r
 	if len(names) == 0 {
 		return nil, nil, fmt.Errorf("there is no Auto Scaling group in %s; if the swarm's groups are elsewhere, name them with --aws-group", found.where)
 	}
-	provider, err := aws.New(ctx, aws.Options{Region: instance.Region, Groups: names})
+	provider, err := aws.Open(ctx, aws.Options{Region: instance.Region, Groups: names})
 	return found, provider, err
 }

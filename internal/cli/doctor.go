@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -56,11 +55,9 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	for _, survey := range observed.Surveys {
 		snapshot.Groups = append(snapshot.Groups, survey.Groups...)
 	}
-	if slices.ContainsFunc(snapshot.Groups, func(group fleet.Group) bool { return group.Missing }) {
-		s.hints = s.existingGroups(ctx)
-	}
+	s.hints = s.existingGroups(ctx, snapshot.Groups)
 	for i := range plan.Verdicts {
-		s.nameUnconfiguredGroup(ctx, &plan.Verdicts[i])
+		s.nameUnconfiguredGroup(ctx, &plan.Verdicts[i], snapshot.Groups)
 	}
 	tell("reading services, tasks and networks")
 	snapshot.Workload.Services, snapshot.Unread[doctor.Services] = s.swarm.Services(ctx)

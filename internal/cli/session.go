@@ -39,7 +39,7 @@ type session struct {
 	command  *cobra.Command
 	settings *config.Settings
 	swarm    *swarm.Client
-	clouds   []prober
+	clouds   []cloud.Provider
 	saved    *saved.Plan // with --from, in place of swarm and clouds
 	out      *report.Printer
 	json     bool
@@ -142,11 +142,7 @@ func (s *session) needCloud() error {
 
 // reconciler makes one that tells progress of its work. progress may be nil.
 func (s *session) reconciler(progress func(string)) *reconcile.Reconciler {
-	providers := make([]reconcile.Provider, len(s.clouds))
-	for i, c := range s.clouds {
-		providers[i] = c
-	}
-	return reconcile.New(reconcile.Config{Swarm: s.swarm, Providers: providers, Settings: s.settings.Policy, Identity: s.identity(), Progress: progress})
+	return reconcile.New(reconcile.Config{Swarm: s.swarm, Providers: s.clouds, Settings: s.settings.Policy, Identity: s.identity(), Progress: progress})
 }
 
 // reconcile runs work with progress on stderr.

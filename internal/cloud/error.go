@@ -1,5 +1,3 @@
-// Package cloud holds what every provider needs around a request: its outcome, back-off and budget,
-// the server's clock, and reads that go on in the background.
 package cloud
 
 import (
@@ -78,6 +76,12 @@ func Code(err error) string {
 		return answer.Code
 	}
 	return ""
+}
+
+// IsDenied reports whether the cloud refused a request for want of a permission.
+func IsDenied(err error) bool {
+	answer, answered := errors.AsType[*Error](err)
+	return answered && answer.Result == Denied
 }
 
 // RetryAfter reads the header of that name, in either of its forms.

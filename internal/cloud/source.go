@@ -20,8 +20,8 @@ const (
 // ErrStillReading stands for a reading that has not arrived yet.
 var ErrStillReading = errors.New("it is still being read")
 
-// Status is what is known of a source, apart from its value.
-type Status struct {
+// readStatus is what is known of a source, apart from its value.
+type readStatus struct {
 	Err error
 	// Round is the round whose nodes the reading was made for. It began after the swarm was read for that round.
 	Round uint64
@@ -32,14 +32,14 @@ type Status struct {
 	RetryIn    time.Duration
 }
 
-// Source is one thing that is read on its own, with its own back-off and budget. It keeps its last reading.
+// source is one thing that is read on its own, with its own back-off and budget. It keeps its last reading.
 // The zero value is ready to use.
-type Source[T any] struct {
+type source[T any] struct {
 	Budget *Budget // may be nil
 
 	mu      sync.Mutex
 	value   T
-	status  Status
+	status  readStatus
 	endedAt time.Time // like the rest, on the local clock
 	beganAt time.Time
 	slow    bool // the last read outlasted a survey's wait
@@ -49,12 +49,12 @@ type Source[T any] struct {
 
 type pendingRead[T any] struct {
 	asked time.Time
-	round *Round
+	round *round
 	read  func(ctx context.Context, last T) (T, error)
 }
 
 // Last gives the last reading. Before the first, its error is ErrStillReading.
-func (s *Source[T]) Last() (T, Status) {
+func (s *source[T]) Last() (T, readStatus) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := s.status
@@ -68,31 +68,31 @@ func (s *Source[T]) Last() (T, Status) {
 	return s.value, status
 }
 
-// Refresh starts a read if one is urgent, or the last is older than maxAge. It does not wait: Round.Wait does.
-func (s *Source[T]) Refresh(ctx context.Context, round *Round, urgent bool, maxAge time.Duration, read func(ctx context.Context, last T) (T, error)) {
+// Refresh starts a read if one is urgent, or the last is older than maxAge. It does not wait: round.wait does.
+func (s *source[T]) Refresh(ctx context.Context, r *round, urgent bool, maxAge time.Duration, read func(ctx context.Context, last T) (T, error)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.pending != nil {
-		s.pending.round, s.pending.read = round, read // if it has not begun yet, it serves these nodes too
+		s.pending.round, s.pending.read = r, read // if it has not begun yet, it serves these nodes too
 		return
 	}
 	if wait := s.untilDue(urgent, maxAge); wait > 0 {
-		round.DueIn(wait)
+		r.dueIn(wait)
 		return
 	}
 	delay := time.Until(s.beganAt.Add(readGap))
 	if s.Budget != nil {
 		delay = max(delay, s.Budget.take())
 	}
-	s.pending = &pendingRead[T]{asked: time.Now(), round: round, read: read}
-	done := round.started(delay <= 0 && !s.slow, maxAge)
+	s.pending = &pendingRead[T]{asked: time.Now(), round: r, read: read}
+	done := r.started(delay <= 0 && !s.slow, maxAge)
 	go func() {
 		defer done()
-		s.run(ctx, delay, round.wake)
+		s.run(ctx, delay, r.wake)
 	}()
 }
 
-func (s *Source[T]) untilDue(urgent bool, maxAge time.Duration) time.Duration {
+func (s *source[T]) untilDue(urgent bool, maxAge time.Duration) time.Duration {
 	switch {
 	case s.status.Err != nil:
 		return s.backoff.Remaining("")
@@ -105,7 +105,7 @@ func (s *Source[T]) untilDue(urgent bool, maxAge time.Duration) time.Duration {
 	}
 }
 
-func (s *Source[T]) run(ctx context.Context, delay time.Duration, wake func()) {
+func (s *source[T]) run(ctx context.Context, delay time.Duration, wake func()) {
 	defer time.AfterFunc(slowAfter, wake).Stop()
 	Sleep(ctx, delay)
 	s.mu.Lock()
@@ -114,7 +114,7 @@ func (s *Source[T]) run(ctx context.Context, delay time.Duration, wake func()) {
 	s.mu.Unlock()
 
 	var pages atomic.Int32
-	status := Status{Round: pending.round.Number, Began: pending.round.Clock()}
+	status := readStatus{Round: pending.round.number, Began: pending.round.Clock()}
 	limited, cancel := context.WithTimeout(context.WithValue(ctx, pageCounter{}, &pages), readTimeout)
 	defer cancel()
 	value, err := pending.read(limited, last)

@@ -1,139 +1,145 @@
 package identity
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
-const (
-	// clockSlack is how long after a node joined its own machine may seem to have been created.
-	clockSlack = time.Minute
-	// longStopped is longer than a node stays Ready once its machine is off.
-	longStopped = 2 * time.Minute
-)
+// machine is an instance, with the nodes that bear on it.
+type machine struct {
+	*fleet.Instance
+	nodes []*Binding // those that are on it
 
-// Index finds instances by id, name and address.
-type Index struct {
-	readAt    time.Time
-	byID      map[string]*fleet.Instance
-	byName    map[string][]*fleet.Instance
-	byAddress map[netip.Addr][]*fleet.Instance
+	// Of the nodes that fit it, whether or not they turn out to be on it:
+	live, liveWithID int
+	best             *Binding
+
+	newest      *Binding // of nodes
+	newestReady *Binding
 }
 
-// NewIndex makes an empty index, for instances as they were at that time.
-func NewIndex(readAt time.Time) *Index {
-	return &Index{readAt: readAt, byID: map[string]*fleet.Instance{}, byName: map[string][]*fleet.Instance{}, byAddress: map[netip.Addr][]*fleet.Instance{}}
+func (m *machine) holds(address netip.Addr) bool { return slices.Contains(m.Addresses, address) }
+
+func (m *machine) bears(name string) bool { return slices.Contains(m.Hostnames, name) }
+
+// index finds machines and groups.
+type index struct {
+	surveyOf  map[string]*fleet.Survey // by group id
+	unread    *fleet.Group             // one that exists, or may, and could not be read
+	machines  []*machine
+	byID      map[string]*machine
+	byName    map[string][]*machine // this and byAddress are filled on demand, which a swarm of adopted nodes never makes
+	byAddress map[netip.Addr][]*machine
+
+	engineLabels map[string]int // how many live nodes carry each
+	nodes        *nodeIndex     // filled on demand
+	vacant       []*machine     // likewise: the members that have no node
 }
 
-// Add files an instance under its names and addresses. Of two with one id, the first stays.
-func (x *Index) Add(instance fleet.Instance, names []string, addresses []netip.Addr) {
-	if x.byID[instance.ID] != nil {
-		return
-	}
-	x.byID[instance.ID] = &instance
-	for _, name := range names {
-		if name = fleet.ShortName(name); name != "" && !slices.Contains(x.byName[name], &instance) {
-			x.byName[name] = append(x.byName[name], &instance)
+func (s *Swarm) indexSurveys() {
+	s.ByID, s.surveyOf = map[string]*fleet.Group{}, map[string]*fleet.Survey{}
+	s.byID, s.engineLabels = make(map[string]*machine, len(s.Nodes)), map[string]int{}
+	for i := range s.Surveys {
+		for j := range s.Surveys[i].Groups {
+			s.addGroup(&s.Surveys[i], &s.Surveys[i].Groups[j])
 		}
 	}
-	for _, address := range addresses {
-		if !slices.Contains(x.byAddress[address], &instance) {
-			x.byAddress[address] = append(x.byAddress[address], &instance)
+	// The members come first, since one part of a cloud may see another's member as an outsider.
+	for i := range s.Surveys {
+		survey := &s.Surveys[i]
+		for j := range survey.Others {
+			s.addMachine(&survey.Others[j])
+		}
+		for _, sought := range survey.Sought {
+			if sought.State.Exists() || sought.State == fleet.Terminating {
+				s.addMachine(new(sought))
+			}
+		}
+		for _, holder := range survey.Holders {
+			if holder.Machine.ID != "" {
+				s.addMachine(new(holder.Machine))
+			}
 		}
 	}
 }
 
-// ByID gives the instance with that id, or nil.
-func (x *Index) ByID(id string) *fleet.Instance { return x.byID[id] }
-
-// Match ties a node to an instance by its engine label, else its hostname, else its address.
-func (x *Index) Match(node *fleet.Node, address netip.Addr) fleet.Finding {
-	if labelled := x.byID[EngineLabel(node)]; labelled != nil {
-		return found(fleet.ByEngineLabel, labelled)
+func (s *Swarm) addGroup(survey *fleet.Survey, group *fleet.Group) {
+	s.Groups = append(s.Groups, group)
+	s.ByID[group.ID] = group
+	s.surveyOf[group.ID] = survey
+	if s.unread == nil && group.Err != nil && !group.Missing {
+		s.unread = group
 	}
-	named := oldEnough(node, x.byName[node.ShortName()])
-	match, candidates := fleet.ByName, x.possible(node, named)
-	if len(candidates) == 0 {
-		match, candidates = fleet.ByAddress, x.possible(node, oldEnough(node, x.byAddress[address]))
-	}
-	switch {
-	case len(candidates) == 1:
-		return found(match, candidates[0])
-	case len(candidates) > 1:
-		return ambiguous(match, "fits several machines", candidates)
-	case len(named) > 0:
-		return ambiguous(fleet.ByName, "fits only a machine that is stopped, but the node is not Down", named)
-	default:
-		return fleet.Finding{}
+	for i := range group.Instances {
+		s.addMachine(&group.Instances[i])
 	}
 }
 
-// possible leaves out the machines that a live node cannot be on, since they have been off for minutes.
-// An image can have the hostname of its stopped source baked in.
-func (x *Index) possible(node *fleet.Node, machines []*fleet.Instance) []*fleet.Instance {
-	return slices.DeleteFunc(slices.Clone(machines), func(m *fleet.Instance) bool {
-		return node.MayBeAlive() && !m.Stopped.IsZero() && x.readAt.Sub(m.Stopped) > longStopped
-	})
+func (s *Swarm) addMachine(instance *fleet.Instance) {
+	if s.byID[instance.ID] == nil {
+		s.byID[instance.ID] = &machine{Instance: instance}
+		s.machines = append(s.machines, s.byID[instance.ID])
+	}
 }
 
-func ambiguous(match fleet.Match, problem string, candidates []*fleet.Instance) fleet.Finding {
-	finding := fleet.Finding{Match: match}
-	var names []string
-	for _, candidate := range candidates {
-		names = append(names, candidate.Name)
-		if candidate.Group != "" && !slices.Contains(finding.Groups, candidate.Group) {
-			finding.Groups = append(finding.Groups, candidate.Group)
+// lookalikes lists the machines that have a node's name or its address.
+func (s *Swarm) lookalikes(b *Binding) []*machine {
+	if s.byName == nil {
+		s.byName, s.byAddress = make(map[string][]*machine, 2*len(s.machines)), make(map[netip.Addr][]*machine, len(s.machines))
+		for _, m := range s.machines {
+			for _, name := range m.Hostnames {
+				s.byName[name] = append(s.byName[name], m)
+			}
+			for _, address := range m.Addresses {
+				s.byAddress[address] = append(s.byAddress[address], m)
+			}
 		}
 	}
-	finding.Evidence = fmt.Sprintf("its %s %s (%s); the engine label %s would say which machine it is on", match, problem, strings.Join(names, ", "), fleet.LabelInstance)
-	return finding
-}
-
-// Lookalikes lists the live instances, other than its own machine, that a node's name or address fits.
-func (x *Index) Lookalikes(node *fleet.Node, address netip.Addr, ownID string) []fleet.Instance {
-	var lookalikes []fleet.Instance
-	for _, candidate := range x.possible(node, slices.Concat(x.byName[node.ShortName()], x.byAddress[address])) {
-		if candidate.ID != ownID && !candidate.State.Departed() && !slices.Contains(lookalikes, *candidate) {
-			lookalikes = append(lookalikes, *candidate)
+	found := slices.Clip(s.byAddress[b.address])
+	for _, m := range s.byName[b.name] {
+		if !m.holds(b.address) {
+			found = append(found, m)
 		}
 	}
-	return lookalikes
+	return found
 }
 
-// EngineLabel is the instance id that an operator gave the node's engine, if any.
-func EngineLabel(node *fleet.Node) string {
-	return strings.ToLower(strings.TrimSpace(node.EngineLabels[fleet.LabelInstance]))
-}
-
-// CouldHost reports whether a machine created then can be the one that the node joined from.
-// Names and addresses are recycled, so a younger machine that bears them is another machine.
-func CouldHost(created time.Time, node *fleet.Node) bool {
-	return !created.After(node.Joined.Add(clockSlack))
-}
-
-func oldEnough(node *fleet.Node, candidates []*fleet.Instance) []*fleet.Instance {
-	return slices.DeleteFunc(slices.Clone(candidates), func(c *fleet.Instance) bool { return !CouldHost(c.Created, node) })
-}
-
-// Adopted is the finding for an adopted node whose instance the cloud still shows.
-func Adopted(group string, instance *fleet.Instance) fleet.Finding {
-	finding := found(fleet.ByAdoption, instance)
-	finding.Groups = []string{group}
-	if instance.Group != group && !instance.State.Departed() {
-		finding.Evidence += ", though it has left the group"
+// AdoptedFrom gives the configured group that a node was adopted from, or nil.
+func (s *Swarm) AdoptedFrom(node *fleet.Node) *fleet.Group {
+	if adoptedID(node) == "" {
+		return nil
 	}
-	return finding
+	id := node.Labels[fleet.LabelGroup]
+	if group := s.ByID[id]; group != nil {
+		return group
+	}
+	if group := s.ByID[strings.ToLower(id)]; group != nil && group.NameIgnoresCase {
+		return group
+	}
+	return nil
 }
 
-func found(match fleet.Match, instance *fleet.Instance) fleet.Finding {
-	finding := fleet.Finding{Match: match, Machine: *instance, Evidence: instance.Name + " is " + instance.State.String()}
-	if instance.Group != "" {
-		finding.Groups = []string{instance.Group}
+func (s *Swarm) hasGroupOf(survey *fleet.Survey, b *Binding) bool {
+	return slices.ContainsFunc(b.Groups, func(id string) bool { return s.surveyOf[id] == survey })
+}
+
+func adoptedID(node *fleet.Node) string {
+	if !node.Adopted() {
+		return ""
 	}
-	return finding
+	return asID(node.Labels[fleet.LabelInstance])
+}
+
+func engineLabel(node *fleet.Node) string { return asID(node.EngineLabels[fleet.LabelInstance]) }
+
+func asID(label string) string { return strings.ToLower(strings.TrimSpace(label)) }
+
+func idsOf(groups []fleet.Group) (ids []string) {
+	for i := range groups {
+		ids = append(ids, groups[i].ID)
+	}
+	return ids
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
 )
 
 // Where the world's Auto Scaling groups are.
@@ -53,7 +53,7 @@ func (w *World) members(g *Group, warm bool) []aws.Member {
 	var members []aws.Member
 	for _, m := range w.Machines {
 		if m.member(g) && !m.Unenrolled && strings.HasPrefix(m.Lifecycle, "Warmed") == warm {
-			members = append(members, aws.Member{ID: m.ID, Lifecycle: lifecycleOf(m), Zone: Region + cmp.Or(m.Zone, "a"), Weight: m.Weight})
+			members = append(members, aws.Member{ID: m.ID, Lifecycle: lifecycleOf(m), Zone: Region + cmp.Or(m.Zone, "a"), Weight: m.Weight, Protected: m.Protected})
 		}
 	}
 	return members
@@ -140,11 +140,10 @@ func (a awsAPI) Activities(ctx context.Context, group string, visit func(aws.Act
 }
 
 func (a awsAPI) Subnets(ctx context.Context, ids []string) (subnets []aws.Subnet, err error) {
-	const bits = 16
 	err = a.read(ctx, "Subnets", "", func(w *World) error {
 		for _, g := range w.Groups {
 			if id := subnetID(g.Subnet); slices.Contains(ids, id) {
-				subnets = append(subnets, aws.Subnet{ID: id, VPC: vpc, Owner: cmp.Or(g.SubnetOwner, Account), Ranges: []netip.Prefix{netip.PrefixFrom(address(g.Subnet, 0), bits).Masked()}})
+				subnets = append(subnets, aws.Subnet{ID: id, VPC: vpc, Owner: cmp.Or(g.SubnetOwner, Account), Ranges: []netip.Prefix{g.Range()}})
 			}
 		}
 		return nil
@@ -185,6 +184,40 @@ func (a awsAPI) instances(ctx context.Context, wholeRegion bool, wanted func(*Ma
 	return instances, err
 }
 
+func (a awsAPI) Interfaces(ctx context.Context, id string, addresses []netip.Addr) (interfaces []aws.Interface, err error) {
+	err = a.read(ctx, "Interfaces", "", func(w *World) error {
+		if w.NetworkDenied {
+			return Refusal(http.StatusForbidden, "UnauthorizedOperation")
+		}
+		wanted := map[netip.Addr]bool{}
+		for _, address := range addresses {
+			wanted[address] = id == vpc
+		}
+		for _, m := range w.Machines {
+			if m.Group.Kind == AutoScaling && !m.Gone && !m.Unlisted && wanted[m.Addr] {
+				interfaces = append(interfaces, aws.Interface{Addresses: []netip.Addr{m.Addr}, Instance: m.ID, Created: m.Created})
+			}
+		}
+		for _, m := range w.Foreign {
+			if !m.Gone && wanted[m.Addr] && w.ownsSubnetOf(m.Addr) {
+				interfaces = append(interfaces, aws.Interface{Addresses: []netip.Addr{m.Addr}, Instance: m.ID, Created: m.Created})
+			}
+		}
+		for _, address := range w.Frontends {
+			if wanted[address] {
+				interfaces = append(interfaces, aws.Interface{Addresses: []netip.Addr{address}, Description: "ELB net/swarm"})
+			}
+		}
+		return nil
+	})
+	return interfaces, err
+}
+
+// ownsSubnetOf reports whether this account sees other accounts' interfaces at an address.
+func (w *World) ownsSubnetOf(address netip.Addr) bool {
+	return !slices.ContainsFunc(w.Groups, func(g *Group) bool { return g.SubnetOwner != "" && g.Range().Contains(address) })
+}
+
 func (a awsAPI) SpotStatuses(ctx context.Context, ids []string) (statuses map[string]string, err error) {
 	statuses = map[string]string{}
 	err = a.read(ctx, "SpotStatuses", "", func(w *World) error {
@@ -210,9 +243,6 @@ func describeInstance(m *Machine) aws.Instance {
 		ID: m.ID, State: [...]string{Running: "running", Starting: "pending", Stopped: "stopped"}[m.Power],
 		DNSName: aws.HostnameOf(m.Addr) + "." + Region + ".compute.internal", Addresses: []netip.Addr{m.Addr}, Created: m.Created, Launched: m.Started,
 		Subnet: subnetID(m.Group.Subnet), Zone: Region + cmp.Or(m.Zone, "a"), Type: "m7i.large", Spot: m.Spot != "",
-	}
-	if m.Power == Stopped {
-		instance.Stopped = m.Stopped
 	}
 	if m.Deleting {
 		instance.State = "shutting-down"

@@ -4,14 +4,12 @@ import (
 	"context"
 	"maps"
 	"net/http"
-	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 )
 
 // Where the world's scale sets are.
@@ -49,7 +47,7 @@ func (a azureAPI) call(ctx context.Context, name, id string, write bool, work fu
 
 func (w *World) scaleSet(id, codeIfAbsent string) (*Group, error) {
 	for _, g := range w.Groups {
-		if g.Kind != AutoScaling && !g.Deleted && strings.EqualFold(g.Name, id[strings.LastIndex(id, "/")+1:]) {
+		if g.Kind != AutoScaling && !g.Deleted && !g.Hidden && strings.EqualFold(g.Name, id[strings.LastIndex(id, "/")+1:]) {
 			return g, g.Fault
 		}
 	}
@@ -60,13 +58,14 @@ func (w *World) describeSet(g *Group) azure.Set {
 	return azure.Set{
 		ID: g.SetID(), Prefix: g.Prefix, Capacity: w.wanted(g), Flexible: g.Kind == Flexible,
 		Overprovision: g.Overprovision, Succeeded: !g.Busy, TerminateNotice: g.Notice, Location: "westeurope", Tags: maps.Clone(g.Tags),
+		Subnets: []string{azureSubnetID(g.Subnet)},
 	}
 }
 
 func (a azureAPI) Sets(ctx context.Context, resourceGroupID string) (sets []azure.Set, err error) {
 	err = a.call(ctx, "Sets", resourceGroupID, false, func(w *World) error {
 		for _, g := range w.Groups {
-			if g.Kind != AutoScaling && !g.Deleted {
+			if g.Kind != AutoScaling && !g.Deleted && !g.Hidden {
 				sets = append(sets, w.describeSet(g))
 			}
 		}
@@ -97,17 +96,6 @@ func (a azureAPI) SetVMs(ctx context.Context, set azure.Set) (vms []azure.VM, er
 	return vms, err
 }
 
-func (a azureAPI) ResourceGroupVMs(ctx context.Context, resourceGroupID string) (vms []azure.VM, err error) {
-	err = a.call(ctx, "ResourceGroupVMs", resourceGroupID, false, func(w *World) error {
-		vms = w.listVMs(func(m *Machine) bool { return m.Group.Kind == Flexible })
-		for i := range vms {
-			vms[i].Power, vms[i].GuestName, vms[i].LastOperation = "", "", time.Time{} // this listing has no instance views
-		}
-		return nil
-	})
-	return vms, err
-}
-
 func (w *World) listVMs(wanted func(*Machine) bool) []azure.VM {
 	var vms []azure.VM
 	for _, m := range w.Machines {
@@ -122,7 +110,7 @@ func describeVM(m *Machine) azure.VM {
 	vm := azure.VM{
 		Name: m.Name, VMID: m.ID, ComputerName: m.Hostname, Provisioning: "Succeeded", Created: m.Created, LastOperation: m.Started, Standby: m.Standby,
 		Power: [...]string{Running: "running", Starting: "starting", Stopped: "deallocated"}[m.Power],
-		Zone:  m.Zone, Size: "Standard_D2s_v5", Spot: m.Spot != "", Interfaces: []string{interfacePrefix() + m.Name},
+		Zone:  m.Zone, Size: "Standard_D2s_v5", Spot: m.Spot != "", Protected: m.Protected, Interfaces: []string{interfacePrefix() + m.Name},
 	}
 	switch {
 	case m.Deleting:
@@ -146,43 +134,6 @@ func describeVM(m *Machine) azure.VM {
 		vm.SetID = m.Group.SetID()
 	}
 	return vm
-}
-
-func interfacePrefix() string {
-	return ResourceGroupID() + "/providers/Microsoft.Network/networkInterfaces/"
-}
-
-func describeInterface(m *Machine) azure.Interface {
-	vm := ResourceGroupID() + "/providers/Microsoft.Compute/virtualMachines/" + m.Name
-	if m.Group.Kind == Uniform {
-		vm = m.Group.SetID() + "/virtualMachines/" + strconv.Itoa(m.Number)
-	}
-	return azure.Interface{VM: vm, Addresses: []netip.Addr{m.Addr}}
-}
-
-func (a azureAPI) SetInterfaces(ctx context.Context, setID string) (interfaces []azure.Interface, err error) {
-	err = a.call(ctx, "Interfaces", setID, false, func(w *World) error {
-		g, err := w.scaleSet(setID, "ParentResourceNotFound")
-		for _, m := range w.Machines {
-			if err == nil && m.member(g) {
-				interfaces = append(interfaces, describeInterface(m))
-			}
-		}
-		return err
-	})
-	return interfaces, err
-}
-
-func (a azureAPI) Interface(ctx context.Context, id string) (nic azure.Interface, err error) {
-	err = a.call(ctx, "Interfaces", id, false, func(w *World) error {
-		at := slices.IndexFunc(w.Machines, func(m *Machine) bool { return interfacePrefix()+m.Name == id })
-		if at < 0 {
-			return Refusal(http.StatusNotFound, "NotFound")
-		}
-		nic = describeInterface(w.Machines[at])
-		return nil
-	})
-	return nic, err
 }
 
 func (a azureAPI) onVM(ctx context.Context, name, id string, write bool, work func(w *World, m *Machine)) error {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
-	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 )
 
 // Kind is a kind of group.
@@ -40,6 +40,7 @@ type Group struct {
 
 	Busy       bool // an operation is under way, so the set is not Succeeded
 	Deleted    bool
+	Hidden     bool  // Azure does not find the set, though it exists
 	CausesFail bool  // its activities cannot be read
 	Fault      error // the answer to every request about it
 
@@ -72,6 +73,7 @@ type Machine struct {
 	Blocked    bool   // its port 2377 cannot be reached
 	Standby    bool   // it is in an Azure standby pool
 	Failed     bool   // its last operation failed
+	Protected  bool   // from scale-in
 	Creating   bool
 	Surplus    bool   // it is over its set's capacity
 	Detached   bool   // it has left its group, and lives
@@ -105,6 +107,12 @@ func (m *Machine) member(g *Group) bool { return m.Group == g && !m.Gone && !m.D
 func address(subnet byte, number int) netip.Addr {
 	const hosts, reserved = 250, 4
 	return netip.AddrFrom4([4]byte{10, subnet, byte(number / hosts), byte(number%hosts + reserved)}) //nolint:gosec // numbers stay far below 64,000
+}
+
+// Range is the addresses of the group's subnet.
+func (g *Group) Range() netip.Prefix {
+	const bits = 16
+	return netip.PrefixFrom(address(g.Subnet, 0), bits).Masked()
 }
 
 // AddGroup adds an empty group, with a subnet of its own.

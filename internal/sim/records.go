@@ -11,8 +11,8 @@ import (
 )
 
 // Records lists the config objects whose names start with the prefix.
-func (l *Link) Records(_ context.Context, prefix string) (records []fleet.Record, err error) {
-	err = l.call(Call{Name: "Records", About: prefix}, func(w *World) error {
+func (l *Link) Records(ctx context.Context, prefix string) (records []fleet.Record, err error) {
+	err = l.call(Call{Context: ctx, Name: "Records", About: prefix}, func(w *World) error {
 		for _, record := range w.records {
 			if strings.HasPrefix(record.Name, prefix) {
 				records = append(records, record)
@@ -24,9 +24,9 @@ func (l *Link) Records(_ context.Context, prefix string) (records []fleet.Record
 }
 
 // CreateRecord creates a config object, within the limits of an old engine.
-func (l *Link) CreateRecord(_ context.Context, record fleet.Record) (id string, err error) {
+func (l *Link) CreateRecord(ctx context.Context, record fleet.Record) (id string, err error) {
 	const mostBytes, longestName = 500 * 1024, 64
-	err = l.call(Call{Name: "CreateRecord", Write: true, About: record.Name}, func(w *World) error {
+	err = l.call(Call{Context: ctx, Name: "CreateRecord", Write: true, About: record.Name}, func(w *World) error {
 		switch {
 		case len(record.Data) == 0 || len(record.Data) >= mostBytes || len(record.Name) > longestName:
 			return errors.New("the config's name or data has an illegal size")
@@ -43,8 +43,8 @@ func (l *Link) CreateRecord(_ context.Context, record fleet.Record) (id string, 
 }
 
 // RelabelRecord writes a config object's labels under a version check.
-func (l *Link) RelabelRecord(_ context.Context, record fleet.Record) error {
-	return l.onRecord("RelabelRecord", record.ID, func(w *World, at int) error {
+func (l *Link) RelabelRecord(ctx context.Context, record fleet.Record) error {
+	return l.onRecord(ctx, "RelabelRecord", record.ID, func(w *World, at int) error {
 		stored := &w.records[at]
 		if stored.Version != record.Version {
 			return fleet.ErrConflict
@@ -55,15 +55,15 @@ func (l *Link) RelabelRecord(_ context.Context, record fleet.Record) error {
 }
 
 // DeleteRecord deletes a config object.
-func (l *Link) DeleteRecord(_ context.Context, id string) error {
-	return l.onRecord("DeleteRecord", id, func(w *World, at int) error {
+func (l *Link) DeleteRecord(ctx context.Context, id string) error {
+	return l.onRecord(ctx, "DeleteRecord", id, func(w *World, at int) error {
 		w.records = slices.Delete(w.records, at, at+1)
 		return nil
 	})
 }
 
-func (l *Link) onRecord(name, id string, work func(w *World, at int) error) error {
-	return l.call(Call{Name: name, Write: true, About: id}, func(w *World) error {
+func (l *Link) onRecord(ctx context.Context, name, id string, work func(w *World, at int) error) error {
+	return l.call(Call{Context: ctx, Name: name, Write: true, About: id}, func(w *World) error {
 		at := slices.IndexFunc(w.records, func(r fleet.Record) bool { return r.ID == id })
 		if at < 0 {
 			return fleet.ErrNotFound

@@ -94,8 +94,8 @@ func (w *World) place(service *fleet.Service, task *fleet.Task) {
 }
 
 // ForceUpdate replaces all of a service's replicas, each new one starting before the old one stops.
-func (l *Link) ForceUpdate(_ context.Context, id string, version uint64) error {
-	return l.call(Call{Name: "ForceUpdate", Write: true, About: id}, func(w *World) error {
+func (l *Link) ForceUpdate(ctx context.Context, id string, version uint64) error {
+	return l.call(Call{Context: ctx, Name: "ForceUpdate", Write: true, About: id}, func(w *World) error {
 		service := w.service(id)
 		if service == nil || service.Version != version {
 			return fleet.ErrConflict
@@ -111,8 +111,8 @@ func (l *Link) ForceUpdate(_ context.Context, id string, version uint64) error {
 }
 
 // Volumes lists the cluster volumes.
-func (l *Link) Volumes(context.Context) (volumes []fleet.Volume, err error) {
-	err = l.call(Call{Name: "Volumes"}, func(w *World) error {
+func (l *Link) Volumes(ctx context.Context) (volumes []fleet.Volume, err error) {
+	err = l.call(Call{Context: ctx, Name: "Volumes"}, func(w *World) error {
 		volumes = slices.Clone(w.Volumes)
 		return nil
 	})

@@ -15,8 +15,8 @@ import (
 var ErrCostsQuorum = errors.New("can't remove member from the raft: this would result in a loss of quorum")
 
 // Engine says which manager the link goes through.
-func (l *Link) Engine(context.Context) (engine fleet.Engine, err error) {
-	err = l.call(Call{Name: "Engine"}, func(w *World) error {
+func (l *Link) Engine(ctx context.Context) (engine fleet.Engine, err error) {
+	err = l.call(Call{Context: ctx, Name: "Engine"}, func(w *World) error {
 		engine = fleet.Engine{NodeID: l.local.ID, Hostname: l.local.Hostname, Version: "simulated", Time: w.engineNow(), Autolock: w.Autolock}
 		return nil
 	})
@@ -24,8 +24,8 @@ func (l *Link) Engine(context.Context) (engine fleet.Engine, err error) {
 }
 
 // Nodes lists every node.
-func (l *Link) Nodes(context.Context) (nodes []fleet.Node, err error) {
-	err = l.call(Call{Name: "Nodes"}, func(w *World) error {
+func (l *Link) Nodes(ctx context.Context) (nodes []fleet.Node, err error) {
+	err = l.call(Call{Context: ctx, Name: "Nodes"}, func(w *World) error {
 		nodes = make([]fleet.Node, 0, len(w.nodes))
 		for _, node := range w.nodes {
 			nodes = append(nodes, w.shown(node))
@@ -54,8 +54,8 @@ func (l *Link) onNode(call Call, work func(w *World, node *Node) error) error {
 }
 
 // Node reads one node.
-func (l *Link) Node(_ context.Context, id string) (read fleet.Node, err error) {
-	err = l.onNode(Call{Name: "Node", About: id}, func(w *World, node *Node) error {
+func (l *Link) Node(ctx context.Context, id string) (read fleet.Node, err error) {
+	err = l.onNode(Call{Context: ctx, Name: "Node", About: id}, func(w *World, node *Node) error {
 		read = w.shown(node)
 		return nil
 	})
@@ -63,8 +63,8 @@ func (l *Link) Node(_ context.Context, id string) (read fleet.Node, err error) {
 }
 
 // UpdateNode replaces a node's spec, with the refusals and side effects of a real manager.
-func (l *Link) UpdateNode(_ context.Context, id string, version uint64, spec fleet.Spec) error {
-	return l.onNode(Call{Name: "UpdateNode", Write: true, About: id}, func(w *World, node *Node) error {
+func (l *Link) UpdateNode(ctx context.Context, id string, version uint64, spec fleet.Spec) error {
+	return l.onNode(Call{Context: ctx, Name: "UpdateNode", Write: true, About: id}, func(w *World, node *Node) error {
 		demoted := node.Role == fleet.Manager && spec.Role == fleet.Worker
 		switch {
 		case version != node.Version, demoted && !node.InRaft():
@@ -136,8 +136,8 @@ func (w *World) recheckTasks(node *Node, promoted bool) {
 }
 
 // RemoveNode refuses what a real manager refuses, and no more: an Unknown node goes, and so does a demoted one still in raft.
-func (l *Link) RemoveNode(_ context.Context, id string, force bool) error {
-	return l.onNode(Call{Name: "RemoveNode", Write: true, About: id}, func(w *World, node *Node) error {
+func (l *Link) RemoveNode(ctx context.Context, id string, force bool) error {
+	return l.onNode(Call{Context: ctx, Name: "RemoveNode", Write: true, About: id}, func(w *World, node *Node) error {
 		switch {
 		case node.InRaft() && node.Role == fleet.Manager:
 			return errors.New("the node is a member of the raft cluster. It must be demoted to worker before removal")
@@ -155,8 +155,8 @@ func (l *Link) RemoveNode(_ context.Context, id string, force bool) error {
 }
 
 // Services lists every service.
-func (l *Link) Services(context.Context) (services []fleet.Service, err error) {
-	err = l.call(Call{Name: "Services"}, func(w *World) error {
+func (l *Link) Services(ctx context.Context) (services []fleet.Service, err error) {
+	err = l.call(Call{Context: ctx, Name: "Services"}, func(w *World) error {
 		services = slices.Clone(w.Services)
 		return nil
 	})
@@ -164,8 +164,8 @@ func (l *Link) Services(context.Context) (services []fleet.Service, err error) {
 }
 
 // Tasks lists the tasks that the filter chooses, and no others.
-func (l *Link) Tasks(_ context.Context, filter fleet.TaskFilter) (tasks []fleet.Task, err error) {
-	err = l.call(Call{Name: "Tasks"}, func(w *World) error {
+func (l *Link) Tasks(ctx context.Context, filter fleet.TaskFilter) (tasks []fleet.Task, err error) {
+	err = l.call(Call{Context: ctx, Name: "Tasks"}, func(w *World) error {
 		for _, task := range w.Tasks {
 			if (len(filter.NodeIDs) == 0 || slices.Contains(filter.NodeIDs, task.NodeID)) &&
 				(len(filter.ServiceIDs) == 0 || slices.Contains(filter.ServiceIDs, task.ServiceID)) {
@@ -178,8 +178,8 @@ func (l *Link) Tasks(_ context.Context, filter fleet.TaskFilter) (tasks []fleet.
 }
 
 // Networks lists the overlay networks.
-func (l *Link) Networks(context.Context) (networks []fleet.Network, err error) {
-	err = l.call(Call{Name: "Networks"}, func(w *World) error {
+func (l *Link) Networks(ctx context.Context) (networks []fleet.Network, err error) {
+	err = l.call(Call{Context: ctx, Name: "Networks"}, func(w *World) error {
 		networks = slices.Clone(w.Networks)
 		return nil
 	})
@@ -187,8 +187,8 @@ func (l *Link) Networks(context.Context) (networks []fleet.Network, err error) {
 }
 
 // RollBack ends a service's update.
-func (l *Link) RollBack(_ context.Context, id string, version uint64) error {
-	return l.call(Call{Name: "RollBack", Write: true, About: id}, func(w *World) error {
+func (l *Link) RollBack(ctx context.Context, id string, version uint64) error {
+	return l.call(Call{Context: ctx, Name: "RollBack", Write: true, About: id}, func(w *World) error {
 		service := w.service(id)
 		if service == nil || service.Version != version {
 			return fleet.ErrConflict
@@ -208,7 +208,7 @@ type watcher struct {
 // Watch reports changes until the context ends. changed must not call the world.
 func (l *Link) Watch(ctx context.Context, configName string, changed func()) error {
 	me := &watcher{configName, changed}
-	err := l.call(Call{Name: "Watch"}, func(w *World) error {
+	err := l.call(Call{Context: ctx, Name: "Watch"}, func(w *World) error {
 		w.watchers[me] = true
 		return nil
 	})

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -32,6 +33,12 @@ type World struct {
 	Tasks    []*fleet.Task
 	Volumes  []fleet.Volume
 	Networks []fleet.Network
+	// Frontends are the addresses of load balancers and gateways.
+	Frontends []netip.Addr
+	// Foreign are the machines that have an address in a group's subnet, and are in another account or resource group.
+	Foreign []*Machine
+	// Crowded has Azure leave out its subnets' lists of addresses, and NetworkDenied has both clouds refuse to say what holds one.
+	Crowded, NetworkDenied bool
 	// ZoneDown is the zone of EC2, if any, that has an outage.
 	ZoneDown string
 	// Evictions counts the tasks that a node update has killed, other than a promotion, which may.
@@ -138,7 +145,7 @@ type Call struct {
 	Name    string
 	Cloud   bool
 	Write   bool
-	Context context.Context // of a cloud call; an Intercept that waits must heed it
+	Context context.Context // an Intercept that waits must heed it
 	About   string          // the id or name of a node, machine, group or config object
 }
 

@@ -43,9 +43,8 @@ type Description struct {
 	Notify  bool   // the event also goes to the webhook
 	Counter Counter
 
-	SpecOnly  bool // writing the node's spec is the whole step
-	NeedsLock bool
-	LeadsOn   bool // another step may be due at once
+	SpecOnly bool // writing the node's spec is the whole step
+	LeadsOn  bool // another step may be due at once
 }
 
 var (
@@ -59,14 +58,14 @@ var (
 // All lists the steps, in the order of a summary.
 var All = []Description{
 	{Step: policy.StepRemove, Cell: removal, Summary: removal, Noun: "node", Event: "removed", Did: "removed", Notify: true, Counter: Removals},
-	{Step: policy.StepRemoveManager, Cell: removal, Summary: removal, Noun: "node", Event: "removed", Did: "demoted and removed", Notify: true, Counter: Removals, NeedsLock: true},
+	{Step: policy.StepRemoveManager, Cell: removal, Summary: removal, Noun: "node", Event: "removed", Did: "demoted and removed", Notify: true, Counter: Removals},
 	{Step: policy.StepForceRemove, Cell: removal, Summary: removal, Noun: "node", Event: "removed", Did: "retired", Notify: true, Counter: Removals},
 	{Step: policy.StepAdopt, Cell: adoption, Summary: adoption, Noun: "node", Event: "adopted", Did: "adopted", SpecOnly: true},
 	{Step: policy.StepDrain, Summary: Tense{"drain", "drained"}, Noun: "node", Event: "drained", Did: "drained", Notify: true, SpecOnly: true, LeadsOn: true},
-	{Step: policy.StepDemote, Summary: Tense{"demote", "demoted"}, Noun: "manager", Event: "demoted", Did: "demoted", NeedsLock: true, LeadsOn: true},
+	{Step: policy.StepDemote, Summary: Tense{"demote", "demoted"}, Noun: "manager", Event: "demoted", Did: "demoted", LeadsOn: true},
 	{
 		Step: policy.StepPromote, Cell: promotion, Summary: promotion, Noun: "manager",
-		Event: "promoted", Did: "promoted", Notify: true, NeedsLock: true, LeadsOn: true,
+		Event: "promoted", Did: "promoted", Notify: true, LeadsOn: true,
 	},
 	{Step: policy.StepLabel, Cell: labelling, Summary: labelling, Noun: "node", Event: "labelled", Did: "updated the labels of", SpecOnly: true},
 	{Step: policy.StepPause, Cell: Tense{"pause", "paused"}, Summary: Tense{"pause", "paused"}, Noun: "node", Event: "node-paused", Did: "paused", SpecOnly: true, LeadsOn: true},
@@ -78,11 +77,11 @@ var All = []Description{
 	{Step: policy.StepReleaseHook, Summary: Tense{"complete", "completed"}, Noun: "hook", Event: "hook-completed", Did: "completed the hook of"},
 	{
 		Step: policy.StepDeleteMachine, Cell: Tense{"delete VM", "VM deleted"}, Summary: Tense{"delete", "deleted"}, Noun: "VM",
-		Event: "machine-deleted", Did: "deleted the machine of", Notify: true, NeedsLock: true,
+		Event: "machine-deleted", Did: "deleted the machine of", Notify: true,
 	},
 	{
 		Step: policy.StepRepairMachine, Cell: Tense{"repair", "repair sent"}, Summary: Tense{"repair", "sent for repair"}, Noun: "machine",
-		Event: "repaired", Did: "sent for repair", Notify: true, NeedsLock: true,
+		Event: "repaired", Did: "sent for repair", Notify: true,
 	},
 	{
 		Step: policy.StepUndo, Cell: Tense{"undo", "undone"}, Summary: Tense{"undo", "undid"}, Noun: "operation",
@@ -90,7 +89,6 @@ var All = []Description{
 	},
 	{Step: policy.StepRelease, Cell: release, Summary: release, Noun: "node", Event: "released", Did: "released", SpecOnly: true},
 	{Step: policy.StepRelabel, Event: "relabelled", Did: "relabelled", SpecOnly: true, LeadsOn: true},
-	{Step: policy.StepMarkForeign, Cell: labelling, Event: "foreign", Did: "labelled as foreign", SpecOnly: true, LeadsOn: true},
 	{Step: RollBack, Event: "rolled-back", Did: "rolled back service", Notify: true, Counter: Rollbacks},
 }
 

@@ -1,8 +1,8 @@
 package store
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -32,14 +32,25 @@ func (r Removal) key() string     { return r.ID }
 func (r Removal) when() time.Time { return r.Time }
 
 // History gives the removals, newest first. Those that can be read come with the error about the others.
-func History(ctx context.Context, records Records) ([]Removal, error) {
-	removals, err := history.read(ctx, records)
+func History(ctx context.Context, swarm Swarm) ([]Removal, error) {
+	// The intents are read first, since one is deleted only once its entries are in the history.
+	pending, present, intentErr := readIntents(ctx, swarm)
+	removals, err := history.read(ctx, swarm)
+	recorded := map[string]bool{}
+	for i := range removals {
+		recorded[removals[i].ID] = true
+	}
+	for _, p := range pending {
+		for _, removal := range withoutPresent(p.entries, present) {
+			if !recorded[removal.ID] {
+				recorded[removal.ID] = true
+				removals = append(removals, removal)
+			}
+		}
+	}
 	slices.SortStableFunc(removals, func(a, b Removal) int { return byTime(b, a) })
-	return removals, err
-}
-
-// Remember adds one pass's removals to the history, and prunes it.
-func Remember(ctx context.Context, records Records, removals []Removal, now time.Time) error {
-	damage, err := history.add(ctx, records, removals, now)
-	return cmp.Or(err, damage)
+	if err != nil && !errors.Is(err, ErrUnreadable) { // the intents failed in the same way
+		return removals, err
+	}
+	return removals, errors.Join(err, intentErr)
 }

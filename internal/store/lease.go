@@ -61,9 +61,15 @@ func (l *Lease) Interval() time.Duration { return min(l.life/6, 2*time.Second) }
 
 // Held reports whether this copy may write just now.
 func (l *Lease) Held() bool {
+	_, held := l.Term()
+	return held
+}
+
+// Term is Held, with the time by which a write must have ended: halfway from when this copy stops to when another may start.
+func (l *Lease) Term() (safeUntil time.Time, held bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return time.Now().Before(l.validUntil) && (!l.yielding || l.lastResort)
+	return l.validUntil.Add(l.life / 10), time.Now().Before(l.validUntil) && (!l.yielding || l.lastResort)
 }
 
 // Yield says whether this copy would rather another held the lease. If none takes it, this one takes it back.

@@ -13,15 +13,16 @@ const (
 	lockName = "nodekeeper.lock"
 	kindLock = "lock"
 	lockLife = time.Minute
-	// LockUse is for how long a holder may start writes. It ends well before others take the lock as abandoned.
-	LockUse = 40 * time.Second
+	// LockUse is for how long a holder may start writes, and LockSafe by when they must have ended.
+	// Both end before others take the lock as abandoned.
+	LockUse, LockSafe = 40 * time.Second, 55 * time.Second
 )
 
 // ErrBusy means that another holds the lock.
 var ErrBusy = errors.New("the swarm-wide lock is busy")
 
 // Lock takes the one swarm-wide lock, and gives the function that frees it. The time is the engine's.
-func Lock(ctx context.Context, records Records, holder string, now time.Time) (unlock func(context.Context) error, err error) {
+func Lock(ctx context.Context, records Records, holder string, now time.Time) (unlock func(context.Context, Records) error, err error) {
 	if err := clearAbandonedLock(ctx, records, now); err != nil {
 		return nil, err
 	}
@@ -34,7 +35,7 @@ func Lock(ctx context.Context, records Records, holder string, now time.Time) (u
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context) error { return deleteByID(ctx, records, id) }, nil
+	return func(ctx context.Context, records Records) error { return deleteByID(ctx, records, id) }, nil
 }
 
 func clearAbandonedLock(ctx context.Context, records Records, now time.Time) error {

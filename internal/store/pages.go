@@ -103,7 +103,7 @@ func (l pagedList[Entry]) add(ctx context.Context, records Records, entries []En
 		entries = slices.Concat(older[0].entries, entries)
 		obsolete, older = append(obsolete, older[0]), older[1:]
 	}
-	if err := l.write(ctx, records, entries, now); err != nil {
+	if _, err := l.write(ctx, records, entries, now); err != nil {
 		return nil, err
 	}
 	kept := map[string]bool{}
@@ -124,17 +124,23 @@ func (l pagedList[Entry]) add(ctx context.Context, records Records, entries []En
 	return damage, nil
 }
 
-func (l pagedList[Entry]) write(ctx context.Context, records Records, entries []Entry, now time.Time) error {
+// write stores entries in as many new pages as they need, and gives those pages' ids.
+func (l pagedList[Entry]) write(ctx context.Context, records Records, entries []Entry, now time.Time) (ids []string, err error) {
 	data, err := json.Marshal(map[string][]Entry{l.field: entries})
 	if err != nil {
-		return fmt.Errorf("encode the %s: %w", l.kind, err)
+		return nil, fmt.Errorf("encode the %s: %w", l.kind, err)
 	}
 	if half := len(entries) / 2; len(data) > pageBytes && half > 0 {
-		return errors.Join(l.write(ctx, records, entries[:half], now), l.write(ctx, records, entries[half:], now))
+		first, firstErr := l.write(ctx, records, entries[:half], now)
+		second, secondErr := l.write(ctx, records, entries[half:], now)
+		return append(first, second...), errors.Join(firstErr, secondErr)
 	}
 	const suffix = 6
 	record := newRecord(l.prefix()+now.UTC().Format("20060102-150405.000-")+strings.ToLower(rand.Text()[:suffix]), l.kind, nil)
 	record.Data = data
-	_, err = records.CreateRecord(ctx, record)
-	return err
+	id, err := records.CreateRecord(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	return []string{id}, nil
 }

@@ -22,7 +22,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
 const (
@@ -40,14 +39,13 @@ type Options struct {
 	Region        string // empty: the SDK's own chain
 	Groups        []string
 	Tags          map[string]string
-	LifecycleHook string   // the one termination hook to answer
-	Claims        []string // hostname globs
+	LifecycleHook string // the one termination hook to answer
 	// OnRequest, if set, is told the result of each request: ok, not_found, denied, throttled or error.
 	OnRequest func(result string)
 }
 
-// New makes a provider with the SDK's default chain of credentials. It sends no request.
-func New(ctx context.Context, options Options) (*Provider, error) {
+// Open makes a provider with the SDK's default chain of credentials. It sends no request.
+func Open(ctx context.Context, options Options) (*Provider, error) {
 	if len(options.Groups) == 0 && len(options.Tags) == 0 {
 		return nil, errors.New("name an Auto Scaling group, or a tag")
 	}
@@ -55,8 +53,8 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	scope := rules.Scope{Region: c.region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook, Claims: options.Claims}
-	return &Provider{rules.New(c, scope)}, nil
+	scope := Scope{Region: c.region, Names: options.Groups, Tags: options.Tags, Hook: options.LifecycleHook}
+	return New(c, scope), nil
 }
 
 func newClient(ctx context.Context, region string, onRequest func(result string)) (*client, error) {
@@ -80,7 +78,7 @@ func newClient(ctx context.Context, region string, onRequest func(result string)
 	return c, nil
 }
 
-// client is rules.API on the real SDK.
+// client is API on the real SDK.
 type client struct {
 	region    string
 	scaling   *autoscaling.Client

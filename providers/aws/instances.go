@@ -2,158 +2,148 @@ package aws
 
 import (
 	"context"
-	"net/netip"
+	"errors"
+	"fmt"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
-	sdk "github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
-// Ids go in filters rather than in the calls' own lists, where one unknown id fails them all.
 const (
-	valuesPerFilter  = 200
-	instancesPerPage = 1000
+	// zoneTimeout keeps a zone that is down from making the other zones' readings too old to act on.
+	zoneTimeout = 10 * time.Second
+	subnetLife  = 5 * time.Minute
 )
 
-func filter(name string, values ...string) []types.Filter {
-	return []types.Filter{{Name: &name, Values: values}}
+// readInstances lists the groups' VPCs. If that fails as it may in a zone's outage, it reads the members zone by zone.
+func (l *listing) readInstances(ctx context.Context) error {
+	err := l.memory.vpcListing.Do("", func() error { return l.listVPCs(ctx) })
+	if err == nil {
+		return nil
+	}
+	clear(l.instances)
+	if answer, answered := errors.AsType[*cloud.Error](err); answered && answer.Result != cloud.Failed { // more calls would not help
+		return err
+	}
+	if l.readMembersByZone(ctx); len(l.instances) == 0 {
+		return err
+	}
+	l.partial = fmt.Errorf("%w; until that ends, its adopted, live nodes are still drained, and no node is removed", err)
+	return nil
 }
 
-func (c *client) Subnets(ctx context.Context, ids []string) ([]rules.Subnet, error) {
-	var subnets []rules.Subnet
-	for some := range slices.Chunk(ids, valuesPerFilter) {
-		err := eachPage(ctx, c, ec2.NewDescribeSubnetsPaginator(c.ec2, &ec2.DescribeSubnetsInput{Filters: filter("subnet-id", some...)}),
-			"ec2:DescribeSubnets", func(page *ec2.DescribeSubnetsOutput) listed {
-				for i := range page.Subnets {
-					subnets = append(subnets, toSubnet(&page.Subnets[i]))
-				}
-				return listed{hasResult: page.Subnets != nil, nextToken: page.NextToken}
-			})
-		if err != nil {
-			return nil, err
+func (l *listing) listVPCs(ctx context.Context) error {
+	if err := l.findSubnetsOfMembers(ctx); err != nil {
+		return err
+	}
+	if err := l.readSubnets(ctx); err != nil {
+		return err
+	}
+	for _, vpc := range l.vpcs() {
+		if err := l.keep(l.api.InstancesInVPC(ctx, vpc)); err != nil {
+			return err
 		}
 	}
-	return subnets, nil
+	// A terminated member has left its VPC, and a live one may be in another.
+	return l.readUnlistedMembers(ctx, l.groups)
 }
 
-func toSubnet(from *types.Subnet) rules.Subnet {
-	subnet := rules.Subnet{ID: sdk.ToString(from.SubnetId), VPC: sdk.ToString(from.VpcId), Owner: sdk.ToString(from.OwnerId)}
-	blocks := []*string{from.CidrBlock}
-	for _, association := range from.Ipv6CidrBlockAssociationSet {
-		blocks = append(blocks, association.Ipv6CidrBlock)
+func (l *listing) keep(instances []Instance, err error) error {
+	for _, instance := range instances {
+		l.instances[instance.ID] = instance
 	}
-	for _, block := range blocks {
-		if prefix, err := netip.ParsePrefix(sdk.ToString(block)); err == nil {
-			subnet.Ranges = append(subnet.Ranges, prefix)
-		}
+	return describe(err, "read EC2 instances")
+}
+
+// unlistedMembers gives the members that EC2 has not shown.
+func (l *listing) unlistedMembers(groups []*listedGroup) (members []Member) {
+	for _, g := range groups {
+		members = append(members, slices.DeleteFunc(g.allMembers(), func(m Member) bool { return l.instances[m.ID].ID != "" })...)
 	}
-	return subnet
+	return members
 }
 
-func (c *client) InstancesInVPC(ctx context.Context, vpc string) ([]rules.Instance, error) {
-	return c.instances(ctx, "vpc-id", []string{vpc})
-}
-
-func (c *client) InstancesByID(ctx context.Context, ids []string) ([]rules.Instance, error) {
-	return c.instances(ctx, "instance-id", ids)
-}
-
-// InstancesOfZone uses the call's own list of ids. A filter is applied to the whole region, and so fails with any zone.
-func (c *client) InstancesOfZone(ctx context.Context, ids []string) ([]rules.Instance, error) {
-	instances, err := c.describeInstances(ctx, ids, func(some []string) *ec2.DescribeInstancesInput { return &ec2.DescribeInstancesInput{InstanceIds: some} })
-	// The error names the ids that EC2 does not know yet, or no longer.
-	if cloud.Code(err) == "InvalidInstanceID.NotFound" {
-		if known := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return strings.Contains(err.Error(), id) }); len(known) < len(ids) {
-			return c.InstancesOfZone(ctx, known)
-		}
+func (l *listing) readUnlistedMembers(ctx context.Context, groups []*listedGroup) error {
+	var ids []string
+	for _, member := range l.unlistedMembers(groups) {
+		ids = append(ids, member.ID)
 	}
-	return instances, err
+	if len(ids) == 0 {
+		return nil
+	}
+	return l.keep(l.api.InstancesByID(ctx, ids))
 }
 
-func (c *client) instances(ctx context.Context, key string, values []string) ([]rules.Instance, error) {
-	return c.describeInstances(ctx, values, func(some []string) *ec2.DescribeInstancesInput {
-		return &ec2.DescribeInstancesInput{Filters: filter(key, some...), MaxResults: sdk.Int32(instancesPerPage)}
-	})
-}
-
-func (c *client) describeInstances(ctx context.Context, values []string, input func(some []string) *ec2.DescribeInstancesInput) ([]rules.Instance, error) {
-	var instances []rules.Instance
-	for some := range slices.Chunk(values, valuesPerFilter) {
-		err := eachPage(ctx, c, ec2.NewDescribeInstancesPaginator(c.ec2, input(some)), "ec2:DescribeInstances", func(page *ec2.DescribeInstancesOutput) listed {
-			for _, reservation := range page.Reservations {
-				for i := range reservation.Instances {
-					instances = append(instances, toInstance(&reservation.Instances[i]))
-				}
-			}
-			return listed{hasResult: page.Reservations != nil, nextToken: page.NextToken}
+func (l *listing) readMembersByZone(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, zoneTimeout)
+	defer cancel()
+	zones := map[string][]string{}
+	for _, member := range l.unlistedMembers(l.groups) {
+		zones[member.Zone] = append(zones[member.Zone], member.ID)
+	}
+	var reads sync.WaitGroup
+	var mu sync.Mutex
+	for _, ids := range zones {
+		reads.Go(func() {
+			instances, err := l.api.InstancesOfZone(ctx, ids)
+			mu.Lock()
+			defer mu.Unlock()
+			_ = l.keep(instances, err) // the members of a zone that fails stay unseen
 		})
-		if err != nil {
-			return nil, err
-		}
 	}
-	return instances, nil
+	reads.Wait()
 }
 
-func (c *client) SpotStatuses(ctx context.Context, ids []string) (map[string]string, error) {
-	statuses := map[string]string{}
-	for some := range slices.Chunk(ids, valuesPerFilter) {
-		pages := ec2.NewDescribeSpotInstanceRequestsPaginator(c.ec2, &ec2.DescribeSpotInstanceRequestsInput{Filters: filter("instance-id", some...)})
-		err := eachPage(ctx, c, pages, "ec2:DescribeSpotInstanceRequests", func(page *ec2.DescribeSpotInstanceRequestsOutput) listed {
-			for i := range page.SpotInstanceRequests {
-				if request := &page.SpotInstanceRequests[i]; request.Status != nil {
-					statuses[sdk.ToString(request.InstanceId)] = sdk.ToString(request.Status.Code)
-				}
+// findSubnetsOfMembers gives a group that is defined by zones the subnets that its members are in.
+func (l *listing) findSubnetsOfMembers(ctx context.Context) error {
+	byZones := slices.DeleteFunc(slices.Clone(l.groups), func(g *listedGroup) bool { return len(g.Subnets) > 0 })
+	err := l.readUnlistedMembers(ctx, byZones)
+	for _, g := range byZones {
+		for _, member := range g.Members {
+			if subnet := l.instances[member.ID].Subnet; subnet != "" && !slices.Contains(g.Subnets, subnet) {
+				g.Subnets = append(g.Subnets, subnet)
 			}
-			return listed{hasResult: page.SpotInstanceRequests != nil, nextToken: page.NextToken}
-		})
-		if err != nil {
-			return nil, err
 		}
 	}
-	return statuses, nil
+	return err
 }
 
-// toInstance takes the time of creation from the primary interface: LaunchTime moves with each start.
-func toInstance(from *types.Instance) rules.Instance {
-	instance := rules.Instance{
-		ID: sdk.ToString(from.InstanceId), State: "unstated", DNSName: sdk.ToString(from.PrivateDnsName), Launched: sdk.ToTime(from.LaunchTime),
-		Subnet: sdk.ToString(from.SubnetId), Type: string(from.InstanceType), Spot: from.InstanceLifecycle == types.InstanceLifecycleTypeSpot,
+// readSubnets asks only for those that are not remembered from an earlier listing.
+func (l *listing) readSubnets(ctx context.Context) error {
+	if time.Since(l.memory.subnetsAt) > subnetLife {
+		l.memory.subnets, l.memory.subnetsAt = map[string]Subnet{}, time.Now()
 	}
-	if from.Placement != nil {
-		instance.Zone = sdk.ToString(from.Placement.AvailabilityZone)
+	known := l.memory.subnets
+	var unread []string
+	for _, g := range l.groups {
+		unread = append(unread, slices.DeleteFunc(slices.Clone(g.Subnets), func(id string) bool { return known[id].ID != "" })...)
 	}
-	if from.State != nil {
-		instance.State = string(from.State.Name)
-	}
-	if _, since, found := strings.Cut(sdk.ToString(from.StateTransitionReason), "("); found && instance.State == "stopped" {
-		instance.Stopped, _ = time.Parse("2006-01-02 15:04:05 GMT)", since) // as in "User initiated (…)"; other words leave it unset
-	}
-	if from.StateReason != nil {
-		instance.StateReason = sdk.ToString(from.StateReason.Code)
-	}
-	addresses := []*string{from.PrivateIpAddress}
-	for i := range from.NetworkInterfaces {
-		nic := &from.NetworkInterfaces[i]
-		if nic.Attachment != nil && sdk.ToInt32(nic.Attachment.DeviceIndex) == 0 && sdk.ToInt32(nic.Attachment.NetworkCardIndex) == 0 {
-			instance.Created = sdk.ToTime(nic.Attachment.AttachTime)
+	if len(unread) > 0 {
+		subnets, err := l.api.Subnets(ctx, slices.Compact(slices.Sorted(slices.Values(unread))))
+		if err != nil {
+			return fmt.Errorf("read the groups' subnets: %w", err)
 		}
-		for _, address := range nic.PrivateIpAddresses {
-			addresses = append(addresses, address.PrivateIpAddress)
-		}
-		for _, address := range nic.Ipv6Addresses {
-			addresses = append(addresses, address.Ipv6Address)
+		for _, subnet := range subnets {
+			known[subnet.ID] = subnet
 		}
 	}
-	for _, text := range addresses {
-		if address, err := netip.ParseAddr(sdk.ToString(text)); err == nil && !slices.Contains(instance.Addresses, address) {
-			instance.Addresses = append(instance.Addresses, address)
+	for _, g := range l.groups {
+		for _, id := range g.Subnets {
+			if subnet, exists := known[id]; exists {
+				g.subnets = append(g.subnets, subnet)
+			}
 		}
 	}
-	return instance
+	return nil
+}
+
+func (l *listing) vpcs() (vpcs []string) {
+	for _, g := range l.groups {
+		for _, subnet := range g.subnets {
+			vpcs = append(vpcs, subnet.VPC)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(vpcs)))
 }

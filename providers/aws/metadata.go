@@ -12,8 +12,6 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
-
-	rules "github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 )
 
 // Metadata is the metadata service of the instance that this process runs on.
@@ -45,7 +43,7 @@ func (m *Metadata) GroupsInVPC(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rules.GroupsBeside(ctx, c, m.InstanceID)
+	return GroupsBeside(ctx, c, m.InstanceID)
 }
 
 // Notice says why the instance is about to go or stop. It is "" if nothing of the kind is announced.

@@ -14,7 +14,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 // apiVersion is pinned because the government and China clouds lag behind the SDK's own.
@@ -27,21 +26,20 @@ type Options struct {
 	ScaleSets     []string // names or whole resource ids; none means every set in the resource group
 	Cloud         string   // public (the default), usgov or china
 	Endpoint      string   // another Resource Manager URL
-	Claims        []string // hostname globs
 	// OnRequest, if set, is told the result of each request: ok, not_found, denied, throttled or error.
 	OnRequest func(result string)
 }
 
-// New makes a provider with the SDK's default chain of credentials. It sends no request.
-func New(options Options) (*Provider, error) {
-	scope := rules.Scope{ResourceGroupID: rules.ResourceGroupID(options.Subscription, options.ResourceGroup), Claims: options.Claims}
+// Open makes a provider with the SDK's default chain of credentials. It sends no request.
+func Open(options Options) (*Provider, error) {
+	scope := Scope{ResourceGroupID: ResourceGroupID(options.Subscription, options.ResourceGroup)}
 	placed := options.Subscription != "" && options.ResourceGroup != ""
 	for _, set := range options.ScaleSets {
-		if !rules.IsSetID(set) {
+		if !IsSetID(set) {
 			if !placed {
 				return nil, fmt.Errorf("scale set %q needs a subscription and a resource group", set)
 			}
-			set = rules.SetID(scope.ResourceGroupID, set)
+			set = SetID(scope.ResourceGroupID, set)
 		}
 		scope.SetIDs = append(scope.SetIDs, set)
 	}
@@ -63,11 +61,11 @@ func New(options Options) (*Provider, error) {
 		Retry: policy.RetryOptions{MaxRetries: 2, TryTimeout: tryTimeout, RetryDelay: 300 * time.Millisecond, MaxRetryDelay: 2 * time.Second},
 	}}
 	networkOptions := c.options.Clone()
-	networkOptions.APIVersion = networkAPIVersion
+	networkOptions.APIVersion = "" // each of its calls names its own
 	if c.network, err = arm.NewClient("nodekeeper", "v1.0.0", credential, networkOptions); err != nil {
 		return nil, fmt.Errorf("prepare the Azure client: %w", err)
 	}
-	return &Provider{rules.New(c, scope)}, nil
+	return New(c, scope), nil
 }
 
 func endpointsOf(options Options) (azcloud.Configuration, error) {

@@ -19,7 +19,6 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 const (
@@ -32,7 +31,7 @@ const (
 	vms     = "Microsoft.Compute/virtualMachines"
 )
 
-// client is rules.API on the real SDK.
+// client is API on the real SDK.
 type client struct {
 	credential azcore.TokenCredential
 	options    *arm.ClientOptions
@@ -86,22 +85,22 @@ func (c *client) locate(id string) (resource, error) {
 	return located, nil
 }
 
-func (c *client) Sets(ctx context.Context, resourceGroupID string) ([]rules.Set, error) {
+func (c *client) Sets(ctx context.Context, resourceGroupID string) ([]Set, error) {
 	r, err := c.locate(resourceGroupID)
 	if err != nil {
 		return nil, err
 	}
-	return allPages(ctx, r.sets.NewListPager(r.group, nil), sets+"/read", func(page armcompute.VirtualMachineScaleSetsClientListResponse) ([]rules.Set, *string) {
-		return convertAll(page.Value, func(set *armcompute.VirtualMachineScaleSet) rules.Set {
-			return toSet(rules.SetID(resourceGroupID, deref(set.Name)), set)
+	return allPages(ctx, r.sets.NewListPager(r.group, nil), sets+"/read", func(page armcompute.VirtualMachineScaleSetsClientListResponse) ([]Set, *string) {
+		return convertAll(page.Value, func(set *armcompute.VirtualMachineScaleSet) Set {
+			return toSet(SetID(resourceGroupID, deref(set.Name)), set)
 		}), page.NextLink
 	})
 }
 
-func (c *client) Set(ctx context.Context, id string) (rules.Set, error) {
+func (c *client) Set(ctx context.Context, id string) (Set, error) {
 	r, err := c.locate(id)
 	if err != nil {
-		return rules.Set{}, err
+		return Set{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -112,7 +111,7 @@ func (c *client) Set(ctx context.Context, id string) (rules.Set, error) {
 	return toSet(cmp.Or(deref(response.ID), id), &response.VirtualMachineScaleSet), translate(err, sets+"/read")
 }
 
-func (c *client) SetVMs(ctx context.Context, set rules.Set) ([]rules.VM, error) {
+func (c *client) SetVMs(ctx context.Context, set Set) ([]VM, error) {
 	r, err := c.locate(set.ID)
 	if err != nil {
 		return nil, err
@@ -121,19 +120,19 @@ func (c *client) SetVMs(ctx context.Context, set rules.Set) ([]rules.VM, error) 
 		return flexibleVMs(ctx, r, set.ID)
 	}
 	pager := r.members.NewListPager(r.group, r.name, &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")})
-	return allPages(ctx, pager, readWithView(members), func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) ([]rules.VM, *string) {
+	return allPages(ctx, pager, readWithView(members), func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) ([]VM, *string) {
 		return convertAll(page.Value, fromMember), page.NextLink
 	})
 }
 
 // flexibleVMs lists a second time if the listing with instance views leaves the models out, as it may.
-func flexibleVMs(ctx context.Context, r resource, setID string) ([]rules.VM, error) {
+func flexibleVMs(ctx context.Context, r resource, setID string) ([]VM, error) {
 	filter := new("'virtualMachineScaleSet/id' eq '" + setID + "'")
 	viewed, err := listVMs(ctx, r, &armcompute.VirtualMachinesClientListOptions{Filter: filter, Expand: new(armcompute.ExpandTypeForListVMsInstanceView)})
-	if err == nil && slices.ContainsFunc(viewed, func(vm rules.VM) bool {
+	if err == nil && slices.ContainsFunc(viewed, func(vm VM) bool {
 		return slices.Contains([]string{vm.VMID, vm.Provisioning, vm.Name, vm.ComputerName}, "") || vm.Created.IsZero()
 	}) {
-		var models []rules.VM
+		var models []VM
 		models, err = listVMs(ctx, r, &armcompute.VirtualMachinesClientListOptions{Filter: filter})
 		viewed = withViews(models, viewed)
 	}
@@ -143,24 +142,16 @@ func flexibleVMs(ctx context.Context, r resource, setID string) ([]rules.VM, err
 	return viewed, err
 }
 
-func (c *client) ResourceGroupVMs(ctx context.Context, resourceGroupID string) ([]rules.VM, error) {
-	r, err := c.locate(resourceGroupID)
-	if err != nil {
-		return nil, err
-	}
-	return listVMs(ctx, r, nil)
-}
-
-func listVMs(ctx context.Context, r resource, options *armcompute.VirtualMachinesClientListOptions) ([]rules.VM, error) {
-	return allPages(ctx, r.vms.NewListPager(r.group, options), readWithView(vms), func(page armcompute.VirtualMachinesClientListResponse) ([]rules.VM, *string) {
+func listVMs(ctx context.Context, r resource, options *armcompute.VirtualMachinesClientListOptions) ([]VM, error) {
+	return allPages(ctx, r.vms.NewListPager(r.group, options), readWithView(vms), func(page armcompute.VirtualMachinesClientListResponse) ([]VM, *string) {
 		return convertAll(page.Value, fromVM), page.NextLink
 	})
 }
 
-func (c *client) VM(ctx context.Context, id string) (rules.VM, error) {
+func (c *client) VM(ctx context.Context, id string) (VM, error) {
 	r, err := c.locate(id)
 	if err != nil {
-		return rules.VM{}, err
+		return VM{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -173,7 +164,7 @@ func (c *client) VM(ctx context.Context, id string) (rules.VM, error) {
 	return whole(fromVM(&response.VirtualMachine), translate(err, readWithView(vms)))
 }
 
-func whole(vm rules.VM, err error) (rules.VM, error) {
+func whole(vm VM, err error) (VM, error) {
 	if err == nil && vm.Name+vm.VMID == "" {
 		err = cloud.ErrEmptyAnswer
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/sosodev/duration"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 // deref gives the zero value for a field that Azure left out.
@@ -33,10 +32,10 @@ func convertAll[From, To any](items []*From, convert func(*From) To) []To {
 	return converted
 }
 
-func toSet(id string, from *armcompute.VirtualMachineScaleSet) rules.Set {
+func toSet(id string, from *armcompute.VirtualMachineScaleSet) Set {
 	properties := deref(from.Properties)
 	profile := deref(properties.VirtualMachineProfile)
-	set := rules.Set{
+	set := Set{
 		ID: id, Prefix: deref(deref(profile.OSProfile).ComputerNamePrefix), Capacity: fleet.SizeUnstated,
 		Flexible:        deref(properties.OrchestrationMode) == armcompute.OrchestrationModeFlexible,
 		Overprovision:   properties.Overprovision == nil || *properties.Overprovision,
@@ -44,6 +43,11 @@ func toSet(id string, from *armcompute.VirtualMachineScaleSet) rules.Set {
 		TerminateNotice: deref(deref(deref(profile.ScheduledEventsProfile).TerminateNotificationProfile).Enable),
 		Location:        strings.ToLower(strings.ReplaceAll(deref(from.Location), " ", "")), Size: deref(deref(from.SKU).Name), Spot: isSpot(profile.Priority),
 		Tags: map[string]string{}, Upgrades: toUpgrades(deref(properties.UpgradePolicy)),
+	}
+	for _, nic := range deref(profile.NetworkProfile).NetworkInterfaceConfigurations {
+		for _, configuration := range deref(deref(nic).Properties).IPConfigurations {
+			set.Subnets = append(set.Subnets, deref(deref(deref(deref(configuration).Properties).Subnet).ID))
+		}
 	}
 	for name, value := range from.Tags {
 		set.Tags[name] = deref(value)
@@ -67,7 +71,11 @@ func toUpgrades(from armcompute.UpgradePolicy) *fleet.Upgrades {
 		return &fleet.Upgrades{BatchPercent: 100}
 	case mode == armcompute.UpgradeModeRolling, deref(deref(from.AutomaticOSUpgradePolicy).EnableAutomaticOSUpgrade):
 		pause, _ := duration.Parse(deref(rolling.PauseTimeBetweenBatches)) // Azure's default is none
-		return &fleet.Upgrades{BatchPercent: cmp.Or(int(deref(rolling.MaxBatchInstancePercent)), defaultBatchPercent), Pause: cmp.Or(pause, &duration.Duration{}).ToTimeDuration()}
+		return &fleet.Upgrades{
+			BatchPercent: cmp.Or(int(deref(rolling.MaxBatchInstancePercent)), defaultBatchPercent),
+			Pause:        cmp.Or(pause, &duration.Duration{}).ToTimeDuration(),
+			Surges:       deref(rolling.MaxSurge),
+		}
 	default:
 		return nil
 	}
@@ -75,21 +83,22 @@ func toUpgrades(from armcompute.UpgradePolicy) *fleet.Upgrades {
 
 func firstOf(zones []*string) string { return deref(cmp.Or(zones...)) }
 
-func fromMember(from *armcompute.VirtualMachineScaleSetVM) rules.VM {
+func fromMember(from *armcompute.VirtualMachineScaleSetVM) VM {
 	properties := deref(from.Properties)
-	view := deref(properties.InstanceView)
-	return withStatuses(view.Statuses, rules.VM{
+	view, protection := deref(properties.InstanceView), deref(properties.ProtectionPolicy)
+	return withStatuses(view.Statuses, VM{
 		Name: deref(from.Name), InstanceID: deref(from.InstanceID), VMID: deref(properties.VMID),
-		Zone: firstOf(from.Zones), Size: cmp.Or(deref(deref(from.SKU).Name), string(deref(deref(properties.HardwareProfile).VMSize))),
+		Protected: deref(protection.ProtectFromScaleIn) || deref(protection.ProtectFromScaleSetActions),
+		Zone:      firstOf(from.Zones), Size: cmp.Or(deref(deref(from.SKU).Name), string(deref(deref(properties.HardwareProfile).VMSize))),
 		ComputerName: deref(deref(properties.OSProfile).ComputerName), GuestName: deref(view.ComputerName),
 		Provisioning: deref(properties.ProvisioningState), Created: deref(properties.TimeCreated),
 	})
 }
 
-func fromVM(from *armcompute.VirtualMachine) rules.VM {
+func fromVM(from *armcompute.VirtualMachine) VM {
 	properties := deref(from.Properties)
 	view := deref(properties.InstanceView)
-	return withStatuses(view.Statuses, rules.VM{
+	return withStatuses(view.Statuses, VM{
 		Name: deref(from.Name), VMID: deref(properties.VMID), SetID: deref(deref(properties.VirtualMachineScaleSet).ID), Standby: deref(view.IsVMInStandbyPool),
 		Zone: firstOf(from.Zones), Size: string(deref(deref(properties.HardwareProfile).VMSize)), Spot: isSpot(properties.Priority),
 		Interfaces:   convertAll(deref(properties.NetworkProfile).NetworkInterfaces, func(nic *armcompute.NetworkInterfaceReference) string { return deref(nic.ID) }),
@@ -98,7 +107,7 @@ func fromVM(from *armcompute.VirtualMachine) rules.VM {
 	})
 }
 
-func withStatuses(statuses []*armcompute.InstanceViewStatus, vm rules.VM) rules.VM {
+func withStatuses(statuses []*armcompute.InstanceViewStatus, vm VM) VM {
 	for _, status := range statuses {
 		switch kind, value, _ := strings.Cut(deref(deref(status).Code), "/"); strings.ToLower(kind) {
 		case "powerstate":
@@ -111,8 +120,8 @@ func withStatuses(statuses []*armcompute.InstanceViewStatus, vm rules.VM) rules.
 }
 
 // withViews joins two listings by name, or by vmId where the one with the views has no names.
-func withViews(models, viewed []rules.VM) []rules.VM {
-	views := make(map[string]*rules.VM, len(viewed))
+func withViews(models, viewed []VM) []VM {
+	views := make(map[string]*VM, len(viewed))
 	for i := range viewed {
 		views[strings.ToLower(cmp.Or(viewed[i].Name, viewed[i].VMID))] = &viewed[i]
 	}

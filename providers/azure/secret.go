@@ -9,8 +9,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azsecrets"
-
-	rules "github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 )
 
 const (
@@ -27,7 +25,7 @@ type Secret struct {
 
 // NewSecret takes a secret's URL, with no version, and a cloud as in Options. It sends no request.
 func NewSecret(address, cloud string) (*Secret, error) {
-	vaultURL, name, err := rules.SplitSecretURL(address)
+	vaultURL, name, err := SplitSecretURL(address)
 	if err != nil {
 		return nil, err
 	}

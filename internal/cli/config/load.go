@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 
-	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 )
 
 const (

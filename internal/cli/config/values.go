@@ -13,8 +13,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 	"github.com/nodekeeper/nodekeeper/internal/text"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 )
 
 var errEmpty = errors.New("it is empty; give it a value, or leave the key out for the default")

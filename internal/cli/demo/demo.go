@@ -9,10 +9,11 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
-	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
-	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -62,7 +63,7 @@ func (s *story) cleanup(ctx context.Context, after time.Duration, about ...*sim.
 	link := s.world.Connect(s.world.Control)
 	result, err := reconcile.New(reconcile.Config{
 		Swarm: link, Settings: s.settings, Identity: "demo",
-		Providers: []reconcile.Provider{
+		Providers: []cloud.Provider{
 			azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()}),
 			aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: []string{s.workers.Name}}),
 		},

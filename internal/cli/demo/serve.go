@@ -9,12 +9,12 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
-	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -65,7 +65,7 @@ func newLiveSwarm() *liveSwarm {
 func (s *liveSwarm) newReconciler() *reconcile.Reconciler {
 	return reconcile.New(reconcile.Config{
 		Swarm: s.link, Settings: policy.Defaults(), Identity: "demo",
-		Providers: []reconcile.Provider{
+		Providers: []cloud.Provider{
 			azure.New(s.link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()}),
 			aws.New(s.link.AWS(), aws.Scope{Region: sim.Region, Names: []string{s.workers.Name}}),
 		},

@@ -52,10 +52,6 @@ func (p *Printer) Explain(n *reconcile.NodeReport, now time.Time) {
 	if finding.Match != fleet.NoMatch {
 		machine = fmt.Sprintf("%s: %s", cmp.Or(finding.Machine.Name, "not identified"), finding.Machine.State)
 	}
-	var lookalikes []string
-	for i := range finding.Lookalikes {
-		lookalikes = append(lookalikes, finding.Lookalikes[i].Name)
-	}
 	p.fields([2]string{"Reason", n.Reason}, [2]string{"Due", when(n.Verdict.Due, now)}, [2]string{"Warning", n.Warning})
 	p.Heading("The swarm says")
 	p.fields([2]string{"Id", node.ID}, [2]string{"State", fmt.Sprintf("%s, %s", node.State, node.Availability)}, [2]string{"Role", role},
@@ -64,7 +60,7 @@ func (p *Printer) Explain(n *reconcile.NodeReport, now time.Time) {
 	p.Heading("The cloud says")
 	p.fields([2]string{"Match", finding.Match.String()}, [2]string{"Group", n.Group}, [2]string{"Machine", machine},
 		[2]string{"Machine id", finding.Machine.ID}, [2]string{"Created", when(finding.Machine.Created, now)},
-		[2]string{"Last start", when(finding.Machine.Started, now)}, [2]string{"Name also fits", strings.Join(lookalikes, ", ")},
+		[2]string{"Last start", when(finding.Machine.Started, now)}, [2]string{"Addresses", strings.Trim(fmt.Sprint(finding.Machine.Addresses), "[]")},
 		[2]string{"Evidence", finding.Evidence})
 	if len(n.Verdict.Rules) > 0 {
 		p.Heading("Rules that applied")

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -25,12 +24,11 @@ const (
 
 // Plan is a saved plan.
 type Plan struct {
-	Format   int                    `json:"format"`
-	Version  string                 `json:"nodekeeper"` // of the binary that saved it
-	Settings map[string][]string    `json:"settings"`
-	Swarm    *reconcile.Capture     `json:"swarm"`
-	History  []store.Removal        `json:"history"`
-	Clouds   map[string]*cloud.Tape `json:"clouds"` // by provider
+	Format   int                 `json:"format"`
+	Version  string              `json:"nodekeeper"` // of the binary that saved it
+	Settings map[string][]string `json:"settings"`
+	Swarm    *reconcile.Capture  `json:"swarm"`
+	History  []store.Removal     `json:"history"`
 }
 
 // Write saves the plan, readable by its owner alone. It first takes out of the plan what decides nothing and could be a secret.
@@ -117,7 +115,7 @@ func Parse(data []byte) (*Plan, error) {
 	if err := decoder.Decode(plan); err != nil {
 		return nil, fmt.Errorf("it is damaged, or needs the nodekeeper %.40q that saved it: %w", head.Version, err)
 	}
-	if plan.Swarm == nil || plan.Swarm.Time.IsZero() || len(plan.Clouds) == 0 {
+	if plan.Swarm == nil || plan.Swarm.Time.IsZero() {
 		return nil, errors.New("it is damaged: it lacks the swarm, its time or the clouds")
 	}
 	return plan, nil

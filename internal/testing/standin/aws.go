@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"net/url"
 	"os"
 	"slices"
@@ -17,11 +18,14 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	"github.com/nodekeeper/nodekeeper/internal/cloud/aws"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
 )
 
-const ec2Version = "2016-11-15"
+const (
+	ec2Version       = "2016-11-15"
+	mostFilterValues = 200
+)
 
 type queryAPI struct {
 	*Server
@@ -113,6 +117,8 @@ func (q queryAPI) answer(r *http.Request, action string) (object, error) {
 		return object{"subnetSet": each(subnets, describeSubnet)}, err
 	case "DescribeInstances":
 		return awsPage(q, form, "reservationSet", 1000, describeReservation, func() ([]aws.Instance, error) { return q.instances(r) })
+	case "DescribeNetworkInterfaces":
+		return awsPage(q, form, "networkInterfaceSet", 1000, describeNetworkInterface, func() ([]aws.Interface, error) { return q.interfaces(r) })
 	case "DescribeSpotInstanceRequests":
 		statuses, err := q.api.SpotStatuses(ctx, numbered(form, "Filter.1.Value"))
 		return object{"spotInstanceRequestSet": each(slices.Sorted(maps.Keys(statuses)), func(id string) object {
@@ -139,17 +145,38 @@ func expect(form url.Values, key, value string) error {
 }
 
 func (q queryAPI) instances(r *http.Request) ([]aws.Instance, error) {
-	const mostValues = 200
 	switch values := numbered(r.Form, "Filter.1.Value"); {
 	case r.Form.Has("InstanceId.1"):
 		return q.api.InstancesOfZone(r.Context(), numbered(r.Form, "InstanceId"))
-	case len(values) > mostValues:
+	case len(values) > mostFilterValues:
 		return nil, sim.Refusal(http.StatusBadRequest, "FilterLimitExceeded")
 	case r.Form.Get("Filter.1.Name") == "vpc-id":
 		return q.api.InstancesInVPC(r.Context(), values[0])
 	default:
 		return q.api.InstancesByID(r.Context(), values)
 	}
+}
+
+func (q queryAPI) interfaces(r *http.Request) ([]aws.Interface, error) {
+	var addresses []netip.Addr
+	for _, value := range numbered(r.Form, "Filter.1.Value") {
+		addresses = append(addresses, netip.MustParseAddr(value))
+	}
+	if len(addresses) >= mostFilterValues {
+		return nil, sim.Refusal(http.StatusBadRequest, "FilterLimitExceeded")
+	}
+	if err := expect(r.Form, "IncludeManagedResources", "true"); err != nil {
+		return nil, err
+	}
+	return q.api.Interfaces(r.Context(), r.Form.Get("Filter.2.Value.1"), addresses)
+}
+
+func describeNetworkInterface(nic aws.Interface) object {
+	described := object{"privateIpAddress": nic.Addresses[0], "description": nic.Description}
+	if nic.Instance != "" {
+		described["attachment"] = object{"instanceId": nic.Instance, "deviceIndex": 0, "attachTime": nic.Created}
+	}
+	return described
 }
 
 func awsPage[Item any](q queryAPI, form url.Values, field string, size int, describe func(Item) object, list func() ([]Item, error)) (object, error) {
@@ -191,7 +218,7 @@ func describeGroup(g aws.Group) object {
 }
 
 func describeMember(m aws.Member) object {
-	return object{"InstanceId": m.ID, "LifecycleState": m.Lifecycle, "AvailabilityZone": m.Zone, "WeightedCapacity": max(m.Weight, 1)}
+	return object{"InstanceId": m.ID, "LifecycleState": m.Lifecycle, "AvailabilityZone": m.Zone, "WeightedCapacity": max(m.Weight, 1), "ProtectedFromScaleIn": m.Protected}
 }
 
 func describeActivity(a aws.Activity) object {
@@ -207,9 +234,6 @@ func describeReservation(i aws.Instance) object {
 	described["placement"], described["instanceType"] = object{"availabilityZone": i.Zone}, i.Type
 	if i.Spot {
 		described["instanceLifecycle"] = "spot"
-	}
-	if !i.Stopped.IsZero() {
-		described["reason"] = i.Stopped.UTC().Format("User initiated (2006-01-02 15:04:05 GMT)")
 	}
 	if len(i.Addresses) > 0 {
 		described["subnetId"] = i.Subnet

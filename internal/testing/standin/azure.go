@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 )
 
 const azurePageSize = 100
@@ -112,16 +112,22 @@ func (a arm) route(r *http.Request) (any, error) {
 		})
 	case "GET virtualMachines":
 		return azurePage(a, r, vmJSON, func() ([]azure.VM, error) {
-			if _, setID, filtered := strings.Cut(r.URL.Query().Get("$filter"), "'virtualMachineScaleSet/id' eq "); filtered {
-				return a.api.SetVMs(ctx, azure.Set{ID: strings.Trim(setID, "'")})
-			}
-			return a.api.ResourceGroupVMs(ctx, group)
+			_, setID, _ := strings.Cut(r.URL.Query().Get("$filter"), "'virtualMachineScaleSet/id' eq ")
+			return a.api.SetVMs(ctx, azure.Set{ID: strings.Trim(setID, "'")})
 		})
 	case "GET virtualMachines/*", "GET virtualMachineScaleSets/* virtualMachines/*":
 		vm, err := a.api.VM(ctx, id)
 		return vmJSON(vm), err
 	case "GET virtualMachineScaleSets/* networkInterfaces":
-		return azurePage(a, r, describeInterface, func() ([]azure.Interface, error) { return a.api.SetInterfaces(ctx, azure.SetID(group, parts[1])) })
+		return azurePage(a, r, describeInterface, func() ([]azure.Interface, error) { return a.api.Interfaces(ctx, azure.SetID(group, parts[1])) })
+	case "GET networkInterfaces":
+		return azurePage(a, r, describeInterface, func() ([]azure.Interface, error) { return a.api.Interfaces(ctx, group) })
+	case "GET virtualNetworks/*":
+		subnets, err := a.api.Subnets(ctx, id, r.URL.Query().Get("$expand") == "subnets/ipConfigurations")
+		return object{"properties": object{"subnets": each(subnets, describeAzureSubnet)}}, err
+	case "GET virtualNetworks/* CheckIPAddressAvailability":
+		free, err := a.api.AddressIsFree(ctx, id, netip.MustParseAddr(r.URL.Query().Get("ipAddress")))
+		return object{"available": free}, err
 	case "GET networkInterfaces/*":
 		nic, err := a.api.Interface(ctx, id)
 		return describeInterface(nic), err
@@ -153,7 +159,10 @@ func describeSet(set azure.Set) object {
 			"orchestrationMode": map[bool]string{true: "Flexible", false: "Uniform"}[set.Flexible],
 			"overprovision":     set.Overprovision,
 			"virtualMachineProfile": object{
-				"osProfile":              object{"computerNamePrefix": set.Prefix},
+				"osProfile": object{"computerNamePrefix": set.Prefix},
+				"networkProfile": object{"networkInterfaceConfigurations": each(set.Subnets, func(id string) object {
+					return object{"properties": object{"ipConfigurations": []object{{"properties": object{"subnet": object{"id": id}}}}}}
+				})},
 				"scheduledEventsProfile": object{"terminateNotificationProfile": object{"enable": set.TerminateNotice}},
 			},
 		},
@@ -164,6 +173,7 @@ func describeVM(vm azure.VM, viewed bool) object {
 	properties := object{"vmId": vm.VMID, "timeCreated": vm.Created.UTC(), "provisioningState": vm.Provisioning, "osProfile": object{"computerName": vm.ComputerName}}
 	properties["hardwareProfile"], properties["priority"] = object{"vmSize": vm.Size}, map[bool]string{true: "Spot", false: "Regular"}[vm.Spot]
 	properties["networkProfile"] = object{"networkInterfaces": each(vm.Interfaces, func(id string) object { return object{"id": id} })}
+	properties["protectionPolicy"] = object{"protectFromScaleIn": vm.Protected}
 	if vm.SetID != "" {
 		properties["virtualMachineScaleSet"] = object{"id": strings.ToUpper(vm.SetID)} // Azure's letter case varies from call to call
 	}
@@ -177,7 +187,17 @@ func describeVM(vm azure.VM, viewed bool) object {
 
 func describeInterface(nic azure.Interface) object {
 	return object{"properties": object{
-		"virtualMachine":   object{"id": nic.VM},
-		"ipConfigurations": each(nic.Addresses, func(address netip.Addr) object { return object{"properties": object{"privateIPAddress": address}} }),
+		"virtualMachine": object{"id": nic.VM},
+		"ipConfigurations": each(nic.Addresses, func(address netip.Addr) object {
+			return object{"properties": object{"privateIPAddress": address, "subnet": object{"id": nic.Subnets[0]}}}
+		}),
 	}}
+}
+
+func describeAzureSubnet(subnet azure.Subnet) object {
+	var configurations []object
+	for address, id := range subnet.InUse {
+		configurations = append(configurations, object{"id": id, "properties": object{"privateIPAddress": address}})
+	}
+	return object{"id": subnet.ID, "properties": object{"addressPrefix": subnet.Ranges[0], "ipConfigurations": configurations}}
 }

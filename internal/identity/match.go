@@ -1,0 +1,236 @@
+package identity
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+const (
+	// clockSlack is how long after a node joined its own machine may seem to have been created.
+	clockSlack = time.Minute
+	// joinWindow is how soon after its machine came up a node must have joined for the time to agree.
+	joinWindow = 30 * time.Minute
+	// heartbeatLag is how long the swarm may take to see that a node has died.
+	heartbeatLag = time.Minute
+)
+
+// A node's score is how many of its name, its address and its time agree with a machine. An id outranks all three.
+const (
+	enough    = 2
+	carriesID = 4
+)
+
+func (s *Swarm) noteEngineLabel(b *Binding) {
+	if id := engineLabel(b.Node); id != "" && b.Node.MayBeAlive() {
+		s.engineLabels[id]++
+	}
+}
+
+// match finds the one machine that a node fits. yieldToRival then checks that the machine fits only that node.
+func (s *Swarm) match(b *Binding) {
+	if group := s.AdoptedFrom(b.Node); group != nil {
+		s.proveByID(b, group)
+		return
+	}
+	var fitting []*machine
+	for _, m := range s.lookalikes(b) {
+		if score := b.scoreFor(m); score >= enough {
+			fitting = append(fitting, m)
+			m.noteFit(b, score)
+		}
+	}
+	labelled := s.labelledMember(b)
+	switch {
+	case labelled != nil && !slices.ContainsFunc(fitting, func(m *machine) bool { return m != labelled }):
+		if len(fitting) == 0 {
+			labelled.noteFit(b, carriesID)
+		}
+		labelled.noteID(b)
+		b.bind(labelled, fleet.ByEngineLabel)
+	case len(fitting) != 1 || b.cannotRunOn(fitting[0]) || !s.addressAllows(b, fitting[0]):
+	case fitting[0].bears(b.name):
+		b.bind(fitting[0], fleet.ByName)
+	default:
+		b.bind(fitting[0], fleet.ByAddress)
+	}
+}
+
+// scoreFor is zero for a machine that is newer than the node. Names and addresses are used again, so that is another machine.
+func (b *Binding) scoreFor(m *machine) (score int) {
+	if !isOlder(m.Instance, b.Node) {
+		return 0
+	}
+	for _, agrees := range [...]bool{m.bears(b.name), m.holds(b.address), b.joinedSoonAfter(m.Created) || b.joinedSoonAfter(m.Started)} {
+		if agrees {
+			score++
+		}
+	}
+	return score
+}
+
+// isOlder takes a machine whose age is not known for an old one.
+func isOlder(m *fleet.Instance, node *fleet.Node) bool {
+	return !m.Created.After(node.Joined.Add(clockSlack))
+}
+
+func (b *Binding) joinedSoonAfter(boot time.Time) bool {
+	gap := b.Node.Joined.Sub(boot)
+	return gap >= -clockSlack && gap <= joinWindow
+}
+
+// cannotRunOn keeps a live node off a stopped machine, whose hostname or id it may only have from that machine's image.
+// A machine on its way into a warm pool counts as stopped, but runs until its notice is answered.
+func (b *Binding) cannotRunOn(m *machine) bool {
+	return b.Node.MayBeAlive() && m.State == fleet.Stopped && m.Notice == ""
+}
+
+// labelledMember gives the member that a node's engine label names. A label that two live nodes carry came with an image.
+func (s *Swarm) labelledMember(b *Binding) *machine {
+	id := engineLabel(b.Node)
+	m := s.byID[id]
+	if m == nil || m.Group == "" {
+		return nil
+	}
+	if s.engineLabels[id] > 1 || b.cannotRunOn(m) {
+		return nil
+	}
+	return m
+}
+
+// addressAllows reports whether the node's address leaves it free to be on the machine.
+func (s *Swarm) addressAllows(b *Binding, m *machine) bool {
+	for _, holder := range s.byAddress[b.address] {
+		if holder != m && !(m.holds(b.address) && holder.State.Departed()) {
+			return false
+		}
+	}
+	if m.holds(b.address) {
+		return true
+	}
+	// The node may connect through NAT or a load balancer. But it may also be from another group that gives the same names,
+	// so every group must have been read, and an address of ours must be held by something that is no machine.
+	for _, group := range s.Groups {
+		if !group.InSubnets(b.address) {
+			continue
+		}
+		holder, answered := s.surveyOf[group.ID].Holders[b.address]
+		asked := answered || group.ID == m.Group
+		if asked && !answered || holder.Kind == fleet.HeldByMachine || holder.Kind == fleet.HeldByNothing {
+			return false
+		}
+	}
+	return s.unread == nil
+}
+
+func (m *machine) noteFit(b *Binding, score int) {
+	b.score = max(b.score, score)
+	if b.Node.MayBeAlive() {
+		m.live++
+	}
+	m.rank(b)
+}
+
+func (m *machine) noteID(b *Binding) {
+	b.score = carriesID
+	if b.Node.MayBeAlive() {
+		m.liveWithID++
+	}
+	m.rank(b)
+}
+
+func (m *machine) rank(b *Binding) {
+	if m.best == nil || b.score > m.best.score {
+		m.best = b
+	} else if b.score == m.best.score && b.Node.Joined.After(m.best.Node.Joined) {
+		m.best = b
+	}
+}
+
+func (b *Binding) bind(m *machine, match fleet.Match) {
+	b.machine = m
+	b.Finding = fleet.Finding{Match: match, Machine: *m.Instance, Evidence: m.Name + " is " + m.State.String()}
+	if m.Group != "" {
+		b.Groups = []string{m.Group}
+	}
+}
+
+// yieldToRival takes a node off a machine that another node fits too. A worker chooses its own hostname,
+// and a host that connects through a member shows that member's address, so one of the two may be from elsewhere.
+func (s *Swarm) yieldToRival(b *Binding) {
+	m := b.machine
+	if m == nil {
+		return
+	}
+	if b.Match != fleet.ByAdoption && b.hasRivalOn(m) {
+		b.machine, b.Finding = nil, fleet.Finding{}
+		return
+	}
+	m.add(b)
+}
+
+func (b *Binding) hasRivalOn(m *machine) bool {
+	others := m.live
+	if b.Match == fleet.ByEngineLabel {
+		others = m.liveWithID
+	}
+	if b.Node.MayBeAlive() {
+		others--
+	}
+	// A machine's own node may only be rebooting, and does not lose it to one that fits it less well.
+	return others > 0 || m.best.score > b.score && !b.sameHost(m.best)
+}
+
+func (m *machine) add(b *Binding) {
+	m.nodes = append(m.nodes, b)
+	if m.newest == nil || b.Node.Joined.After(m.newest.Node.Joined) {
+		m.newest = b
+	}
+	if b.Node.State == fleet.NodeReady && (m.newestReady == nil || b.Node.Joined.After(m.newestReady.Node.Joined)) {
+		m.newestReady = b
+	}
+}
+
+// sameHost reports whether two nodes of one machine are certainly an earlier and a later node of the same host.
+func (b *Binding) sameHost(other *Binding) bool {
+	bothCarryID := b.score == carriesID && other.score == carriesID
+	return b.address.IsValid() && b.address == other.address && (b.name == other.name || bothCarryID)
+}
+
+// matchRestoredDisk moves a Ready node whose machine is gone to the one member, with no node, that it evidently runs on.
+func (s *Swarm) matchRestoredDisk(b *Binding) {
+	if b.Node.State != fleet.NodeReady || b.Machine.State != fleet.Gone {
+		return
+	}
+	targets := slices.DeleteFunc(slices.Clone(s.lookalikes(b)), func(m *machine) bool {
+		return !m.holds(b.address) || !m.bears(b.name) && m != s.labelledMember(b)
+	})
+	if len(targets) != 1 {
+		return
+	}
+	m := targets[0]
+	// A node that died with its machine shows Ready for a while yet, also beside a replacement that has its name and address.
+	outlivedIt := s.Now.Sub(m.Created) > heartbeatLag || b.Node.Updated.After(m.Created) && !b.Node.LastChangeWasLabels()
+	vacant := m.live == 0 && len(m.nodes) == 0
+	if outlivedIt && vacant && m.Group != "" && m.State == fleet.Running {
+		b.bind(m, fleet.ByName)
+	}
+}
+
+// findSuccessor notes that a Down node's host has joined again.
+func (s *Swarm) findSuccessor(b *Binding) {
+	if b.Node.State != fleet.NodeDown || b.machine == nil {
+		return
+	}
+	next := b.machine.newestReady
+	if next == nil || !next.Node.Joined.After(b.Node.Joined) || !b.sameHost(next) {
+		return
+	}
+	if b.Match == fleet.Possible {
+		b.bind(b.machine, fleet.Possible)
+	}
+	if b.Machine.State != fleet.CannotTell {
+		b.Successor = next.Node
+	}
+}
