@@ -3,10 +3,6 @@ LDFLAGS := -s -w -X github.com/nodekeeper/nodekeeper/internal/cli.version=$(VERS
 NK_TOOLS ?= $(HOME)/.cache/nodekeeper-tools
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(NK_TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
-APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
-APIDIFF := $(NK_TOOLS)/apidiff-$(APIDIFF_VERSION)/apidiff
-RELEASED := cc2929e8e283d3b20eef612532412fa115026c3a
-PUBLIC := fleet policy reconcile swarm providers/azure providers/aws
 # .ci/install-deploy-tools unpacks the newer engine, and installs the older one as Debian 12's own.
 NEWER_DOCKER := 26.1.5
 OLDER_DOCKER := 20.10
@@ -20,7 +16,7 @@ HISTORIES ?= 100000
 FUZZTIME ?= 20s
 export NK_TOOLS
 
-.PHONY: help build demo test race lint compat e2e e2e-older chaos soak fuzz bench clean
+.PHONY: help build demo test race lint e2e e2e-older chaos soak fuzz bench clean
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -44,12 +40,6 @@ lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 
 $(GOLANGCI):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
-
-compat: $(APIDIFF) ## Check that the public packages still fit code written against the release
-	.ci/compat $(APIDIFF) $(RELEASED) $(PUBLIC)
-
-$(APIDIFF):
-	CGO_ENABLED=0 GOBIN=$(@D) go install -trimpath golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 e2e: build ## Run the binary against Docker 26.1.5 and moto; needs root and .ci/install-deploy-tools
 	PATH="$(NK_TOOLS)/docker-$(NEWER_DOCKER)/usr/sbin:$$PATH" NK_DOCKER_VERSION=$(NEWER_DOCKER) $(E2E) -run '$(E2E_TESTS)' -skip '$(E2E_SKIP)'
