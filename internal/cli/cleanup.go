@@ -59,7 +59,7 @@ func cleanupCommand() *cobra.Command {
 		Example: `  nodekeeper cleanup --aws-region eu-west-1 --aws-group workers
   nodekeeper cleanup --wait 2m --max-removals 10 --strict    # in a pipeline, after a scale event`,
 	})
-	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "write nothing, and do not wait")
+	command.Flags().BoolVar(&options.DryRun, flagDryRun, false, "write nothing, and do not wait")
 	command.Flags().Var(&wait, "wait", "wait up to this long for a scale event to finish; exit 3 if it has not")
 	command.Flags().Uint16Var(&maxRemovals, "max-removals", 0, "write nothing, and exit 3, if more than `N` removals are due")
 	command.Flags().BoolVar(&strict, "strict", false, "exit 3 if a node that is not Ready is left in the swarm")

@@ -64,6 +64,6 @@ func (s *session) record(ctx context.Context, events ...store.Event) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	if err := store.AddEvents(ctx, s.swarm, events...); err != nil {
-		report.NewPrinter(s.command.ErrOrStderr()).Error("warning: `nodekeeper events` will not show this: " + err.Error())
+		s.warn("`nodekeeper events` will not show this: " + err.Error())
 	}
 }

@@ -30,7 +30,7 @@ The VM is left alone unless --cascade is given. To call it off while it drains, 
   nodekeeper retire agents000003 --cascade --yes --wait 10m`,
 	})
 	command.Flags().BoolVar(&order.Cascade, "cascade", false, "delete the VM too, and lower its group's size")
-	command.Flags().BoolVar(&order.DryRun, "dry-run", false, "show what would be done")
+	command.Flags().BoolVar(&order.DryRun, flagDryRun, false, "show what would be done")
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	command.Flags().Var(&wait, "wait", "wait this long for it to finish, then exit 3; a later cleanup, or the service, does the rest")
 	return withSession(command, optionalCloud, func(ctx context.Context, s *session, names []string) (err error) {
@@ -119,7 +119,7 @@ Stop the service first, or it labels the nodes again.`,
 		Example: `  nodekeeper release agents000003
   nodekeeper release`,
 	})
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "show what would be done")
+	command.Flags().BoolVar(&dryRun, flagDryRun, false, "show what would be done")
 	return withSession(command, noCloud, func(ctx context.Context, s *session, names []string) error {
 		ids, err := s.resolve(ctx, names)
 		if err != nil {

@@ -30,6 +30,9 @@ const (
 	exitUnmet  = 3 // a condition was not met
 )
 
+// groupWriting is the heading in the help of the commands that service.dry_run stops.
+const groupWriting = "Commands that change the swarm"
+
 // exitError ends a command with that code, and one line on stderr for each of its messages.
 type exitError struct {
 	code     int
@@ -145,7 +148,7 @@ Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settin
 		commands []*cobra.Command
 	}{
 		{"Commands that only read", []*cobra.Command{demoCommand(), planCommand(), explainCommand(), doctorCommand(), statusCommand(), eventsCommand(), historyCommand()}},
-		{"Commands that change the swarm", []*cobra.Command{cleanupCommand(), runCommand(), agentCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
+		{groupWriting, []*cobra.Command{cleanupCommand(), runCommand(), agentCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {

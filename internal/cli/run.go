@@ -21,12 +21,9 @@ func runCommand() *cobra.Command {
 		Example: `  nodekeeper run
   nodekeeper run --dry-run --aws-region eu-west-1 --aws-tag Swarm=prod`,
 	}
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "report, serve metrics and notify, but write nothing and take no lease")
+	command.Flags().BoolVar(&dryRun, flagDryRun, false, "report, serve metrics and notify, but write nothing and take no lease")
 	return withSession(command, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
 		service := &s.settings.Service
-		if !command.Flags().Changed("dry-run") {
-			dryRun = service.DryRun
-		}
 		d := &daemon.Daemon{
 			Name: s.settings.Policy.Owner, Identity: s.identity(), Metrics: daemon.NewMetrics(currentVersion()), Log: s.logger(),
 			Service: reconcile.Service{Resync: service.Resync, Audit: service.Audit, Poll: service.Poll, Lease: service.Lease, DryRun: dryRun},

@@ -106,6 +106,9 @@ func openSession(command *cobra.Command, use cloudUse) (*session, error) {
 	if s.settings, err = config.Load(command.Flags()); err != nil {
 		return nil, err
 	}
+	if err := s.applyDryRunSetting(); err != nil {
+		return nil, err
+	}
 	if err := s.openEngine(); err != nil {
 		return nil, err
 	}
@@ -210,6 +213,17 @@ func (s *session) show(document any, forPeople func()) error {
 	}
 	forPeople()
 	return nil
+}
+
+// isService reports whether the command runs until it is stopped. Its stderr is then a log, which may be JSON.
+func (s *session) isService() bool { return s.command.Name() == "run" || s.command.Name() == "agent" }
+
+func (s *session) warn(message string) {
+	if s.isService() {
+		s.logger().Warn(message)
+		return
+	}
+	report.NewPrinter(s.command.ErrOrStderr()).Error("warning: " + message)
 }
 
 // sayFirst prints errors ahead of the result that they explain, which then does not repeat them.

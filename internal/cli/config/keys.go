@@ -16,6 +16,7 @@ const (
 	envPrefix = "NODEKEEPER_"
 	flagGrace = "grace"
 	keyURL    = "notify.url"
+	keyDryRun = "service.dry_run"
 )
 
 // key is one setting: its name, its default, and how its text becomes a field of Settings.
@@ -75,7 +76,7 @@ func keys(s *Settings) []key {
 		one("service.resync", "30s", &s.Service.Resync, span(time.Second)),
 		one("service.audit", "5m", &s.Service.Audit, span(time.Second)),
 		one("service.lease", "30s", &s.Service.Lease, span(time.Second)),
-		one("service.dry_run", "false", &s.Service.DryRun, truth),
+		one(keyDryRun, "false", &s.Service.DryRun, truth),
 		one(keyURL, "", &s.Notify.URL, link("http", "https")),
 		one("notify.url_file", "", &s.Notify.URLFile, anyText),
 		one("notify.format", "json", &s.Notify.Slack, choice([]string{"json", "slack"}, []bool{false, true})),

@@ -26,6 +26,9 @@ type Settings struct {
 	Origins []Origin // of every key, in the order of the documentation
 }
 
+// DryRunSource says where service.dry_run was set.
+func (s *Settings) DryRunSource() string { return s.originOf(keyDryRun).Source }
+
 // Azure says which scale sets to read.
 type Azure struct {
 	Subscription, ResourceGroup string
