@@ -33,10 +33,11 @@ type Client struct {
 	host   string
 	// For messages: where the TLS certificates are kept, and what turned TLS on.
 	certificates, tlsAskedBy string
+	skipsVerify              bool
 }
 
 // New prepares a connection to a unix://, tcp:// or ssh:// host. An empty one means DOCKER_HOST, or else the local socket.
-// DOCKER_TLS_VERIFY, DOCKER_CERT_PATH and DOCKER_API_VERSION apply as usual.
+// DOCKER_TLS_VERIFY, DOCKER_TLS, DOCKER_CERT_PATH and DOCKER_API_VERSION apply.
 func New(host string) (*Client, error) {
 	return newClient(cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost), tlsFromEnv)
 }
@@ -67,7 +68,13 @@ func newClient(host string, readTLS func() (*tls.Config, error)) (*Client, error
 	if os.Getenv(client.EnvOverrideAPIVersion) == "" {
 		httpClient.Transport = newRenegotiator(httpClient.Transport, docker, address.Path)
 	}
-	return &Client{docker: docker, host: host, certificates: certificateFolder(), tlsAskedBy: "DOCKER_TLS_VERIFY or DOCKER_CERT_PATH"}, nil
+	return &Client{
+		docker:       docker,
+		host:         host,
+		certificates: certificateFolder(),
+		tlsAskedBy:   tlsVariable(),
+		skipsVerify:  transport.TLSClientConfig != nil && transport.TLSClientConfig.InsecureSkipVerify,
+	}, nil
 }
 
 // IsLocal reports whether the engine is reached through a socket of this machine. A loopback port does not count: it is often a tunnel.

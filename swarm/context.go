@@ -65,6 +65,10 @@ func tlsOfContext(contexts store.Reader, name string, skipVerify bool) (*tls.Con
 		return nil, err
 	}
 	files = cmp.Or(files, &dockercontext.TLSData{})
+	// With no authority of its own, Go would trust the system's.
+	if files.CA == nil && !skipVerify {
+		return nil, errors.New("it has no ca.pem to check the engine's certificate against; give it one with `docker context update`")
+	}
 	config := tlsconfig.ClientDefault()
 	config.InsecureSkipVerify = skipVerify
 	if files.CA != nil {

@@ -26,6 +26,7 @@ func TestAContextReachesItsOwnEngineWithItsOwnCertificates(t *testing.T) {
 		"no check":              {dockercontext.EndpointMetaBase{Host: host, SkipTLSVerify: true}, nil, cert, key, "prod", "<nil>"},
 		"another authority":     {dockercontext.EndpointMetaBase{Host: host}, files["other/ca.pem"], cert, key, "prod", `ca.pem in docker context "prod"`},
 		"no client certificate": {dockercontext.EndpointMetaBase{Host: host}, ca, nil, nil, "prod", "check the client certificate"},
+		"no authority":          {dockercontext.EndpointMetaBase{Host: host}, nil, cert, key, "prod", "it has no ca.pem"},
 		"a damaged authority":   {dockercontext.EndpointMetaBase{Host: host}, []byte("x"), cert, key, "prod", "holds no certificate"},
 		"no key":                {dockercontext.EndpointMetaBase{Host: host}, ca, cert, nil, "prod", "cert.pem and key.pem"},
 		"no host":               {ask: "prod", want: "names no engine"},
@@ -46,6 +47,9 @@ func TestAContextReachesItsOwnEngineWithItsOwnCertificates(t *testing.T) {
 			if err == nil {
 				defer client.Close()
 				_, err = client.Nodes(t.Context())
+				if warning := client.TLSWarning(); (warning != "") != c.endpoint.SkipTLSVerify {
+					t.Errorf("the warning is %q", warning)
+				}
 			}
 			if !strings.Contains(fmt.Sprint(err), c.want) || local.Count("") > 0 {
 				t.Errorf("got %v, want %s; DOCKER_HOST had %d requests", err, c.want, local.Count(""))

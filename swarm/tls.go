@@ -15,18 +15,32 @@ import (
 	"github.com/docker/go-connections/tlsconfig"
 )
 
-// tlsFromEnv gives nil if neither variable asks for TLS. Docker's own client library looks only at DOCKER_CERT_PATH,
-// and would speak plain HTTP in spite of DOCKER_TLS_VERIFY.
+// envTLS asks the docker command for TLS with no check of the engine's certificate.
+const envTLS = "DOCKER_TLS"
+
+// tlsVariable gives the variable that decides how TLS is used, or "" if none asks for it.
+func tlsVariable() string {
+	for _, name := range []string{client.EnvTLSVerify, envTLS, client.EnvOverrideCertPath} {
+		if os.Getenv(name) != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+// tlsFromEnv gives nil if no variable asks for TLS. Docker's own client library will not do: it speaks plain HTTP
+// in spite of DOCKER_TLS_VERIFY, checks nothing with DOCKER_CERT_PATH alone, and also trusts the system's authorities.
 func tlsFromEnv() (*tls.Config, error) {
-	verify := os.Getenv(client.EnvTLSVerify) != ""
-	if !verify && os.Getenv(client.EnvOverrideCertPath) == "" {
+	askedBy := tlsVariable()
+	if askedBy == "" {
 		return nil, nil //nolint:nilnil // to http.Transport, nil is no TLS settings
 	}
 	folder := certificateFolder()
-	options := tlsconfig.Options{CAFile: filepath.Join(folder, "ca.pem"), InsecureSkipVerify: !verify}
-	// With the default folder, only ca.pem is trusted, as by the docker command. With DOCKER_CERT_PATH,
-	// the system's authorities are trusted too, as by Docker's client library.
-	options.ExclusiveRootPools = os.Getenv(client.EnvOverrideCertPath) == ""
+	options := tlsconfig.Options{
+		CAFile:             filepath.Join(folder, "ca.pem"),
+		ExclusiveRootPools: true,
+		InsecureSkipVerify: askedBy == envTLS,
+	}
 	// As for the docker command, a client certificate is optional.
 	certificate := filepath.Join(folder, "cert.pem")
 	if _, err := os.Stat(certificate); !errors.Is(err, fs.ErrNotExist) {
@@ -37,6 +51,14 @@ func tlsFromEnv() (*tls.Config, error) {
 		return nil, fmt.Errorf("read the TLS certificates in %s, or name their folder with DOCKER_CERT_PATH: %w", folder, err)
 	}
 	return config, nil
+}
+
+// TLSWarning says that the engine's certificate is not checked, if that is so. Otherwise it is "".
+func (c *Client) TLSWarning() string {
+	if !c.skipsVerify {
+		return ""
+	}
+	return fmt.Sprintf("the certificate of %s is not checked, as %s asks; use DOCKER_TLS_VERIFY, or a context that has a ca.pem and no skip-tls-verify", c.host, c.tlsAskedBy)
 }
 
 func certificateFolder() string {

@@ -90,3 +90,74 @@ func TestTLSVerifyLeavesTheLocalSocketAlone(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOnlyDockerTLSSkipsTheCheckOfTheEngine(t *testing.T) {
+	secure, files := tlsEngine(t)
+	for name, c := range map[string]struct {
+		variables []string
+		authority string
+		want      string
+	}{
+		"the folder alone, right authority": {nil, "ca.pem", "<nil>"},
+		"the folder alone, wrong authority": {nil, "other/ca.pem", "is not trusted"},
+		"DOCKER_TLS":                        {[]string{"DOCKER_TLS"}, "other/ca.pem", "<nil>"},
+		"DOCKER_TLS and DOCKER_TLS_VERIFY":  {[]string{"DOCKER_TLS", "DOCKER_TLS_VERIFY"}, "other/ca.pem", "is not trusted"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("DOCKER_CERT_PATH", certificatesWith(t, files, c.authority))
+			for _, variable := range c.variables {
+				t.Setenv(variable, "1")
+			}
+			if err := listNodes(t, secure); !strings.Contains(fmt.Sprint(err), c.want) {
+				t.Errorf("got %v, want %s", err, c.want)
+			}
+		})
+	}
+}
+
+func TestDockerTLSAloneTurnsOnTLS(t *testing.T) {
+	secure, files := tlsEngine(t)
+	t.Setenv("DOCKER_CONFIG", certificatesWith(t, files, "other/ca.pem"))
+	t.Setenv("DOCKER_TLS", "1")
+	if err := listNodes(t, secure); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheSystemsAuthoritiesAreNotTrusted(t *testing.T) {
+	_, files := tlsEngine(t)
+	t.Setenv("DOCKER_CERT_PATH", certificatesWith(t, files, "ca.pem"))
+	t.Setenv("DOCKER_TLS_VERIFY", "1")
+	config, err := tlsFromEnv()
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := x509.NewCertPool()
+	want.AppendCertsFromPEM(files["ca.pem"])
+	if !config.RootCAs.Equal(want) {
+		t.Error("more than ca.pem is trusted")
+	}
+}
+
+// certificatesWith gives a folder with the client's certificate, and that file as its ca.pem.
+func certificatesWith(t *testing.T, files map[string][]byte, authority string) string {
+	t.Helper()
+	folder := t.TempDir()
+	for _, file := range []string{authority, "cert.pem", "key.pem"} {
+		if err := os.WriteFile(filepath.Join(folder, filepath.Base(file)), files[file], 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return folder
+}
+
+func listNodes(t *testing.T, engine *httptest.Server) error {
+	t.Helper()
+	client, err := New("tcp://" + engine.Listener.Addr().String())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = client.Nodes(t.Context())
+	return err
+}

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 		relay(socket)
 		return
 	}
-	for _, name := range []string{"DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "DOCKER_CONFIG", "DOCKER_API_VERSION"} {
+	for _, name := range []string{"DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "DOCKER_CONFIG", "DOCKER_API_VERSION"} {
 		os.Unsetenv(name)
 	}
 	m.Run()

@@ -33,7 +33,13 @@ func (s *session) openEngine() (err error) {
 	} else {
 		s.swarm, err = swarm.New(s.settings.DockerHost)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if warning := s.swarm.TLSWarning(); warning != "" {
+		s.warn(warning)
+	}
+	return nil
 }
 
 // dockerFlags are those with which the docker command reaches the engine that this run reads.

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -105,4 +107,21 @@ func TestPrintedCommandsReachTheEngineThatWasRead(t *testing.T) {
 	s.Do(func() { s.nodes[0].Labels[fleet.LabelOp] = "{" })
 	s.run(0, "plan --context prod")
 	s.mustHaveSaid("`docker --config " + folder + " --context prod node update --label-rm")
+}
+
+func TestUncheckedEngineGetsAWarning(t *testing.T) {
+	s := newShell(t, 1)
+	engine := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[]") }))
+	defer engine.Close()
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	t.Setenv("DOCKER_TLS", "1")
+	const warning = "is not checked"
+	s.run(0, "history")
+	if strings.Contains(s.transcript.String(), warning) {
+		t.Errorf("a local socket has no certificate to warn of:\n%s", &s.transcript)
+	}
+	s.run(0, "history -H tcp://"+engine.Listener.Addr().String())
+	if !strings.Contains(s.transcript.String(), warning) {
+		t.Errorf("there is no warning:\n%s", &s.transcript)
+	}
 }
