@@ -43,7 +43,8 @@ type Daemon struct {
 // Run serves until the context ends.
 func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, listener net.Listener) {
 	server := &http.Server{
-		Handler: d.routes(), ReadHeaderTimeout: requestTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: time.Minute,
+		Handler:           guardLoopback(listener.Addr(), d.routes()),
+		ReadHeaderTimeout: requestTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: time.Minute,
 	}
 	// What the last pass did is still to be delivered when the context has ended.
 	parting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
