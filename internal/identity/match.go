@@ -36,7 +36,7 @@ func (s *Swarm) match(b *Binding) {
 	}
 	var fitting []*machine
 	for _, m := range s.lookalikes(b) {
-		if score := b.scoreFor(m); score >= enough {
+		if score := b.scoreFor(m); score >= enough && !s.addressRulesOut(b, m) {
 			fitting = append(fitting, m)
 			m.noteFit(b, score)
 		}
@@ -49,7 +49,7 @@ func (s *Swarm) match(b *Binding) {
 		}
 		labelled.noteID(b)
 		b.bind(labelled, fleet.ByEngineLabel)
-	case len(fitting) != 1 || b.cannotRunOn(fitting[0]) || !s.addressAllows(b, fitting[0]):
+	case len(fitting) != 1 || b.cannotRunOn(fitting[0]) || !fitting[0].holds(b.address) && !s.nothingIsUnread(b, fitting[0]):
 	case fitting[0].bears(b.name):
 		b.bind(fitting[0], fleet.ByName)
 	default:
@@ -99,25 +99,23 @@ func (s *Swarm) labelledMember(b *Binding) *machine {
 	return m
 }
 
-// addressAllows reports whether the node's address leaves it free to be on the machine.
-func (s *Swarm) addressAllows(b *Binding, m *machine) bool {
-	for _, holder := range s.byAddress[b.address] {
-		if holder != m && !(m.holds(b.address) && holder.State.Departed()) {
-			return false
-		}
-	}
+// addressRulesOut reports whether a node's address shows that it is not on a machine: another one has it, or nothing does.
+// A node that connects through NAT or a load balancer shows an address that is outside the subnets, or is no machine's.
+func (s *Swarm) addressRulesOut(b *Binding, m *machine) bool {
 	if m.holds(b.address) {
-		return true
+		return slices.ContainsFunc(s.byAddress[b.address], func(other *machine) bool { return other != m && !other.State.Departed() })
 	}
-	// The node may connect through NAT or a load balancer. But it may also be from another group that gives the same names,
-	// so every group must have been read, and an address of ours must be held by something that is no machine.
-	for _, group := range s.Groups {
-		if !group.InSubnets(b.address) {
-			continue
-		}
-		holder, answered := s.surveyOf[group.ID].Holders[b.address]
-		asked := answered || group.ID == m.Group
-		if asked && !answered || holder.Kind == fleet.HeldByMachine || holder.Kind == fleet.HeldByNothing {
+	return len(s.byAddress[b.address]) > 0 || slices.ContainsFunc(s.Surveys, func(survey fleet.Survey) bool {
+		kind := survey.Holders[b.address].Kind
+		return kind == fleet.HeldByMachine || kind == fleet.HeldByNothing
+	})
+}
+
+// nothingIsUnread reports whether a match by name and time has met every machine that could tell against it.
+// A group that was not read may give the same names.
+func (s *Swarm) nothingIsUnread(b *Binding, m *machine) bool {
+	if group := s.ByID[m.Group]; group != nil && group.InSubnets(b.address) {
+		if _, answered := s.surveyOf[group.ID].Holders[b.address]; !answered {
 			return false
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -77,8 +76,11 @@ func (s *stage) checkNothingIsLeft() {
 		if node == s.world.Control || node.Ignored() {
 			continue
 		}
-		if h := s.hostOf[node.Machine]; (h.Gone || h.node != node) && !s.mayStay(node) {
+		if h := s.hostOf[node.Machine]; (h.Gone || h.node != node) && !h.stranger && !s.mayStay(node) {
 			s.wrong("dead node %.6s on %s was left behind", node.ID, node.Hostname)
+		}
+		if h := s.hostOf[node.Machine]; h.node == node && !node.Adopted() && s.isPlainlyItsOwn(h) {
+			s.wrong("node %.6s was not adopted", node.ID)
 		}
 		if node.Availability != fleet.Active && node.State == fleet.NodeReady && !s.truth.retired[node] && !s.truth.drainedByHand[node] {
 			s.wrong("node %.6s stays drained", node.ID)
@@ -86,91 +88,8 @@ func (s *stage) checkNothingIsLeft() {
 	}
 }
 
-// mayStay reports whether the evidence that a removal needs is lacking for a dead node.
-func (s *stage) mayStay(node *sim.Node) bool {
-	g, h := node.Machine.Group, s.hostOf[node.Machine]
-	groupHasLiveNode := s.anyLiveHost(func(other *host) bool { return other.Group == g }) || s.impostorPassesFor(g)
-	sameMachineUnclear := s.NAT || h.Detached || h.young || h.behindBalancer() || h.onAWS() && node.Addr != h.Addr
-	switch {
-	case notAMember.when(h.stranger),
-		borrowedName.when(s.truth.impersonated[node.Hostname] || node.Hostname != h.Hostname),
-		sharedPrefix.when(s.hasNamesake(h)),
-		mayBeReplaced.when(s.KeepReplaced && h.Gone && s.causeIsNotScaleIn(node)),
-		groupMayBeMistyped.when(g.Deleted && groupHasLiveNode),
-		successorUnproven.when(!h.Gone && (sameMachineUnclear || h.renamed())),
-		passesForNamesake.when(s.passesForANamesake(node)),
-		cascadeHeld.when(!h.Gone && s.truth.condemned[h.Machine] && s.anyGroupDeleted()):
-		return true
-	case node.Adopted():
-		return adoptedAsAnother.when(node.Labels[fleet.LabelInstance] != node.Machine.ID)
-	default:
-		return labelledForeign.when(node.Labels[fleet.LabelForeign] != "") || s.cannotPresume(g)
-	}
-}
-
-func (s *stage) anyGroupDeleted() bool {
-	return slices.ContainsFunc(s.groups, func(g *sim.Group) bool { return g.Deleted })
-}
-
-// brakeMayStayOn reports whether a deleted group could keep enough Down nodes unexplained to hold the brake for good.
-func (s *stage) brakeMayStayOn() bool {
-	down := 0
-	for _, node := range s.world.Nodes() {
-		if node.State == fleet.NodeDown {
-			down++
-		}
-	}
-	return s.anyGroupDeleted() && down > policy.Defaults().BrakeNodes
-}
-
-// passesForANamesake reports whether a dead node may be taken for the failed node of a live machine, and kept as such:
-// for repair, by the managers' floor or the brake, or because that machine is in no group or seems to have no other node,
-// or because neither its age nor an address tells it from the node's own.
-func (s *stage) passesForANamesake(node *sim.Node) bool {
-	kept := s.Repair || node.InRaft() && s.Floor > 2 || s.brakeMayStayOn()
-	return s.anyLiveHost(func(other *host) bool {
-		tooClose := s.NAT && !node.Adopted() && other.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute
-		seemsVacant := other.renamed() || other.young && other.node.Labels[fleet.LabelInstance] != other.ID
-		return other.Hostname == node.Hostname && (kept || other.Machine != node.Machine && (other.Detached || seemsVacant || tooClose))
-	})
-}
-
-// cannotPresume reports whether a name alone fails to tie a node that was never adopted to the group.
-func (s *stage) cannotPresume(g *sim.Group) bool {
-	sameCloud := func(other *sim.Group) bool { return (other.Kind == sim.AutoScaling) == (g.Kind == sim.AutoScaling) }
-	unreadable := slices.ContainsFunc(s.groups, func(other *sim.Group) bool { return other.Deleted && (sameCloud(other) || s.Claim) })
-	// After a step of the clock, every machine seems younger than its node.
-	unmatchedLiveNode := !s.truth.stepped.IsZero() || s.anyLiveHost(func(other *host) bool { return other.young && !other.node.Adopted() })
-	return nameProvesNothing.when(g.Kind == sim.Flexible && (!s.Claim || s.NAT)) ||
-		groupUnreadable.when(unreadable) ||
-		subnetIsShared.when(g.SubnetOwner != "" && !s.Claim) ||
-		memberUnmatched.when(s.Claim && s.anyLiveHost(s.unmatchedMember)) ||
-		listingContradicted.when(s.Strangers || s.groups[0].SubnetOwner != "" || len(s.truth.impersonated) > 0 || unmatchedLiveNode)
-}
-
-// impostorPassesFor reports whether a live impostor was adopted in a member's absence.
-func (s *stage) impostorPassesFor(g *sim.Group) bool {
-	return slices.ContainsFunc(s.hosts, func(h *host) bool {
-		return h.impostor() && !h.Gone && !h.node.Removed && strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name)
-	})
-}
-
 func (s *stage) anyLiveHost(test func(*host) bool) bool {
 	return slices.ContainsFunc(s.hosts, func(h *host) bool { return !h.Gone && !h.stranger && test(h) })
-}
-
-// causeIsNotScaleIn reports whether AWS says that a node's machine was replaced, or cannot be asked for want of its id or its group.
-func (s *stage) causeIsNotScaleIn(node *sim.Node) bool {
-	h := s.hostOf[node.Machine]
-	awsIsAsked := h.onAWS() || s.Claim && slices.Contains(s.Kinds, sim.AutoScaling)
-	noActivities := h.Group.Deleted || node.Labels[fleet.LabelInstance] != h.ID
-	return h.unhealthy || awsIsAsked && noActivities
-}
-
-// unmatchedMember reports whether nothing ties a live host's node to it for certain.
-func (s *stage) unmatchedMember(h *host) bool {
-	nameIsAmbiguous := s.hasNamesake(h) || s.truth.impersonated[h.Hostname]
-	return h.behindBalancer() || h.renamed() || h.node.Labels[fleet.LabelInstance] != h.ID && (h.node.Adopted() || nameIsAmbiguous)
 }
 
 func describe(report *reconcile.Report) (text string) {

@@ -29,6 +29,9 @@ type visit struct {
 	Crash   bool
 	Signal  bool // it is told to stop
 	Stall   bool
+	Local   int  // which manager it runs on
+	Dies    bool // that manager's machine is lost
+	Lossy   bool // from then on, writes lose their replies
 	Rival   bool // another cleanup runs just then
 	Meddles []event
 }
@@ -49,7 +52,7 @@ var meddles = []string{"recover", "recover", "recover", "elect", "stop", "ignore
 var everyday = append([]string{
 	"nothing", "scale out", "scale out", "scale in", "notice", "notice", "reimage", "break", "break", "stop", "start", "start", "partition", "heal", "heal",
 	"fault", "mend", "mend", "detach", "mute", "impostor", "delete group", "stall update", "resume", "resume", "retire", "service", "service", "activate",
-	"finish jobs", "hinder", "reimage a manager", "tag", "label", "interrupt",
+	"finish jobs", "hinder", "reimage a manager", "tag", "label", "interrupt", "lose replies",
 }, meddles...)
 
 // A theme is half of a history's events, so that mishaps which only matter together do meet.
@@ -80,6 +83,7 @@ func events(theme []string) *rapid.Generator[event] {
 			e.Cleanup = &visit{
 				Keeper: evenly(t, "keeper", 5) / 4, Writes: rapid.Bool().Draw(t, "writes"), At: evenly(t, "at", 12), After: rapid.Bool().Draw(t, "after"),
 				Crash: evenly(t, "crash", 5) == 1, Signal: evenly(t, "signal", 8) == 1, Stall: evenly(t, "stall", 4) == 1, Rival: evenly(t, "rival", 4) == 1,
+				Local: evenly(t, "local", 8), Dies: evenly(t, "dies", 8) == 1, Lossy: evenly(t, "lossy", 6) == 1,
 				Meddles: rapid.SliceOfN(meddle, 0, 2).Draw(t, "meddles"),
 			}
 		}
@@ -91,13 +95,13 @@ func (s *stage) apply(e event) {
 	switch e.Kind {
 	case "serve":
 		if s.service == nil {
-			s.startService()
+			s.startService(e.How / 2)
 			s.pass(time.Minute)
 		}
 		s.checkOthersGoOn(e)
 	case "service":
 		if s.service == nil {
-			s.startService()
+			s.startService(e.How / 2)
 		} else {
 			s.stopService(e.How%2 == 0)
 		}
@@ -135,6 +139,8 @@ func (s *stage) happen(e event) {
 		s.stepClock()
 	case "hinder":
 		s.hinder(g, e.How)
+	case "lose replies":
+		s.lossyUntil = time.Now().Add(2 * time.Minute)
 	case "elect":
 		s.world.Elect()
 	case "fault":
@@ -159,8 +165,11 @@ func (s *stage) happen(e event) {
 
 func (s *stage) endFaults() {
 	clear(s.delays)
+	if s.lossyUntil.After(time.Now()) {
+		s.lossyUntil = time.Now()
+	}
 	for _, g := range s.groups {
-		g.Fault, g.Busy, g.CausesFail = nil, false, false
+		g.Fault, g.Busy, g.CausesFail, g.Hidden = nil, false, false, false
 	}
 	for _, h := range s.hosts {
 		h.witness, h.firewalled = false, false

@@ -19,12 +19,11 @@ func init() {
 		}},
 		// It joins afresh through a load balancer, and so shows an address that is no machine's.
 		"balancer": {func(s *stage, h *host) bool {
-			// No engine joins, leaves and joins again within a second, so identity takes two such nodes for two machines'.
-			hadTimeToLeave := time.Since(h.joined) >= time.Second
-			return s.Claim && h.onAWS() && s.soundWorker(h) && hadTimeToLeave
+			return s.Claim && h.onAWS() && s.soundWorker(h)
 		}, func(s *stage, h *host, _ int) {
 			s.join(h)
 			h.node.Addr = netip.AddrFrom4([4]byte{10, h.Group.Subnet, 8, byte(h.Number)})
+			s.world.Frontends = append(s.world.Frontends, h.node.Addr)
 		}},
 		// A new machine starts from an image that has the hostname of this one, which has long been stopped.
 		"bake": {func(s *stage, h *host) bool {
@@ -90,9 +89,13 @@ func (s *stage) missedClockStep(p request, node *sim.Node) bool {
 
 func (s *stage) checkHistory() {
 	history, _ := store.History(s.ctx, s.world.Connect(s.world.Control))
-	for node, p := range s.truth.removedBy {
-		if !slices.ContainsFunc(history, func(r store.Removal) bool { return r.ID == node.ID }) && !crashedBeforeRecord.when(p.dead.Load()) {
+	for node := range s.truth.last {
+		recorded := slices.ContainsFunc(history, func(r store.Removal) bool { return r.ID == node.ID })
+		if s.truth.removed[node] && !recorded {
 			s.wrong("the removal of node %.6s is not in the history", node.ID)
+		}
+		if recorded && !node.Removed {
+			s.wrong("the history has node %.6s, which was not removed", node.ID)
 		}
 	}
 }

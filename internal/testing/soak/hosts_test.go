@@ -2,7 +2,6 @@ package soak
 
 import (
 	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -148,7 +147,7 @@ var hostEvents = map[string]hostEvent{
 	"hide group": {func(s *stage, h *host) bool {
 		return s.ordinary(h) && s.impersonable(h) && !h.mute && h.Group.Kind != sim.AutoScaling && h.node.Labels[fleet.LabelInstance] == h.ID && !s.truth.retired[h.node]
 	}, func(_ *stage, h *host, _ int) {
-		h.witness, h.Group.Fault = true, sim.Refusal(http.StatusNotFound, "ResourceNotFound")
+		h.witness, h.Group.Hidden = true, true
 	}},
 	// A script copies a retiring node's labels and availability to another.
 	"copy labels": {func(s *stage, h *host) bool {

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
@@ -20,14 +23,16 @@ import (
 const blue, green = "blue", "green"
 
 var (
-	keepers    = []string{blue, green}
-	errCrashed = errors.New("the process is dead")
+	keepers      = []string{blue, green}
+	errCrashed   = errors.New("the process is dead")
+	errLostReply = errors.New("the connection was reset")
 )
 
 // process is one running nodekeeper.
 type process struct {
 	*reconcile.Reconciler
 	owner          string
+	manager        *sim.Node // the one that it runs on
 	began          time.Time
 	dead           atomic.Bool
 	lastReport     atomic.Pointer[reconcile.Report]
@@ -78,29 +83,21 @@ func jitter(call sim.Call) time.Duration {
 
 // spawn starts a process. Each of its requests takes a moment of the fake clock, and each process's moment
 // differs, so that processes take turns in an order that a replay repeats.
-func (s *stage) spawn(owner string, latency time.Duration, around func(p *process, call sim.Call, proceed func() error) error) *process {
+func (s *stage) spawn(owner string, local int, latency time.Duration, around func(p *process, call sim.Call, proceed func() error) error) *process {
 	p := &process{owner: owner, began: time.Now(), readNode: map[string]time.Time{}, accepted: map[string]bool{}}
 	p.ctx, p.signal = context.WithCancel(s.ctx)
-	link := s.world.Connect(s.world.Control)
+	s.locked(func() { p.manager = s.liveManager(local) })
+	link := s.world.Connect(p.manager)
 	link.Intercept = func(call sim.Call, proceed func() error) error {
 		var sent request
-		serial := func() (err error) {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			if p.dead.Load() {
-				return errCrashed
-			}
-			s.truth.writer = sent
-			if err = proceed(); errors.Is(err, sim.ErrCostsQuorum) {
-				s.wrong("asked for a demotion that would cost the quorum")
-			}
-			return err
-		}
+		serial := func() error { return s.serve(p, sent, call, proceed) }
 		if call.Cloud && !call.Write { // these run in parallel, and change nothing
 			return s.readSlowly(p, call, serial)
 		}
 		time.Sleep(latency + jitter(call))
-		s.locked(func() { sent = p.send(call) })
+		s.mu.Lock()
+		sent = p.send(call)
+		s.mu.Unlock()
 		if time.Sleep(time.Nanosecond); around == nil {
 			return serial()
 		}
@@ -109,6 +106,7 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 	settings := policy.Defaults()
 	settings.Owner, settings.MinManagers, settings.DrainTimeout = owner, s.Floor, drainTimeout
 	settings.Rules[policy.Failed] = policy.Rule{Action: map[bool]policy.Action{true: policy.Repair, false: policy.Remove}[s.Repair], Grace: failedGrace}
+	settings.Claims = s.claims()
 	if s.Promote {
 		settings.ManagerGroups, settings.ManagerCount = []string{s.groups[0].Name}, s.managerCount()
 	}
@@ -119,7 +117,64 @@ func (s *stage) spawn(owner string, latency time.Duration, around func(p *proces
 	return p
 }
 
-func (s *stage) providers(link *sim.Link) []reconcile.Provider {
+// liveManager gives one of the groups' managers for an odd number, if one is alive, and otherwise the control node.
+func (s *stage) liveManager(which int) *sim.Node {
+	live := slices.DeleteFunc(slices.Clone(s.hosts), func(h *host) bool {
+		return h.Gone || !h.alive() || h.node.Raft != fleet.RaftReachable || h.node.Role != fleet.Manager
+	})
+	if which%2 == 0 || len(live) == 0 {
+		return s.world.Control
+	}
+	s.tell("(on the manager %s)", live[which/2%len(live)].Hostname)
+	return live[which/2%len(live)].node
+}
+
+// serve carries out one call, unless its process has died, alone or with its manager.
+func (s *stage) serve(p *process, sent request, call sim.Call, proceed func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if h := s.hostOf[p.manager.Machine]; h != nil && (h.Gone || h.node != p.manager || !h.alive()) {
+		p.dead.Store(true)
+	}
+	if p.dead.Load() {
+		return errCrashed
+	}
+	if !call.Write {
+		return proceed()
+	}
+	if _, limited := call.Context.Deadline(); !limited || !gate.Passed(call.Context) {
+		s.wrong("%s did not come through the gate", call.Name)
+	}
+	if err := call.Context.Err(); err != nil {
+		return err
+	}
+	s.truth.writer = sent
+	s.noteTruth()
+	err := proceed()
+	s.noteTruth()
+	if errors.Is(err, sim.ErrCostsQuorum) {
+		s.wrong("asked for a demotion that would cost the quorum")
+	}
+	if err != nil || !time.Now().Before(s.lossyUntil) {
+		return err
+	}
+	if s.lossyWrites++; s.lossyWrites%2 == 0 {
+		return nil
+	}
+	s.truth.writes["loses the reply to "+call.Name]++
+	return errLostReply
+}
+
+func (s *stage) claims() (claims []string) {
+	for _, g := range s.groups {
+		if suffix := map[sim.Kind]string{sim.Flexible: "X?????", sim.AutoScaling: "-host-*"}[g.Kind]; s.Claim && suffix != "" {
+			claims = append(claims, g.Prefix+suffix)
+		}
+	}
+	return claims
+}
+
+func (s *stage) providers(link *sim.Link) []cloud.Provider {
 	azureScope := azure.Scope{ResourceGroupID: sim.ResourceGroupID()}
 	awsScope := aws.Scope{Region: sim.Region, Hook: hook}
 	for _, g := range s.groups {
@@ -128,15 +183,12 @@ func (s *stage) providers(link *sim.Link) []reconcile.Provider {
 		} else {
 			azureScope.SetIDs = append(azureScope.SetIDs, g.SetID())
 		}
-		if suffix := map[sim.Kind]string{sim.Flexible: "X?????", sim.AutoScaling: "-host-*"}[g.Kind]; s.Claim && suffix != "" {
-			azureScope.Claims = append(azureScope.Claims, g.Prefix+suffix)
-		}
 	}
 	hasAzure, hasAWS := len(azureScope.SetIDs) > 0, len(awsScope.Names) > 0
-	if awsScope.Claims = azureScope.Claims; s.Discover {
+	if s.Discover {
 		azureScope.SetIDs, awsScope.Names, awsScope.Tags = nil, nil, map[string]string{"Swarm": "prod"}
 	}
-	var providers []reconcile.Provider
+	var providers []cloud.Provider
 	if hasAzure {
 		providers = append(providers, azure.New(link.Azure(), azureScope))
 	}
@@ -149,7 +201,7 @@ func (s *stage) providers(link *sim.Link) []reconcile.Provider {
 // cleanup runs one pass, to which the visit, if any, happens.
 func (s *stage) cleanup(owner string, v *visit) *reconcile.Report {
 	s.locked(func() { s.tell("%s runs cleanup", owner) })
-	p := s.spawn(owner, time.Duration(1009+s.nestings*6)*time.Microsecond, s.befall(v))
+	p := s.spawn(owner, cmp.Or(v, &visit{}).Local, time.Duration(1009+s.nestings*6)*time.Microsecond, s.befall(v))
 	if v != nil {
 		p.duringSlowRead = v.Meddles
 	}
@@ -219,6 +271,14 @@ func (s *stage) interfere(p *process, v *visit, call sim.Call, mayStall bool) {
 			s.tell("%s is told to stop", p.owner)
 			p.signal()
 		}
+		if h := s.hostOf[p.manager.Machine]; v.Dies && h != nil && !h.Gone && !h.witness && s.member(h) {
+			s.truth.writes["loses the local manager"]++
+			s.destroy(h)
+		}
+		if v.Lossy {
+			s.tell("writes lose their replies")
+			s.lossyUntil = time.Now().Add(time.Second)
+		}
 		if v.Crash {
 			s.tell("%s crashes", p.owner)
 			p.dead.Store(true)
@@ -245,7 +305,7 @@ func (s *stage) retire(e event) {
 	})
 	if h != nil {
 		order := reconcile.Retirement{NodeIDs: []string{h.node.ID}, Cascade: cascade, Wait: time.Duration(e.How%3) * 2 * time.Second}
-		p := s.spawn(owner, 1021*time.Microsecond, s.befall(e.Cleanup))
+		p := s.spawn(owner, cmp.Or(e.Cleanup, &visit{}).Local, 1021*time.Microsecond, s.befall(e.Cleanup))
 		p.order, p.cascade = h.node, cascade
 		defer s.noticeDeathsMeanwhile()()
 		_, _ = p.Retire(p.ctx, order) // a refusal retires nothing, and the checks know that
@@ -257,9 +317,9 @@ type runningService struct {
 	stop func()
 }
 
-func (s *stage) startService() {
+func (s *stage) startService(local int) {
 	s.locked(func() { s.tell("the service starts") })
-	p, done := s.spawn(blue, 997*time.Microsecond, nil), make(chan struct{})
+	p, done := s.spawn(blue, local, 997*time.Microsecond, nil), make(chan struct{})
 	go func() {
 		defer close(done)
 		p.Run(p.ctx, reconcile.Service{

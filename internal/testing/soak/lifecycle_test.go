@@ -73,7 +73,7 @@ func (s *stage) judgePromotion(p request, node *sim.Node) {
 	switch {
 	case !s.Promote:
 		s.wrong("promoted node %.6s with promotion off", node.ID)
-	case h.stranger && !passesForAMember.when(h.impostor() && recently(s.truth.last[node].unwatched) && s.showsAddressOfMember(h)):
+	case h.stranger && !(s.showsAddressOfMember(h) && s.passesForAnother(node)):
 		s.wrong("promoted node %.6s, an impostor", node.ID)
 	case h.stranger:
 	case h.Group != s.groups[0] || h.Spot != "" || node.DeclinesPromotion() || node.Addr != h.Addr:
@@ -111,7 +111,7 @@ func (s *stage) judgeWave(p request, node *sim.Node) {
 			}
 		}
 		takesLast := s.world.Serving(s.replicated) > 0 && !s.servesOff(node) && here < replicas
-		if takesLast && !replicaLostMeanwhile.when(s.truth.replicaLost.After(p.listed) || s.truth.drainer != p.process && s.truth.drainedAt.After(p.listed)) {
+		if takesLast && !changedAfterRead.when(s.truth.replicaLost.After(p.listed) || s.truth.drainer != p.process && s.truth.drainedAt.After(p.listed)) {
 			s.wrong("drained node %.6s, which ran the last replica", node.ID)
 		}
 	}
@@ -140,7 +140,8 @@ func (s *stage) isCandidate(h *host) bool {
 	rival := slices.ContainsFunc(slices.Collect(maps.Keys(s.truth.last)), func(other *sim.Node) bool {
 		return other != h.node && !other.Removed && (other.Addr == h.Addr || other.Hostname == h.Hostname)
 	})
-	return h.Spot == "" && h.Lifecycle == "" && h.node.Addr == h.Addr && !rival
+	addressIsListed := h.onAWS() || !s.NetworkDenied
+	return addressIsListed && h.Spot == "" && h.Lifecycle == "" && h.node.Addr == h.Addr && !rival
 }
 
 // checkAllIsPutBack runs once the faults have stopped.
@@ -152,7 +153,7 @@ func (s *stage) checkAllIsPutBack() {
 		}
 	}
 	short := s.Promote && members < s.managerCount() && slices.ContainsFunc(s.hosts, s.isCandidate)
-	if short && !deadVoterStays.when(deadVoter) {
+	if short && !deadVoter { // one that may not be removed keeps its seat, and comes before any promotion
 		s.wrong("the swarm has %d managers beside a candidate", members)
 	}
 	for _, h := range s.hosts {

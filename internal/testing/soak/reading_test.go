@@ -97,13 +97,17 @@ func (s *stage) checkOthersGoOn(e event) {
 
 // nothingElseWaits reports whether no pause, and no manager's slow exit from raft, could hold up a pass.
 func (s *stage) nothingElseWaits() bool {
-	return s.truth.paused.IsZero() && !slices.ContainsFunc(s.world.Nodes(), func(node *sim.Node) bool {
+	serviceIsWell := !s.service.dead.Load() && s.service.manager.InRaft() && time.Since(s.lossyUntil) > 3*time.Minute
+	return serviceIsWell && s.truth.paused.IsZero() && !slices.ContainsFunc(s.world.Nodes(), func(node *sim.Node) bool {
 		h := s.hostOf[node.Machine]
 		return node.InRaft() && h != nil && (h.node != node || !s.up(h) || node.State != fleet.NodeReady)
 	})
 }
 
 func (s *stage) isUnhindered(h *host) bool {
+	if s.mayBeWrongAccount(h.node) || !s.anyLiveHost(func(other *host) bool { return other != h && other.Group == h.Group && s.isPlain(other) }) {
+		return false
+	}
 	for g, at := range s.truth.hindered {
 		sharesReads := g == h.Group || g.Kind == sim.AutoScaling && h.onAWS() || g.Prefix == h.Group.Prefix
 		if sharesReads && time.Since(at) < 7*time.Minute { // a read's time-out, and the back-off from it

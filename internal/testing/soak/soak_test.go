@@ -72,7 +72,8 @@ func play(t *testing.T, h history) (s *stage) {
 func TestHistoriesReachEveryKindOfWrite(t *testing.T) {
 	histories, writes := historiesOf(40, 40), map[string]int{}
 	rare := []string{
-		"adopts", "drains", "demotes", "RemoveNode", "CompleteHook", "ExtendHook", "Repair", "Delete", "labels as foreign", "removes beside a hindered group",
+		"adopts", "drains", "demotes", "RemoveNode", "CompleteHook", "ExtendHook", "Repair", "Delete", "loses the local manager", "loses the reply to RemoveNode", "loses the reply to UpdateNode",
+		"removes beside a hindered group",
 		"promotes", "labels", "pauses", "drains in a wave", "drains a spot instance",
 	}
 	for seed := 0; seed < 400 && len(rare) > 0; seed++ {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
 )
 
 const (
@@ -25,23 +26,28 @@ const (
 
 // setting is what stays the same throughout a history.
 type setting struct {
-	Kinds        []sim.Kind // of the groups
-	Size         int
-	Managers     int
-	Floor        int // policy.min_managers
-	Parallel     int // how many nodes are written at once
-	RaftExit     time.Duration
-	Skew         time.Duration
-	Namesakes    bool // the Uniform sets share one prefix
-	Strangers    bool // a set that nobody has configured shares it too
-	Discover     bool
-	Claim        bool // the hosts of Flexible sets are claimed, and so are those on AWS, which then have names of their own
-	Repair       bool
-	KeepReplaced bool // policy.replaced.action is keep
-	SharedSubnet bool // the first group, if it is on AWS, is in a subnet of another account
-	Adopted      bool // nodekeeper was there from the start
-	Promote      bool // the first group's workers may be promoted
-	NAT          bool // the first group's workers all connect from one address
+	Kinds         []sim.Kind // of the groups
+	Size          int
+	Managers      int
+	Floor         int // policy.min_managers
+	Parallel      int // how many nodes are written at once
+	RaftExit      time.Duration
+	Skew          time.Duration
+	Namesakes     bool // the Uniform sets share one prefix
+	Strangers     bool // a set that nobody has configured shares it too
+	Discover      bool
+	Claim         bool // the hosts of Flexible sets are claimed, and so are those on AWS, which then have names of their own
+	Repair        bool
+	KeepReplaced  bool // policy.replaced.action is keep
+	SharedSubnet  bool // the first group, if it is on AWS, is in a subnet of another account
+	Adopted       bool // nodekeeper was there from the start
+	Promote       bool // the first group's workers may be promoted
+	Crowded       bool // Azure leaves out its subnets' lists of addresses
+	NetworkDenied bool // the role lacks the reads of the network
+	OneSubnet     bool // the groups of a cloud share one
+	EngineLabels  bool // each engine carries its machine's id
+	Zones         bool // the machines are spread over two
+	NAT           bool // the first group's workers all connect from one address
 }
 
 func drawSetting(t *rapid.T) setting {
@@ -57,6 +63,8 @@ func drawSetting(t *rapid.T) setting {
 		Namesakes: rarely.Draw(t, "namesakes"), Strangers: rarely.Draw(t, "strangers"), NAT: rarely.Draw(t, "nat"),
 		Discover: rapid.Bool().Draw(t, "discover"), Claim: rapid.Bool().Draw(t, "claim"),
 		KeepReplaced: evenly(t, "keep replaced", 8) == 1, SharedSubnet: rarely.Draw(t, "shared subnet"),
+		Crowded: rarely.Draw(t, "crowded"), NetworkDenied: evenly(t, "network denied", 8) == 1, OneSubnet: rarely.Draw(t, "one subnet"),
+		EngineLabels: rarely.Draw(t, "engine labels"), Zones: rarely.Draw(t, "zones"),
 		Promote: rapid.Bool().Draw(t, "promote"), Repair: rarely.Draw(t, "repair"), Adopted: rapid.Bool().Draw(t, "adopted"),
 	}
 }
@@ -97,32 +105,41 @@ type stage struct {
 	world *sim.World
 
 	// mu guards the stage and the world's fields. Whoever holds it does not sleep.
-	mu         sync.Mutex
-	groups     []*sim.Group
-	hosts      []*host
-	hostOf     map[*sim.Machine]*host
-	numbers    map[*sim.Group]int           // the first that was never used
-	delays     map[*sim.Group]time.Duration // of its listing
-	focus      *host                        // the last that something befell
-	truth      truth
-	service    *runningService
-	began      time.Time
-	wrongs     []string
-	story      []string
-	last       string // what the last cleanup said of the nodes that were not healthy
-	nestings   int
-	replicated string // the id of the service that the world schedules
+	mu          sync.Mutex
+	groups      []*sim.Group
+	hosts       []*host
+	hostOf      map[*sim.Machine]*host
+	numbers     map[*sim.Group]int           // the first that was never used
+	delays      map[*sim.Group]time.Duration // of its listing
+	focus       *host                        // the last that something befell
+	truth       truth
+	service     *runningService
+	began       time.Time
+	wrongs      []string
+	story       []string
+	last        string // what the last cleanup said of the nodes that were not healthy
+	nestings    int
+	lossyUntil  time.Time // until then, every other write loses its reply
+	lossyWrites int
+	replicated  string // the id of the service that the world schedules
 }
 
 func newStage(ctx context.Context, set setting) *stage {
 	s := &stage{setting: set, ctx: ctx, world: sim.New(), hostOf: map[*sim.Machine]*host{}, numbers: map[*sim.Group]int{}, truth: newTruth(), began: time.Now()}
 	s.delays = map[*sim.Group]time.Duration{}
 	s.world.EngineSkew, s.world.RaftExit, s.world.TaskStop, s.world.OnWrite = set.Skew, set.RaftExit, 3*time.Second, s.judge
+	s.world.Crowded, s.world.NetworkDenied = set.Crowded, set.NetworkDenied
 	for i, kind := range set.Kinds {
 		g := s.world.AddGroup(kind, []string{"agents", "batch", "cache"}[i])
 		g.Overprovision, g.Notice, g.Hooks, g.Tags = kind == sim.Uniform, i == 0, []string{hook}, map[string]string{"Swarm": "prod"}
 		if set.Namesakes && kind == sim.Uniform {
 			g.Prefix = "swarm-"
+		}
+		if i > 0 && set.OneSubnet && (kind == sim.AutoScaling) == (set.Kinds[0] == sim.AutoScaling) {
+			g.Subnet = s.groups[0].Subnet
+		}
+		if kind == sim.AutoScaling && set.SharedSubnet && g.Subnet == 1 {
+			g.SubnetOwner = "999"
 		}
 		s.groups = append(s.groups, g)
 		for range set.Size {
@@ -151,25 +168,26 @@ func (s *stage) addStrangers() {
 	outside := func(hostname string, last byte) *host {
 		return s.track(&sim.Machine{Hostname: hostname, Addr: netip.AddrFrom4([4]byte{192, 168, 0, last}), Group: &sim.Group{}})
 	}
+	// foreign is a host of another account or resource group, in the group's own subnet.
+	foreign := func(hostname string, last byte) *host {
+		h := outside(hostname, last)
+		h.Addr, h.Name, h.Created = netip.AddrFrom4([4]byte{10, first.Subnet, 7, last}), hostname, time.Now()
+		h.ID, s.world.Foreign = fmt.Sprintf("i-f%016x", last), append(s.world.Foreign, h.Machine)
+		return h
+	}
 	strangers := []*host{outside(first.Prefix+"backup", 1), outside("ip-192-168-0-2", 2)}
 	switch {
 	case first.Kind == sim.AutoScaling:
 		neighbour := s.launch(first, neighbourNumber)
 		neighbour.Detached, s.numbers[first] = true, s.Size
-		// Through NAT, a host of another network shows an address in the group's subnet.
+		// Through NAT, a host of another network shows an address in the group's subnet. The gateway has since gone.
 		behindNAT := outside("ip-192-168-0-3", 3)
 		behindNAT.Addr = netip.AddrFrom4([4]byte{10, first.Subnet, 9, 9})
-		strangers = append(strangers, neighbour, behindNAT)
-		if s.SharedSubnet { // EC2 does not list the owner's own instance
-			owners := outside(fmt.Sprintf("ip-10-%d-7-7", first.Subnet), 6)
-			owners.Addr, first.SubnetOwner = netip.AddrFrom4([4]byte{10, first.Subnet, 7, 7}), "999"
-			strangers = append(strangers, owners)
-		}
+		strangers = append(strangers, neighbour, behindNAT, foreign(fmt.Sprintf("ip-10-%d-7-7", first.Subnet), 7))
 	case first.Kind == sim.Uniform && s.Strangers:
-		// One of them stays up: were all Down, nothing could tell them from deleted members.
-		witness := outside(first.Prefix+"00ZZ00", 4)
-		s.hosts = slices.DeleteFunc(s.hosts, func(h *host) bool { return h == witness })
-		strangers = append(strangers, witness, outside(first.Prefix+"00ZZ01", 5))
+		strangers = append(strangers, foreign(first.Prefix+"00ZZ00", 4), outside(first.Prefix+"00ZZ01", 5))
+	case first.Kind == sim.Flexible && s.Strangers:
+		strangers = append(strangers, foreign(first.Prefix+"XZZZZ0", 4))
 	}
 	for _, h := range strangers {
 		h.stranger = true
@@ -186,6 +204,15 @@ func (s *stage) track(m *sim.Machine) *host {
 func (s *stage) launch(g *sim.Group, number int) *host {
 	s.numbers[g] = max(s.numbers[g], number+1)
 	h := s.track(s.world.Launch(g, number))
+	if place := slices.Index(s.groups, g); g.Subnet == s.groups[0].Subnet && place > 0 { // the groups that share a subnet keep apart in it
+		h.Addr = netip.AddrFrom4([4]byte{10, g.Subnet, byte(place), h.Addr.As4()[3]})
+		if h.onAWS() {
+			h.Hostname = aws.HostnameOf(h.Addr)
+		}
+	}
+	if s.Zones {
+		h.Zone = map[bool]string{true: "ab", false: "12"}[h.onAWS()][number%2:][:1]
+	}
 	if number%4 == 3 && number >= s.Managers && g.Kind != sim.Uniform {
 		h.Spot = "fulfilled"
 	}
@@ -207,6 +234,9 @@ func (s *stage) join(h *host) {
 		}
 	}
 	s.truth.last[h.node] = &conditions{}
+	if s.EngineLabels && !h.stranger {
+		h.node.EngineLabels = map[string]string{fleet.LabelInstance: h.ID}
+	}
 	if s.NAT && h.Group == s.groups[0] && !h.stranger && h.Group.Kind != sim.AutoScaling {
 		h.node.Addr = netip.MustParseAddr("192.168.9.9")
 	}

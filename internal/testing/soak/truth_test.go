@@ -24,9 +24,9 @@ type truth struct {
 	paused         time.Time
 	hindered       map[*sim.Group]time.Time // it was last slow or failing
 	stepped        time.Time                // the engine's clock last jumped
-	removedBy      map[*sim.Node]*process
-	faulted        time.Time // a cloud last failed to answer
-	lastRetirement string    // its label
+	removed        map[*sim.Node]bool       // by nodekeeper
+	faulted        time.Time                // a cloud last failed to answer
+	lastRetirement string                   // its label
 	drainedByHand  map[*sim.Node]bool
 	retired        map[*sim.Node]bool
 	labelledByHand map[*sim.Node]map[string]string
@@ -52,13 +52,14 @@ type conditions struct {
 	spare       time.Time // enough other managers were Reachable
 	replaceable time.Time // so would be, with the candidates
 	inService   time.Time // its machine was not on standby
-	unwatched   time.Time // for an impostor: the member that it poses as was not there to show it up
+	misadopted  bool
+	mistakable  time.Time // nothing told it from the node of another machine
 }
 
 func newTruth() truth {
 	return truth{
 		labelledByHand: map[*sim.Node]map[string]string{},
-		retired:        map[*sim.Node]bool{}, writes: map[string]int{}, hindered: map[*sim.Group]time.Time{}, removedBy: map[*sim.Node]*process{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
+		retired:        map[*sim.Node]bool{}, writes: map[string]int{}, hindered: map[*sim.Group]time.Time{}, removed: map[*sim.Node]bool{}, condemned: map[*sim.Machine]bool{}, impersonated: map[string]bool{},
 		drainedByHand: map[*sim.Node]bool{}, drained: map[*sim.Node]time.Time{}, demoted: map[*sim.Node]time.Time{}, last: map[*sim.Node]*conditions{},
 	}
 }
@@ -81,7 +82,7 @@ func (s *stage) noteTruth() {
 	}
 	partitioned := s.partitionedGroups()
 	for _, g := range s.groups {
-		if g.Fault != nil || s.delays[g] > 0 {
+		if g.Fault != nil || g.Hidden || s.delays[g] > 0 {
 			s.truth.faulted, s.truth.hindered[g] = now, now
 		}
 	}
@@ -93,7 +94,7 @@ func (s *stage) noteTruth() {
 		set(&c.heeded, !node.Ignored())
 		set(&c.unbraked, !partitioned[m.Group])
 		set(&c.inService, m.Lifecycle != "Standby")
-		set(&c.unwatched, s.hostOf[m].impostor() && !s.trueBearerIsUp(node))
+		set(&c.mistakable, s.fitsAnotherMachine(node))
 		others := reachable + 1 // the control node
 		if node.Raft == fleet.RaftReachable {
 			others--
@@ -148,8 +149,8 @@ func (s *stage) judge(w sim.Write) {
 	onlyRecords := s.recordsAnswer(p, w)
 	s.noteOrder(p, w)
 	// An operator's pause takes up to a second to reach a busy pass.
-	pausable := w.Call != "ExtendHook" || !s.hasOrHadSeat(w.Machine)
-	if paused := s.truth.paused; pausable && !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond && !recordsAnswer.when(onlyRecords) {
+	pausable := w.Call != "ExtendHook" && !onlyRecords
+	if paused := s.truth.paused; pausable && !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond {
 		s.wrong("%s during a pause", w.Call)
 	}
 	if w.Machine != nil {
@@ -162,25 +163,13 @@ func (s *stage) judge(w sim.Write) {
 		s.wrong("wrote to the control node")
 		return
 	}
-	if !onlyRecords {
-		s.judgeOwnership(p, w)
-	}
+	s.judgeOwnership(p, w)
 	if w.Spec == nil {
 		s.judgeRemoval(p, w)
 	} else {
 		s.judgeUpdate(p, w)
 		s.noteUndo(w)
 	}
-}
-
-// hasOrHadSeat allows for the heartbeats that are sent until the next pass sees that a manager has left raft.
-func (s *stage) hasOrHadSeat(m *sim.Machine) bool {
-	for node := range s.truth.last {
-		if node.Machine == m && (node.InRaft() || time.Since(s.truth.demoted[node]) < s.RaftExit+2*time.Minute) {
-			return true
-		}
-	}
-	return false
 }
 
 func operationOf(spec fleet.Spec) *fleet.Operation {
@@ -239,8 +228,6 @@ func verb(w sim.Write) string {
 		return "demotes"
 	case w.Spec.Availability == fleet.Drained && before.Availability != fleet.Drained:
 		return "drains"
-	case w.Spec.Labels[fleet.LabelForeign] != "" && before.Labels[fleet.LabelForeign] == "":
-		return "labels as foreign"
 	case w.Spec.Labels[fleet.LabelInstance] != before.Labels[fleet.LabelInstance]:
 		return "adopts"
 	case w.Spec.Labels[fleet.LabelWritten] != before.Labels[fleet.LabelWritten]:
@@ -260,10 +247,8 @@ func (s *stage) judgeOwnership(p request, w sim.Write) {
 		s.wrong("%s wrote to %s's node", p.owner, owner)
 	case s.truth.last[node].heeded.Before(p.sent.Add(-time.Minute)), w.Spec != nil && node.Ignored():
 		s.wrong("wrote to an ignored node")
-	case h.stranger && !h.impostor() && verb(w) != "labels as foreign":
+	case h.stranger && !h.Gone && !s.passesForAnother(node):
 		s.wrong("wrote to a stranger")
-	case h.impostor() && w.Spec == nil && !node.Adopted() && !recently(s.truth.last[node].unwatched) && !s.missedClockStep(p, node):
-		s.wrong("removed an impostor, though the true member was up")
 	}
 }
 
@@ -276,22 +261,19 @@ func (s *stage) mayGo(p request, node *sim.Node) bool {
 		return true
 	}
 	failed := !c.downLong.Before(p.sent) && recently(c.ranThrough)
-	return failed && s.unbraked(node) || impostorUnopposed.when(recently(c.unwatched)) || s.missedClockStep(p, node)
+	return failed && s.unbraked(node) || s.passesForAnother(node) || s.missedClockStep(p, node)
 }
 
-func (s *stage) unbraked(node *sim.Node) bool {
-	inDoubt := func(h *host) bool { return h.Group == node.Machine.Group && !h.node.Adopted() && s.hasNamesake(h) }
-	return recently(s.truth.last[node].unbraked) || brakeAcrossSets.when(s.anyLiveHost(inDoubt))
-}
+func (s *stage) unbraked(node *sim.Node) bool { return recently(s.truth.last[node].unbraked) }
 
 func (s *stage) judgeRemoval(p request, w sim.Write) {
 	node := w.Node
-	s.truth.removedBy[node] = p.process
+	s.truth.removed[node] = true
 	switch h := s.hostOf[node.Machine]; {
 	case node.InRaft():
 		s.wrong("removed a node from inside raft")
 	case s.truth.retired[node]:
-	case s.KeepReplaced && h.unhealthy && h.node == node && h.changed.Before(p.began) && !causeOfOldMachine.when(h.young && node.Adopted()):
+	case s.KeepReplaced && h.unhealthy && h.node == node && h.changed.Before(p.began) && !s.isMistakable(node) && (!node.Adopted() || node.Labels[fleet.LabelInstance] == h.ID):
 		s.wrong("removed node %.6s, though replaced nodes are to be kept", node.ID)
 	case w.Force:
 		s.wrong("removed a node by force")
@@ -324,9 +306,11 @@ func (s *stage) judgeUpdate(p request, w sim.Write) {
 			s.wrong("paused node %.6s, which is not leaving", node.ID)
 		}
 	case "adopts":
-		if w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID && !s.isMistakable(node) {
+		asAnother := w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID
+		if asAnother && !s.isMistakable(node) {
 			s.wrong("adopted node %.6s as another machine", node.ID)
 		}
+		s.truth.last[node].misadopted = asAnother
 	case "drains":
 		s.judgeWave(p, node)
 		if s.truth.drained[node] = time.Now(); operationOf(node.Spec) != nil { // its time has run since it was paused
@@ -345,7 +329,32 @@ func (s *stage) judgeUpdate(p request, w sim.Write) {
 
 func (s *stage) isMistakable(node *sim.Node) bool {
 	h := s.hostOf[node.Machine]
-	return rowIsDead.when(h.node != node || h.Doomed()) || impostorUnopposed.when(h.impostor() && recently(s.truth.last[node].unwatched))
+	return deathUnnoticed.when(node.State == fleet.NodeReady && (h.node != node || h.Gone)) || s.passesForAnother(node)
+}
+
+// passesForAnother reports whether a node could just now not be told from that of another machine, or was adopted when it could not.
+func (s *stage) passesForAnother(node *sim.Node) bool {
+	return indistinguishable.when(recently(s.truth.last[node].mistakable) || s.truth.last[node].misadopted)
+}
+
+// fitsAnotherMachine reports whether two of a node's name, address and time agree with a member that is not its own and has no live node.
+func (s *stage) fitsAnotherMachine(node *sim.Node) bool {
+	if node.Removed || node.Adopted() {
+		return false
+	}
+	for _, h := range s.hosts {
+		name, address := h.Hostname == node.Hostname, h.Addr == node.Addr
+		if !name && !address || h.Machine == node.Machine || h.stranger || h.Gone {
+			continue
+		}
+		joined := node.Joined.Add(-s.Skew)
+		inTime := joined.Sub(h.Created) < 31*time.Minute || joined.Sub(h.Started).Abs() < 31*time.Minute || joined.Sub(h.Stopped).Abs() < 31*time.Minute
+		opposed := h.node != nil && !h.node.Removed && h.node.State == fleet.NodeReady && h.node.Labels[fleet.LabelInstance] == h.ID
+		if s.seemsOlder(h, node) && (name && address || inTime) && !opposed {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *stage) seemsToLeave(node *sim.Node) bool {
@@ -356,16 +365,6 @@ func (s *stage) seemsToLeave(node *sim.Node) bool {
 	})
 	leaves := recently(doomed) || s.truth.retired[node]
 	return leaves || s.isMistakable(node) || noticeWithdrawn.when(readSlowly)
-}
-
-func (s *stage) trueBearerIsUp(impostor *sim.Node) bool {
-	for _, h := range s.hosts {
-		if !h.Gone && h.Hostname == s.hostOf[impostor.Machine].posesAs && !h.impostor() && !h.young &&
-			h.node.State == fleet.NodeReady && !h.node.Removed && h.node.Joined.Before(impostor.Joined) {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *stage) judgeDemotion(p request, node *sim.Node) {
@@ -381,6 +380,8 @@ func (s *stage) judgeDemotion(p request, node *sim.Node) {
 		s.wrong("demoted a manager that may come back, below the minimum")
 	case s.truth.retired[node] && node.Raft == fleet.RaftReachable && !recently(c.doomed) && !recently(c.spare):
 		s.wrong("retired a live manager below the minimum")
+	case s.truth.retired[node] && node.Raft == fleet.RaftReachable && !recently(c.doomed) && s.anotherManagerIsAway(p, node):
+		s.wrong("retired a live manager while another was away")
 	case node.Raft == fleet.RaftReachable && !s.hostOf[node.Machine].dying() && s.quorumWouldRestOnTheDying(p, node):
 		s.wrong("left the quorum resting on a manager that may die at any moment")
 	}
@@ -389,6 +390,20 @@ func (s *stage) judgeDemotion(p request, node *sim.Node) {
 			s.wrong("demoted two managers at once")
 		}
 	}
+}
+
+func (s *stage) anotherManagerIsAway(p request, node *sim.Node) bool {
+	for other := range s.truth.last {
+		if other != node && other.InRaft() && other.State == fleet.NodeDown && other.Updated.Before(p.listed.Add(s.Skew)) {
+			return true
+		}
+	}
+	return false
+}
+
+func isUnderRepair(node *sim.Node) bool {
+	op := operationOf(node.Spec)
+	return op != nil && op.Kind == fleet.OpRepair
 }
 
 // quorumWouldRestOnTheDying counts only what the process could have read.
@@ -412,15 +427,7 @@ func (s *stage) quorumWouldRestOnTheDying(p request, demoted *sim.Node) bool {
 
 func (s *stage) judgeChoiceOfRepair(node *sim.Node, op *fleet.Operation) {
 	h := s.hostOf[node.Machine]
-	if op.Instance == h.ID || repairOfRestored.when(h.young && time.Since(h.Created) <= readingLife) {
-		return
-	}
-	alike := slices.ContainsFunc(s.hosts, func(chosen *host) bool {
-		noYounger := chosen.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute
-		sameName := chosen.Hostname == node.Hostname || chosen.Hostname == h.posesAs
-		return chosen.ID == op.Instance && sameName && noYounger
-	})
-	if !repairOfNamesake.when(alike) {
+	if op.Instance != h.ID && !changedAfterRead.when(h.young && time.Since(h.Created) <= readingLife) && !s.passesForAnother(node) {
 		s.wrong("chose another machine than that of node %.6s for repair", node.ID)
 	}
 }
@@ -439,7 +446,7 @@ func (s *stage) judgeMachineWrite(p request, w sim.Write) {
 	case w.Call == "Repair":
 		s.judgeRepair(p, h)
 	case w.Call == "CompleteHook" && node.State == fleet.NodeReady && !node.Removed && h.alive() && !node.Updated.After(p.sent.Add(s.Skew-readingLife)):
-		if drained := s.truth.drained[node]; drained.IsZero() && !foreignNotDrained.when(node.Labels[fleet.LabelForeign] != "") {
+		if drained := s.truth.drained[node]; drained.IsZero() {
 			s.wrong("completed the hook of %s, which was never drained", h.Name)
 		}
 	}
@@ -470,8 +477,7 @@ func (s *stage) judgeRepair(p request, h *host) {
 	}
 	if s.anyLiveHost(func(other *host) bool {
 		return other != h && other.Group == h.Group && !other.Detached && other.repairs > 0 && !other.Doomed() &&
-			!other.node.Removed && other.node.State != fleet.NodeReady && other.node.Labels[fleet.LabelOp] != "" &&
-			!repairGivenUp.when(s.truth.retired[other.node])
+			!other.node.Removed && other.node.State != fleet.NodeReady && isUnderRepair(other.node)
 	}) {
 		s.wrong("repaired %s while another repair in its group had not helped", h.Name)
 	}

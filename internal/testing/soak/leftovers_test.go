@@ -1,0 +1,103 @@
+package soak
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+)
+
+// mayStay reports whether a dead node of one of the groups may be left once the faults have stopped.
+func (s *stage) mayStay(node *sim.Node) bool {
+	h := s.hostOf[node.Machine]
+	if s.KeepReplaced && h.Gone && !s.isKnownScaleIn(node) { // the policy keeps it
+		return true
+	}
+	if !h.Gone { // its host has joined again
+		sameHost := h.node.Hostname == node.Hostname && h.node.Addr == node.Addr
+		return mayBeOnIt.when(!sameHost || !s.hasCertainNode(h) || s.mayBeOnAnother(node))
+	}
+	terminationIsShown := node.Labels[fleet.LabelInstance] == h.ID && !h.Forgotten
+	return mayBeOnIt.when(s.mayBeOnAnother(node)) ||
+		noProof.when(!node.Adopted() && !s.addressCanProve(node)) ||
+		mayBeWrong.when(!terminationIsShown && s.mayBeWrongAccount(node)) ||
+		claimLoose.when(!node.Adopted() && isOnlyClaimed(node) && s.anyLiveHost(func(other *host) bool {
+			return !other.Detached && s.seemsOlder(other, node) && !s.hasCertainNode(other)
+		}))
+}
+
+// isKnownScaleIn reports whether the cloud can say that a node's machine was not replaced. AWS needs its id and its group for that.
+func (s *stage) isKnownScaleIn(node *sim.Node) bool {
+	h := s.hostOf[node.Machine]
+	return !h.onAWS() || !h.unhealthy && !h.Group.Deleted && node.Labels[fleet.LabelInstance] == h.ID
+}
+
+// hasCertainNode reports whether a host's node is live, and carries its id.
+func (s *stage) hasCertainNode(h *host) bool {
+	return !h.node.Removed && h.node.State == fleet.NodeReady && h.node.Labels[fleet.LabelInstance] == h.ID
+}
+
+func (s *stage) seemsOlder(h *host, node *sim.Node) bool {
+	return h.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute+time.Second
+}
+
+// bears reports whether the cloud knows a machine by a name.
+func (h *host) bears(hostname string) bool {
+	return h.Hostname == hostname && !strings.Contains(hostname, "-host-")
+}
+
+// mayBeOnAnother reports whether a live machine, not the node's own, could pass for it.
+func (s *stage) mayBeOnAnother(node *sim.Node) bool {
+	return slices.ContainsFunc(s.hosts, func(other *host) bool {
+		if other.Gone || other.Machine == node.Machine || other.impostor() {
+			return false
+		}
+		alike := other.bears(node.Hostname) || other.Addr == node.Addr
+		takenForIt := node.Labels[fleet.LabelInstance] == other.ID && other.ID != "" || !node.Adopted() && alike && s.seemsOlder(other, node)
+		return takenForIt || alike && !s.hasCertainNode(other)
+	})
+}
+
+func isOnlyClaimed(node *sim.Node) bool {
+	return node.Machine.Group.Kind == sim.Flexible || strings.Contains(node.Hostname, "-host-")
+}
+
+// addressCanProve reports whether a node is named or claimed as its group's, and the cloud can say what has its address.
+func (s *stage) addressCanProve(node *sim.Node) bool {
+	h, g := s.hostOf[node.Machine], node.Machine.Group
+	named := node.Hostname == h.Hostname && (!isOnlyClaimed(node) || s.Claim)
+	answered := !g.Deleted && !s.NetworkDenied && g.SubnetOwner == ""
+	// In a crowded subnet Azure says only that an address is taken, and not by what.
+	takenByOutsider := s.Crowded && s.anyLiveHost(func(other *host) bool { return other.Addr == node.Addr && other.Detached })
+	return named && answered && node.Addr == h.Addr && !takenByOutsider
+}
+
+// mayBeWrongAccount reports whether a node's group looks as it would with the credentials of another account.
+func (s *stage) mayBeWrongAccount(node *sim.Node) bool {
+	g := node.Machine.Group
+	isMember := func(h *host) bool { return h.Group == g && !h.Detached }
+	allStrangers := s.anyLiveHost(isMember) && !s.anyLiveHost(func(h *host) bool { return isMember(h) && s.hasCertainNode(h) })
+	return allStrangers || slices.ContainsFunc(s.hosts, func(h *host) bool {
+		if h.Gone || h.node.Removed || h.node.Labels[fleet.LabelInstance] == h.ID && h.ID != "" {
+			return false
+		}
+		if h.node.Adopted() { // to a machine that it is not on
+			return strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name)
+		}
+		return h.Group == g && !s.seemsOlder(h, h.node) // its address seems to have gone to a newer machine
+	})
+}
+
+// isPlainlyItsOwn reports whether a live member has its node's name and address, is older than it, and could be no other node's.
+func (s *stage) isPlainlyItsOwn(h *host) bool {
+	if h.Gone || h.stranger || h.Detached || h.Doomed() || h.Surplus {
+		return false
+	}
+	node := h.node
+	agrees := h.bears(node.Hostname) && h.Addr == node.Addr && s.seemsOlder(h, node) && (h.onAWS() || !s.NetworkDenied)
+	return agrees && !s.hasNamesake(h) && !s.truth.impersonated[h.Hostname] && !slices.ContainsFunc(s.world.Nodes(), func(other *sim.Node) bool {
+		return other != node && (other.Addr == h.Addr || other.Hostname == h.Hostname)
+	})
+}
