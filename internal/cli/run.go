@@ -36,7 +36,7 @@ func runCommand() *cobra.Command {
 			return exitWith(exitUsage, err)
 		}
 		if address != "" {
-			d.Webhook = daemon.NewWebhook(address, s.settings.Notify.Slack, d.Log)
+			d.Webhook = daemon.NewWebhook(address, s.settings.Notify.Slack, d.Log, d.Metrics)
 		}
 		if d.Publisher, err = s.publisher(ctx); err != nil {
 			return exitWith(exitUsage, err)

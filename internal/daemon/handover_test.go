@@ -23,7 +23,8 @@ func TestTheNextLeaseHolderEndsWhatTheLastOneStarted(t *testing.T) {
 	}{{held, "hold-started"}, {held, ""}, {&reconcile.Report{}, "hold-ended"}, {&reconcile.Report{}, ""}} {
 		// Each turn is a new copy's, as after a crash of the last.
 		log := slog.New(slog.NewTextHandler(io.Discard, nil))
-		d := &Daemon{Metrics: NewMetrics("test"), Notified: note, Log: log, Webhook: NewWebhook("https://example.invalid", false, log)}
+		d := &Daemon{Metrics: NewMetrics("test"), Notified: note, Log: log}
+		d.Webhook = NewWebhook("https://example.invalid", false, log, d.Metrics)
 		sent := &receiver{}
 		d.Webhook.client.Transport = sent
 		d.observe(t.Context(), &reconcile.Turn{Leader: true, Report: step.report})

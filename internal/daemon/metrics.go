@@ -27,6 +27,7 @@ type Metrics struct {
 	nodes, held                       *prometheus.GaugeVec
 	managers, lossesTolerated, alerts *prometheus.GaugeVec
 	removals, requests                *prometheus.CounterVec
+	webhookDropped                    *prometheus.CounterVec // it has a series only if a webhook is set
 	leader, paused                    prometheus.Gauge
 	rollbacks                         prometheus.Counter
 	passDuration, removalDelay        prometheus.Histogram
@@ -68,6 +69,8 @@ func NewMetrics(version string) *Metrics {
 		rollbacks:    counters("nodekeeper_rollbacks_total", "Stalled updates that this copy has rolled back.").WithLabelValues(),
 		passDuration: seconds("nodekeeper_pass_duration_seconds", "How long a pass took."),
 		removalDelay: seconds("nodekeeper_removal_delay_seconds", "How long after its due time a node was removed."),
+
+		webhookDropped: counters("nodekeeper_webhook_dropped_total", "Messages that this copy gave up delivering to the webhook."),
 	}
 }
 

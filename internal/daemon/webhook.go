@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/text"
@@ -37,18 +38,23 @@ type Message struct {
 
 // Webhook delivers messages in order.
 type Webhook struct {
-	url    string // a secret
-	slack  bool
-	client *http.Client
-	log    *slog.Logger
-	queue  chan Message
+	url     string // a secret
+	slack   bool
+	client  *http.Client
+	log     *slog.Logger
+	queue   chan Message
+	dropped prometheus.Counter
 }
 
 // NewWebhook makes a webhook. It delivers nothing until Run is called.
-func NewWebhook(address string, slack bool, log *slog.Logger) *Webhook {
+func NewWebhook(address string, slack bool, log *slog.Logger, metrics *Metrics) *Webhook {
 	// A redirect would turn the post into a GET, or hand it to another host.
 	client := &http.Client{Timeout: postTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return &Webhook{url: address, slack: slack, client: client, log: log, queue: make(chan Message, queueSize)}
+	return &Webhook{
+		url: address, slack: slack, client: client, log: log,
+		queue:   make(chan Message, queueSize),
+		dropped: metrics.webhookDropped.WithLabelValues(), // from zero, so that rate() sees the first
+	}
 }
 
 // Send queues a message. If the queue is full, the oldest makes way.
@@ -60,7 +66,8 @@ func (w *Webhook) Send(message Message) {
 		default:
 		}
 		select {
-		case <-w.queue:
+		case oldest := <-w.queue:
+			w.drop(&oldest, "the queue is full")
 		default:
 		}
 	}
@@ -69,7 +76,7 @@ func (w *Webhook) Send(message Message) {
 // Close says that nothing more will be sent.
 func (w *Webhook) Close() { close(w.queue) }
 
-// Run delivers until the queue is closed and empty, or the context ends.
+// Run delivers until the queue is closed and empty. Once the context has ended, it drops what is left.
 func (w *Webhook) Run(ctx context.Context) {
 	failing := false
 	report := func(err error, _ time.Duration) {
@@ -82,8 +89,22 @@ func (w *Webhook) Run(ctx context.Context) {
 	}
 	for message := range w.queue {
 		retries := backoff.WithContext(backoff.WithMaxRetries(cloud.NewDelays(time.Second, time.Minute), mostRetries), ctx)
-		report(backoff.RetryNotify(func() error { return w.post(ctx, &message) }, retries, report), 0)
+		err := backoff.RetryNotify(func() error { return w.post(ctx, &message) }, retries, report)
+		report(err, 0)
+		switch {
+		case err == nil:
+		case ctx.Err() != nil:
+			w.drop(&message, "the service is stopping")
+		default:
+			w.drop(&message, err.Error())
+		}
 	}
+}
+
+// drop gives the message's time, by which its events can be found in the log.
+func (w *Webhook) drop(message *Message, reason string) {
+	w.dropped.Inc()
+	w.log.Warn("dropped a webhook message", "reason", reason, "message_time", message.Time, "events", len(message.Events))
 }
 
 func (w *Webhook) post(ctx context.Context, message *Message) error {
