@@ -113,24 +113,38 @@ func (d *decoder) errorAt(node *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf(format, args...)
 }
 
+var (
+	errNotAList    = errors.New(`it takes a list of names or "KEY=VALUE" pairs, such as [a, b], with none left blank`)
+	errNotAProgram = errors.New(`it takes a program, or a list of a program and its arguments, such as [list-servers, "--all"]`)
+)
+
 func itemsOf(k *key, value *yaml.Node) ([]string, error) {
-	errNotAList := errors.New(`it takes a list of names or "KEY=VALUE" pairs, such as [a, b], with none left blank`)
 	switch {
 	case isNull(value):
 		return nil, nil
 	case value.Kind == yaml.ScalarNode:
 		return k.split(value.Value), nil
-	case !k.list:
+	case k.program:
+		return scalarsOf(value, errNotAProgram)
+	case k.list:
+		items, err := scalarsOf(value, errNotAList)
+		return trimEach(items), err
+	default:
 		return nil, errors.New("it takes one value")
-	case value.Kind == yaml.MappingNode && len(value.Content) > 0:
-		return nil, errNotAList
+	}
+}
+
+// scalarsOf gives the items of a flat list as they were typed, and the refusal for anything else.
+func scalarsOf(list *yaml.Node, refusal error) ([]string, error) {
+	if list.Kind == yaml.MappingNode && len(list.Content) > 0 {
+		return nil, refusal
 	}
 	var items []string
-	for _, item := range value.Content {
+	for _, item := range list.Content {
 		if item = followAlias(item); item.Kind != yaml.ScalarNode || isNull(item) {
-			return nil, errNotAList
+			return nil, refusal
 		}
-		items = append(items, strings.TrimSpace(item.Value))
+		items = append(items, item.Value)
 	}
 	return items, nil
 }

@@ -26,6 +26,7 @@ type key struct {
 	flag     string
 	variable string // the tool's or cloud's own variable, which ranks below the file
 	list     bool
+	program  bool // a list whose items are kept as they are, and which commas do not separate
 	apply    func(values []string) error
 }
 
@@ -53,6 +54,9 @@ func keys(s *Settings) []key {
 		many("aws.groups", &s.AWS.Groups, anyText).withFlag("aws-group"),
 		{name: "aws.tags", flag: "aws-tag", list: true, apply: func(values []string) (err error) { s.AWS.Tags, err = tags(values); return err }},
 		one("aws.lifecycle_hook", "", &s.AWS.LifecycleHook, anyText),
+		program("command.list", &s.Command.List).withFlag("command"),
+		program("command.delete", &s.Command.Delete),
+		one("command.timeout", "30s", &s.Command.Timeout, span(time.Second)),
 		many("claim", &s.Claims, glob).withFlag("claim"),
 	}
 	for _, class := range []policy.Class{policy.Overprovisioned, policy.ScaledIn, policy.Replaced, policy.Superseded, policy.Failed, policy.Stopped} {
@@ -152,6 +156,7 @@ func AddCloudFlags(flags *pflag.FlagSet) {
 	flags.String("aws-region", "", "AWS `region`")
 	flags.StringArray("aws-group", nil, "Auto Scaling group `name`; repeatable")
 	flags.StringArray("aws-tag", nil, "use the Auto Scaling groups that have the tag `KEY=VALUE`; repeatable")
+	flags.String("command", "", "`program` that lists the machines of any other cloud; no shell is used")
 	flags.StringArray("claim", nil, "treat old nodes whose hostnames fit this `glob` as members of these groups; repeatable")
 	flags.String(flagGrace, "", "`time` to wait before removing a Down node whose VM is gone or has rejoined (default 10s)")
 }

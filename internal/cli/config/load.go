@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/viper"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud/azure"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 // sourcedValue is a key's value as text, and where it came from. Viper cannot say which layer a value is from,
 // so the defaults and the file's values are stored in this form.
 type sourcedValue struct {
-	items  []string // one, unless the key is a list
+	items  []string // one, unless the key is a list or a program
 	source string
 }
 
@@ -117,8 +118,9 @@ func (k *key) split(text string) []string {
 	}
 }
 
-func splitAtCommas(text string) []string {
-	items := strings.Split(text, ",")
+func splitAtCommas(text string) []string { return trimEach(strings.Split(text, ",")) }
+
+func trimEach(items []string) []string {
 	for i := range items {
 		items[i] = strings.TrimSpace(items[i])
 	}
@@ -145,10 +147,10 @@ func (s *Settings) Chosen() map[string]any {
 	for _, k := range keys(&Settings{}) {
 		switch origin := s.originOf(k.name); {
 		case !origin.chosen, k.name == keyURL:
-		case k.list:
+		case k.list, k.program:
 			values[k.name] = origin.items
 		default:
-			values[k.name] = origin.items[0]
+			values[k.name] = strings.Join(origin.items, "") // a key that was left blank has no item
 		}
 	}
 	return values
@@ -160,6 +162,8 @@ func shown(k *key, values []string) string {
 		return "(secret)"
 	case k.list:
 		return "[" + value + "]"
+	case k.program && !isUnset(values):
+		return text.ShellCommand(values...) // the quotes show where each word ends
 	default:
 		return value
 	}
@@ -190,6 +194,8 @@ func (s *Settings) checkTogether() error {
 		return errors.New("azure.resource_group is missing; give it, or --azure-resource-group, or name the scale sets by their resource ids")
 	case needsResourceGroup && s.Azure.Subscription == "":
 		return errors.New("azure.subscription is missing; give it, or --azure-subscription, or AZURE_SUBSCRIPTION_ID")
+	case len(s.Command.Delete) > 0 && !s.Command.Set():
+		return errors.New("command.delete is set, but command.list is missing; give it, or --command")
 	case s.Notify.URL != "" && s.Notify.URLFile != "":
 		return errors.New("notify.url and notify.url_file are both set; keep one")
 	default:

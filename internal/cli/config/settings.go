@@ -16,6 +16,7 @@ type Settings struct {
 	Claims        []string
 	Azure         Azure
 	AWS           AWS
+	Command       Command
 	Service       Service
 	Notify        Notify
 	Join          Join
