@@ -28,12 +28,12 @@ func TestDryRunSettingStopsEveryCommand(t *testing.T) {
 			before := s.engine.Count(engineWrites)
 			for line, code := range map[string]int{
 				"cleanup":                            0,
-				"cleanup --wait 1m":                  0,
-				"retire ip-10-1-0-5 --yes":           exitUsage,
-				"retire ip-10-1-0-5 --yes --cascade": exitUsage,
-				"release":                            exitUsage,
-				"pause":                              exitUsage,
-				"resume":                             exitUsage,
+				"cleanup --wait 1s":                  0,
+				"retire ip-10-1-0-5 --yes --wait 1s": exitUsage,
+				"retire ip-10-1-0-5 --yes --wait 1s --cascade": exitUsage,
+				"release": exitUsage,
+				"pause":   exitUsage,
+				"resume":  exitUsage,
 			} {
 				s.transcript.Reset()
 				s.run(code, line)

@@ -111,7 +111,10 @@ func TestPrintedCommandsReachTheEngineThatWasRead(t *testing.T) {
 
 func TestUncheckedEngineGetsAWarning(t *testing.T) {
 	s := newShell(t, 1)
-	engine := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[]") }))
+	engine := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Api-Version", "1.41")
+		fmt.Fprint(w, "[]")
+	}))
 	defer engine.Close()
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	t.Setenv("DOCKER_TLS", "1")
