@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,5 +59,26 @@ func TestDryRunFlagOverridesTheSetting(t *testing.T) {
 	t.Setenv("NODEKEEPER_SERVICE_DRY_RUN", "true")
 	if out := s.run(0, "cleanup --dry-run=false"); !strings.Contains(out, "Removed 1 node") {
 		t.Error(out)
+	}
+}
+
+func TestDryRunSettingStopsTheServiceAndIsInItsLog(t *testing.T) {
+	s := newShell(t, 2)
+	s.Kill(s.nodes[0])
+	s.Advance(time.Minute)
+	t.Setenv("NODEKEEPER_SERVICE_DRY_RUN", "true")
+	t.Setenv("NODEKEEPER_SERVICE_LISTEN", "127.0.0.1:0")
+	t.Setenv("NODEKEEPER_LOG_FORMAT", "json")
+	ctx, stop := context.WithTimeout(t.Context(), time.Second)
+	defer stop()
+	var log strings.Builder
+	code := run(ctx, []string{"run"}, nil, &log, &log)
+	if writes := s.engine.Count(engineWrites); code != 0 || writes > 0 {
+		t.Errorf("it exits %d after %d writes", code, writes)
+	}
+	for _, want := range []string{`"msg":"service.dry_run is true (NODEKEEPER_SERVICE_DRY_RUN)`, `"dry_run":true`} {
+		if !strings.Contains(log.String(), want) {
+			t.Errorf("the log lacks %s:\n%s", want, &log)
+		}
 	}
 }
