@@ -140,6 +140,13 @@ func TestPrintedFixFreesAHeldNetwork(t *testing.T) {
 		if out, err := r.command(r.first, "sh", "-c", finding.Fix).CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v: %s", finding.Fix, err, out)
 		}
+		// With no cloud to prove the node dead, the fix only looks, and the operator decides.
+		if network == "without" {
+			if r.first.Lacks(dead.NodeID) || !strings.Contains(finding.Detail, "nodekeeper retire") {
+				t.Fatalf("the fix removed the node, or the finding does not say what would: %+v", finding)
+			}
+			r.run(r.first, 0, "retire", dead.NodeID, "--yes")
+		}
 		r.first.Docker("network", "rm", network)
 	}
 }

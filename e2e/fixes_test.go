@@ -15,12 +15,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/internal/testing/lab"
 )
 
 func (r *rig) awaitReplicas(service string, count int) {
@@ -74,7 +76,12 @@ func TestFixesOfServicesAndNetworksWorkWhenPasted(t *testing.T) {
 	r.run(manager, 0, "pause")
 	p.cure("paused", "resume")
 	r.beginToJoin()
-	p.cure("long-unknown", "node rm")
+	listed, err := p.shell(p.awaitFinding("long-unknown", "node inspect").Fix)
+	halfJoined := regexp.MustCompile(`\b[a-z0-9]{25}\b`).FindString(listed)
+	if err != nil || halfJoined == "" {
+		t.Fatalf("the fix lists no node: %v: %s", err, listed)
+	}
+	manager.Docker("node", "rm", halfJoined)
 	p.awaitHealth()
 }
 
@@ -146,9 +153,18 @@ func TestFixesOfNodesWorkWhenPasted(t *testing.T) {
 	manager, p := r.first, r.patientOn(r.first)
 	manager.LoadImage()
 	manager.CreateService("web", "--replicas", "2")
+	manager.Docker("create", "--name", "base", lab.Image, "/busybox")
+	manager.Docker("commit", "--change", "VOLUME /data", "base", "stateful:1")
+	manager.Docker("service", "create", "--detach", "--no-resolve-image", "--endpoint-mode", "dnsrr", "--stop-grace-period", "1s",
+		"--replicas", "2", "--name", "store", "stateful:1", "/busybox", "sleep", "3600")
 	r.awaitReplicas("web", 2)
+	r.awaitReplicas("store", 2)
 	worker := r.join(fleet.Worker)
 	worker.LoadImage()
+	if finding := p.awaitFinding("crowded", "ps --no-trunc store"); !strings.Contains(finding.Detail, "/data") {
+		t.Errorf("the image's volume is not named: %+v", finding)
+	}
+	manager.Docker("service", "rm", "store")
 	p.cure("crowded", "--force")
 	r.awaitUpdate("web", "completed")
 	if p.awaitHealth(); !slices.Contains(manager.RunningOn("web"), worker.Name) {
@@ -157,7 +173,7 @@ func TestFixesOfNodesWorkWhenPasted(t *testing.T) {
 	manager.Docker("service", "rm", "web")
 
 	manager.Docker("node", "update", "--label-add", "db=true", worker.NodeID)
-	manager.CreateService("db", "--constraint", "node.labels.db==true")
+	manager.CreateService("db", "--constraint", "node.labels.db==true", "--mount", "type=volume,target=/data")
 	r.run(manager, 0, "cleanup")
 	old := worker.NodeID
 	worker.Reimage()
@@ -177,18 +193,32 @@ func TestFixesOfNodesWorkWhenPasted(t *testing.T) {
 	if _, err := p.shell(leave.Fix); err == nil || manager.Lacks(manager.NodeID) {
 		t.Fatal("the fix for the removed machine acted on the manager")
 	}
+	volumes := worker.Docker("volume", "ls", "-q")
 	r.patientOn(worker).paste(leave)
 	r.Eventually("its containers have stopped", func() bool { return worker.Docker("ps", "-q") == "" })
+	if left := worker.Docker("volume", "ls", "-q"); left != volumes || left == "" {
+		t.Errorf("the machine had the volumes %q, and now has %q", volumes, left)
+	}
 	worker.Join(manager.Host, fleet.Worker)
 	p.awaitNo("removed-running", "")
 	manager.Docker("service", "rm", "db")
 
-	// The policy keeps one of these nodes, and the other is from no group, so a cleanup would remove neither.
+	// The policy keeps one of these nodes, and the other is from no group, so no fix may remove either.
 	r.env = append(r.env, "NODEKEEPER_POLICY_SCALED_IN_ACTION=keep")
-	r.outsider("laptop", "10.9.0.1").PowerOff()
-	r.holdNetwork("backend")
-	p.cure("held-network", "retire")
-	p.cure("unmanaged-down", "retire")
+	laptop := r.outsider("laptop", "10.9.0.1")
+	laptop.PowerOff()
+	kept := r.holdNetwork("backend")
+	p.paste(p.awaitFinding("held-network", "explain "+kept.NodeID))
+	p.paste(p.awaitFinding("unmanaged-down", "explain "+laptop.NodeID))
+	if manager.Lacks(kept.NodeID) || manager.Lacks(laptop.NodeID) {
+		t.Error("a fix removed a node that the policy keeps")
+	}
+
+	// A cleanup would also remove the failed node, so the fix names the dead one alone.
+	r.env = append(r.env, "NODEKEEPER_POLICY_SCALED_IN_ACTION=remove", "NODEKEEPER_POLICY_SCALED_IN_GRACE=0s")
+	worker.Unplug()
+	manager.AwaitState(worker.NodeID, fleet.NodeDown)
+	p.cure("held-network", "retire "+kept.NodeID)
 }
 
 func TestFixesOfManagersWorkWhenPasted(t *testing.T) {

@@ -4,6 +4,7 @@ import "net/netip"
 
 // ServiceDetails is what advice about a service depends on, and no verdict does.
 type ServiceDetails struct {
+	Image      string
 	GlobalJob  bool
 	NetworkIDs []string
 	Ports      []IngressPort

@@ -31,6 +31,7 @@ func toDetails(s *types.Service) fleet.ServiceDetails {
 		details.UpdateBatch = pace.Parallelism
 	}
 	if container := s.Spec.TaskTemplate.ContainerSpec; container != nil {
+		details.Image = container.Image
 		details.HasLocalData = slices.ContainsFunc(container.Mounts, func(m mount.Mount) bool { return m.Type == mount.TypeVolume || m.Type == mount.TypeBind })
 	}
 	return details

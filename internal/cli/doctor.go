@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -65,9 +66,28 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	tell("reading services, tasks and networks")
 	snapshot.Workload.Services, snapshot.Unread[doctor.Services] = s.swarm.Services(ctx)
 	snapshot.Workload.Tasks, snapshot.Unread[doctor.Tasks] = s.swarm.Tasks(ctx, fleet.TaskFilter{})
+	snapshot.ImageVolumes = s.imageVolumes(ctx, snapshot.Workload.Services)
 	snapshot.Networks, snapshot.Unread[doctor.Networks] = s.swarm.Networks(ctx)
 	snapshot.Volumes, snapshot.Unread[doctor.Volumes] = s.swarm.Volumes(ctx)
 	snapshot.History, snapshot.Unread[doctor.History] = store.History(ctx, s.swarm)
 	snapshot.Pause, snapshot.Unread[doctor.Pause] = store.ReadPause(ctx, s.swarm, now)
 	return snapshot, nil
+}
+
+// imageVolumes leaves out an image that cannot be inspected. That is no error: a manager has only the images that it has run.
+func (s *session) imageVolumes(ctx context.Context, services []fleet.Service) map[string][]string {
+	const patience = 10 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	images := map[string]bool{}
+	for i := range services {
+		images[services[i].Details.Image] = true
+	}
+	volumes := map[string][]string{}
+	for image := range images {
+		if paths, err := s.swarm.ImageVolumes(ctx, image); err == nil {
+			volumes[image] = paths
+		}
+	}
+	return volumes
 }

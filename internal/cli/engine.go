@@ -71,7 +71,7 @@ func (s *session) contextFolder() string {
 func (s *session) aimDockerCommands() *strings.Replacer {
 	docker := text.ShellCommand(slices.Concat([]string{"docker"}, s.dockerFlags())...)
 	var pairs []string
-	for _, command := range []string{"node promote", "node demote", "node update", "config rm", "swarm join-token"} {
+	for _, command := range []string{"node promote", "node demote", "node update", "node rm", "config rm", "swarm join-token"} {
 		pairs = append(pairs, "`docker "+command, "`"+docker+" "+command)
 	}
 	return strings.NewReplacer(pairs...)

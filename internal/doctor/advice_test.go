@@ -46,8 +46,8 @@ func TestDeadNodeIsNeverToBeBroughtBack(t *testing.T) {
 		return func(s *scene) { s.down(&s.nodes[2], fleet.Gone); s.Settings.Rules[policy.ScaledIn] = rule }
 	}
 	expect(t, []checkCase{
-		{"quorum", "error | cannot come back: n2 | nodekeeper retire n2", gone(policy.Rule{Action: policy.None})},
-		{"quorum", "error | cannot come back: n2 | nodekeeper retire n2", gone(policy.Rule{Action: policy.Remove, Grace: 24 * time.Hour})},
+		{"quorum", "error | The policy keeps scaled-in nodes | nodekeeper explain n2", gone(policy.Rule{Action: policy.None})},
+		{"quorum", "error | grace period ends in 23h | nodekeeper explain n2", gone(policy.Rule{Action: policy.Remove, Grace: 24 * time.Hour})},
 		{"quorum", "error | is paused | nodekeeper explain n2", func(s *scene) { s.down(&s.nodes[2], fleet.Gone); s.Pause = &fleet.Pause{} }},
 		{"quorum", "error | leaves n2: it is labelled | nodekeeper explain n2", func(s *scene) {
 			s.down(&s.nodes[2], fleet.Gone)
@@ -172,7 +172,7 @@ func TestAdviceOnWhatIsLeftBehind(t *testing.T) {
 		{"never-joined", "", removedFrom("new")},
 		{"removed-running", "", removedFrom("an earlier machine of that name")},
 		{"long-unknown", "warning | at least 1h: 2 | nodekeeper explain n3", unknown},
-		{"long-unknown", "warning | never reported in | docker node rm n3 n4", func(s *scene) {
+		{"long-unknown", "warning | Check that no machine is still trying | node inspect -f '{{.ID}} {{.CreatedAt}} {{.Status.Addr}}' n3 n4", func(s *scene) {
 			unknown(s)
 			s.nodes[3].Hostname, s.worker.Hostname, s.findings["n3"], s.findings["n4"] = "", "", fleet.Finding{}, fleet.Finding{}
 		}},

@@ -1,12 +1,16 @@
 package doctor
 
 import (
+	"fmt"
 	"net/netip"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
 )
 
 func TestNoFixRestsOnAGuess(t *testing.T) {
@@ -16,7 +20,7 @@ func TestNoFixRestsOnAGuess(t *testing.T) {
 	}
 	expect(t, []checkCase{
 		{"leaving-managers", "", func(s *scene) {
-			s.findings["n1"] = fleet.Finding{Match: fleet.Presumed, Groups: []string{"g"}, NamedIn: []string{"g"}, Machine: fleet.Instance{State: fleet.Gone}}
+			s.findings["n1"] = fleet.Finding{Match: fleet.Presumed, Groups: []string{"g"}, Machine: fleet.Instance{State: fleet.Gone}}
 		}},
 		{"unschedulable", "error | excludes the last | node ls", func(s *scene) { database(s); s.Workload.Tasks = nil }},
 		{"unschedulable", "error | contradict | ps --no-trunc web", func(s *scene) {
@@ -54,5 +58,104 @@ func TestANewClusterIsNotForcedOnALeavingManagerOrBesideLiveOnes(t *testing.T) {
 		if fix := lostQuorum(s).Fix; strings.Contains(fix, "force") {
 			t.Errorf("%+v: %s", machines, fix)
 		}
+	}
+}
+
+func TestNoFixRemovesANodeThatThePolicyKeeps(t *testing.T) {
+	removes := regexp.MustCompile(`retire|node rm`)
+	for name, arrange := range map[string]func(*scene){
+		"just Down, in no group": func(s *scene) { s.stray(nil); s.worker.Updated = now },
+		"long Down, in no group": func(s *scene) { s.stray(nil) },
+		"a manager in no group":  func(s *scene) { s.worker.Role, s.worker.Raft = fleet.Manager, fleet.RaftReachable; s.stray(nil) },
+		"no cloud to ask":        func(s *scene) { s.stray(nil); s.HasCloud = false },
+		"a class that is kept": func(s *scene) {
+			s.down(s.worker, fleet.Gone)
+			s.Settings.Rules[policy.ScaledIn] = policy.Rule{Action: policy.None}
+		},
+		"in its grace period, with no safe cleanup": func(s *scene) {
+			s.down(s.worker, fleet.Gone)
+			s.worker.Updated = now
+			s.down(&s.nodes[3], fleet.Running)
+		},
+	} {
+		s := newScene(5)
+		s.run(251) // the node holds a whole network, so several checks want it gone
+		s.attach()
+		arrange(s)
+		findings := s.examine().Findings
+		if !strings.Contains(fmt.Sprint(findings), "n4") {
+			t.Errorf("%s: the node is not mentioned: %+v", name, findings)
+		}
+		for _, finding := range findings {
+			if removes.MatchString(finding.Fix) {
+				t.Errorf("%s: %s offers %s", name, finding.Check, finding.Fix)
+			}
+		}
+	}
+}
+
+func TestNoFixReplacesATaskThatMayHoldData(t *testing.T) {
+	for why, details := range map[string]fleet.ServiceDetails{
+		"mounts volumes":         {Image: "nginx", HasLocalData: true},
+		"declares a volume":      {Image: "postgres"},
+		"could not be inspected": {Image: "absent"},
+	} {
+		stateful := func(arrange func(*scene)) func(*scene) {
+			return func(s *scene) {
+				s.web.Details = details
+				arrange(s)
+			}
+		}
+		stuck := func(s *scene) { s.update(); s.pend(2 * time.Minute) }
+		halfUpdated := func(s *scene) { stuck(s); s.Workload.Tasks[0].Created = now.Add(-30 * time.Minute) }
+		expect(t, []checkCase{
+			{"crowded", "warning | " + why + " | ps --no-trunc web", stateful(func(s *scene) {
+				s.run(3)
+				s.nodes[3].Joined, s.web.Details.UpdateBatch = now, 1
+			})},
+			{"address-pressure", "error | " + why + " | network inspect backend", stateful(func(s *scene) {
+				s.run(250)
+				s.Networks[0].Ingress, s.web.Details.Ports = true, []fleet.IngressPort{{Published: 80, Target: 80}}
+			})},
+			{"stuck-update", "error | " + why + " | ps --no-trunc web", stateful(halfUpdated)},
+			{"stuck-update", "error | " + why + " | ps --no-trunc web", stateful(func(s *scene) { halfUpdated(s); s.web.Update = fleet.UpdatePaused })},
+			// No task runs the new spec, so the rollback replaces none.
+			{"stuck-update", "error | pending for 2m | rollback --detach web", stateful(stuck)},
+			{"unschedulable", "error | excludes the last | node ls", stateful(func(s *scene) {
+				s.web.Constraints, s.Workload.Tasks = []string{"node.labels.db==true"}, nil
+			})},
+			{"unschedulable", "error | contradict | ps --no-trunc web", stateful(func(s *scene) {
+				s.web.Constraints = append(s.web.Constraints, "node.role==manager")
+			})},
+			{"unschedulable", "error | drained or paused: n3 | explain n3", stateful(func(s *scene) {
+				s.nodes[3].Availability = fleet.Drained
+				s.down(s.worker, fleet.Running)
+			})},
+			{"leaving-managers", "error | Check that they hold no data | docker node ps n4", stateful(func(s *scene) { s.terminate(0, 1, 2, 3) })},
+		})
+	}
+}
+
+// One machine has left all of the old nodes, and a service waits for a label that none of them had.
+// The verdicts are made here, so that only doctor is timed.
+func BenchmarkOldNodesOfOneMachine(b *testing.B) {
+	for _, count := range []int{1000, 10_000, 100_000} {
+		s := newScene(count / 10)
+		s.web.Constraints = []string{"node.labels.db==true"}
+		s.Networks = append(s.Networks, fleet.Network{ID: "in", Ingress: true, Subnets: s.Networks[0].Subnets})
+		s.examine()
+		for i := range count {
+			old := &fleet.Node{ID: fmt.Sprint("old", i), Hostname: s.worker.Hostname, State: fleet.NodeDown}
+			s.Plan.Verdicts = append(s.Plan.Verdicts, policy.Verdict{Node: old, Finding: s.findings[s.worker.ID], Class: policy.Superseded, Action: policy.Remove, Due: now})
+			s.run(1)
+			s.Workload.Tasks[i].NodeID = old.ID
+		}
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			for b.Loop() {
+				if !Examine(&s.Snapshot).HasErrors() {
+					b.Fatal("it found nothing")
+				}
+			}
+		})
 	}
 }

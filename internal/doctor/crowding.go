@@ -40,8 +40,8 @@ func crowded(s *Snapshot) []Finding {
 		finding := Finding{Severity: Warning, Subject: service.Name, Fix: s.showTasks(service)}
 		finding.Detail = fmt.Sprintf("Its %d replicas run on only %d of the nodes that it fits, and Swarm moves none to the newer ones: %s.", len(running), len(hosts), names(newer))
 		switch batch := service.Details.UpdateBatch; {
-		case service.Details.HasLocalData:
-			finding.Detail += " A forced update would spread them, but would leave their volumes and mounted folders behind."
+		case s.mayBeStateful(service):
+			finding.Detail += " A forced update would spread them, but could lose data: " + s.whyStateful(service) + "."
 		case batch == 0 || batch >= uint64(len(running)):
 			finding.Detail += " A forced update would spread them, but its update policy restarts them all at once."
 		default:

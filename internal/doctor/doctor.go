@@ -72,6 +72,8 @@ type Snapshot struct {
 	HasCloud bool
 	Settings policy.Settings
 	LocalID  string
+	// ImageVolumes has the volumes that each image declares. It lacks an image that could not be inspected.
+	ImageVolumes map[string][]string
 	// Managers is all that is known of the swarm while it has no leader.
 	Managers []Manager
 
@@ -174,7 +176,7 @@ func (s *Snapshot) docker(words ...string) string {
 	return text.ShellCommand(slices.Concat([]string{"docker"}, s.DockerFlags, words)...)
 }
 
-// mostNamed is how many nodes a finding names. Its fix removes no others.
+// mostNamed is how many nodes a finding names. Its `retire` removes no others.
 const mostNamed = 5
 
 // fewOf lists a few names, and counts the rest.

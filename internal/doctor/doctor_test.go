@@ -29,7 +29,9 @@ func newScene(size int) *scene {
 		Now: now, HasCloud: true, Settings: policy.Defaults(), Unread: map[Input]error{}, Groups: []fleet.Group{{ID: "g", Name: "agents", ReadAt: now, GivesNotice: true}},
 		OwnCommand: func(words ...string) string { return "nodekeeper " + strings.Join(words, " ") },
 		Networks:   []fleet.Network{{ID: "net", Name: "backend", Subnets: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")}}},
-		Workload:   fleet.Workload{Services: []fleet.Service{{ID: "web", Name: "web", Version: 7, Constraints: []string{"node.role==worker"}}}},
+		Workload:   fleet.Workload{Services: []fleet.Service{{ID: "web", Name: "web", Version: 7, Constraints: []string{"node.role==worker"}, Details: fleet.ServiceDetails{Image: "nginx"}}}},
+
+		ImageVolumes: map[string][]string{"nginx": nil, "postgres": {"/var/lib/postgresql/data"}},
 	}}
 	for i := range size {
 		id := fmt.Sprint("n", i)
@@ -120,7 +122,7 @@ func TestChecks(t *testing.T) {
 
 		{"held-network", "warning | attached to it: n4 | " + cleanup, func(s *scene) { s.attach(); s.down(s.worker, fleet.Gone) }},
 		{"held-network", "info | 1 of its addresses, though they do not keep it | " + cleanup, func(s *scene) { s.down(s.worker, fleet.Gone) }},
-		{"held-network", "warning | never come back | docker node rm n4", func(s *scene) { s.attach(); s.stray(nil) }},
+		{"held-network", "warning | Check whether its machine still exists | nodekeeper explain n4", func(s *scene) { s.attach(); s.stray(nil) }},
 		{"held-network", "warning | Bring it back | nodekeeper explain n4", func(s *scene) { s.attach(); s.down(s.worker, fleet.Running) }},
 		{"held-network", "info | leaves n4: it belongs to | nodekeeper explain n4", func(s *scene) { s.stray(map[string]string{fleet.LabelOwner: "green"}) }},
 		{"held-network", "info | Bring it back | nodekeeper explain n4", (*scene).detach},
@@ -155,7 +157,7 @@ func TestChecks(t *testing.T) {
 		{"stuck-update", "", func(s *scene) { s.update(); s.pend(time.Minute) }},
 		{"stuck-update", "warning | has no unit | update-timeout=10m web", func(s *scene) { s.web.Labels = map[string]string{fleet.LabelUpdateTimeout: "10"} }},
 
-		{"unmanaged-down", "warning | claim its hostname | nodekeeper retire n4", func(s *scene) { s.stray(nil) }},
+		{"unmanaged-down", "warning | claim its hostname. Check whether its machine still exists | nodekeeper explain n4", func(s *scene) { s.stray(nil) }},
 		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", (*scene).detach},
 		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", func(s *scene) { s.stray(nil); s.worker.Raft = fleet.RaftReachable }},
 		{"unmanaged-down", "info | take that label off | nodekeeper explain n4", func(s *scene) { s.stray(map[string]string{fleet.LabelIgnore: "true"}) }},

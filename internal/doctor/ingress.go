@@ -19,6 +19,11 @@ func (s *Snapshot) enlargeIngress(ingress *fleet.Network) (fix, advice string) {
 	if busy := slices.DeleteFunc(slices.Clone(publishers), mayChange); len(busy) > 0 {
 		return s.showTasks(busy[0]), advice + " First finish or roll back the updates of " + fewOf(serviceNames(busy)) + "."
 	}
+	if stateful := s.runningStateful(publishers); len(stateful) > 0 {
+		return s.showNetwork(ingress), advice + " That means taking the ports off every service and putting them back, which restarts their tasks." +
+			" First check that these can be restarted without losing data: " + fewOf(serviceNames(stateful)) + "." +
+			" For " + stateful[0].Name + ", " + s.whyStateful(stateful[0]) + "."
+	}
 	subnet, found := s.largerSubnet(ingress)
 	if !found {
 		return s.showNetwork(ingress), advice
@@ -42,9 +47,6 @@ func (s *Snapshot) enlargeIngress(ingress *fleet.Network) (fix, advice string) {
 	retried := func(command string) string { return "for try in $(seq 60); do " + command + " && break; sleep 2; done" }
 	recreate := []string{retried("echo y | " + s.docker("network", "rm", ingress.ID)), retried(s.docker(append(create, ingress.Name)...))}
 	stillThere := []string{s.docker("network", "inspect", "-f", "{{.Name}}", ingress.ID)} // a second paste stops here
-	if withData := where(publishers, func(service *fleet.Service) bool { return service.Details.HasLocalData }); len(withData) > 0 {
-		advice += " These services have local volumes, which stay behind if a restart moves them, so pin them first: " + fewOf(serviceNames(withData)) + "."
-	}
 	return strings.Join(slices.Concat(stillThere, unpublish, recreate, publish), " && "), advice + fmt.Sprintf(
 		" The fix closes every published port for a while, and restarts those services (%d), so pick the time. Check first that your own networks do not use %s.", len(publishers), subnet)
 }

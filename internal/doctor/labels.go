@@ -40,20 +40,20 @@ func (s *Snapshot) undoConstraint(p *placement, c *constraint.Constraint) (fix, 
 		fix, why = s.OwnCommand("explain", removal.ID), " It fitted "+formerNode(removal).DisplayName()+", which was removed."
 	case slices.ContainsFunc(p.tasks, wasPlaced):
 		fix, why = s.showTasks(p.Service), " It has run before, so its data may be on one node; give that node what the constraint asks for."
-	case fitsSomeNode, p.Details.HasLocalData, !s.pastIsKnown(): // the tasks of a removed node leave no trace
+	case fitsSomeNode, s.mayBeStateful(p.Service), !s.pastIsKnown(): // the tasks of a removed node leave no trace
 		fix = s.docker("node", "ls")
 	default:
 		fix = s.update(p.Service, "--constraint-rm", c.Text)
 	}
-	return cmp.Or(s.rollback(p.Service), fix), why
+	return cmp.Or(s.rollback(p.Service, p.tasks), fix), why
 }
 
 // endContradiction drops whichever of two constraints fits no node that the service has run on, and none that was removed.
 func (s *Snapshot) endContradiction(p *placement, first, second string) string {
-	if rollback := s.rollback(p.Service); rollback != "" {
+	if rollback := s.rollback(p.Service, p.tasks); rollback != "" {
 		return rollback
 	}
-	if p.Details.HasLocalData {
+	if s.mayBeStateful(p.Service) {
 		return s.showTasks(p.Service)
 	}
 	nodes := s.nodesByID()
@@ -69,14 +69,20 @@ func (s *Snapshot) endContradiction(p *placement, first, second string) string {
 	return s.showTasks(p.Service)
 }
 
-// earlierNodes lists the nodes that a node's machine had before, the latest first.
-func (s *Snapshot) earlierNodes(v *policy.Verdict, superseded []*policy.Verdict) (nodes []*fleet.Node) {
-	machineID := cmp.Or(v.Finding.Machine.ID, v.Node.Labels[fleet.LabelInstance])
-	for _, old := range superseded {
-		if old.Finding.Machine.ID == machineID {
-			nodes = append(nodes, old.Node)
+func (s *Snapshot) supersededByMachine() map[string][]*fleet.Node {
+	nodes := map[string][]*fleet.Node{}
+	for _, v := range s.nodesWhere(func(v *policy.Verdict) bool { return v.Class == policy.Superseded }) {
+		if id := v.Finding.Machine.ID; id != "" {
+			nodes[id] = append(nodes[id], v.Node)
 		}
 	}
+	return nodes
+}
+
+// earlierNodes lists the nodes that a node's machine had before, the latest first.
+func (s *Snapshot) earlierNodes(v *policy.Verdict, supersededOn map[string][]*fleet.Node) []*fleet.Node {
+	machineID := cmp.Or(v.Finding.Machine.ID, v.Node.Labels[fleet.LabelInstance])
+	nodes := slices.Clone(supersededOn[machineID])
 	for i := range s.History {
 		removal := &s.History[i]
 		oldID := removal.Labels[fleet.LabelInstance]
@@ -96,9 +102,9 @@ func (s *Snapshot) restoreLabels(p *placement, available []*policy.Verdict) (fix
 	if !slices.ContainsFunc(p.constraints, func(c constraint.Constraint) bool { return c.NodeLabel() != "" }) {
 		return "", ""
 	}
-	superseded := s.nodesWhere(func(v *policy.Verdict) bool { return v.Class == policy.Superseded })
+	supersededOn := s.supersededByMachine()
 	for _, v := range slices.DeleteFunc(slices.Clone(available), isLeaving) {
-		for _, old := range s.earlierNodes(v, superseded) {
+		for _, old := range s.earlierNodes(v, supersededOn) {
 			restored, words := *v.Node, []string{"node", "update"}
 			for _, c := range p.constraints {
 				if key := c.NodeLabel(); old.Labels[key] != "" && restored.Labels[key] == "" {

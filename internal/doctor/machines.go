@@ -25,11 +25,7 @@ type nodelessMachine struct {
 func (s *Snapshot) nodelessMachines() (machines []nodelessMachine) {
 	matched := map[string]bool{}
 	for i := range s.Plan.Verdicts {
-		finding := &s.Plan.Verdicts[i].Finding
-		matched[finding.Machine.ID] = true
-		for _, lookalike := range finding.Lookalikes {
-			matched[lookalike.ID] = matched[lookalike.ID] || finding.Machine.State == fleet.CannotTell
-		}
+		matched[s.Plan.Verdicts[i].Finding.Machine.ID] = true
 	}
 	for i := range s.Groups {
 		for j := range s.Groups[i].Instances {
@@ -86,7 +82,7 @@ func neverJoined(s *Snapshot) []Finding {
 		findings = append(findings, Finding{
 			Severity: Warning, Subject: machineNames(alike), Fix: s.docker("swarm", "join-token", "worker"),
 			Detail: fmt.Sprintf("It has run in %s for %s with no node. Read its boot log, and join it with the command that the fix prints."+
-				" If it was in the swarm before, run `docker swarm leave --force` on it first.", latest.group.Name, text.RoughDuration(s.Now.Sub(latest.Started))),
+				" If it says that it is already in a swarm, check that `docker node ls` here lacks its node id before you make it leave.", latest.group.Name, text.RoughDuration(s.Now.Sub(latest.Started))),
 		})
 	}
 	return findings

@@ -88,10 +88,9 @@ func (s *Snapshot) replaceLastManager(leaving *policy.Verdict) (detail, fix stri
 		if len(worker.Finding.Addresses) == 0 {
 			detail += fmt.Sprintf(" A manager controls the whole swarm, so check that %s has the address %s.", worker.Finding.Machine.Name, worker.Node.Addr)
 		}
-		if s.promotionEvicts(worker) {
-			detail += " That may evict its tasks that are bound to workers."
-		}
-		fix = s.docker("node", "promote", worker.Node.ID)
+		var caution string
+		fix, caution = s.promote(worker)
+		detail += caution
 	} else {
 		detail += " No worker is fit to promote, so join another manager now, with the command that the fix prints."
 		fix = s.docker("swarm", "join-token", "manager")
@@ -100,6 +99,18 @@ func (s *Snapshot) replaceLastManager(leaving *policy.Verdict) (detail, fix stri
 		return detail + " `nodekeeper plan` shows how far the promotion from managers.groups has come.", fix
 	}
 	return detail + " With the setting managers.groups, nodekeeper promotes a replacement by itself.", fix
+}
+
+func (s *Snapshot) promote(worker *policy.Verdict) (fix, caution string) {
+	fix = s.docker("node", "promote", worker.Node.ID)
+	if !s.promotionEvicts(worker) {
+		return fix, ""
+	}
+	caution = " That may evict its tasks that are bound to workers."
+	if s.mayRunStatefulTask(worker.Node) {
+		return s.docker("node", "ps", worker.Node.ID), caution + " Check that they hold no data, and then run `docker node promote " + worker.Node.ID + "`."
+	}
+	return fix, caution
 }
 
 // workerToPromote picks a worker whose machine the cloud knows and means to keep, since a manager controls the whole swarm.

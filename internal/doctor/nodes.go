@@ -13,7 +13,7 @@ import (
 const (
 	// unknownTime is far longer than the few heartbeats for which an election leaves a node Unknown.
 	unknownTime = 10 * time.Minute
-	// mostHalfJoined bounds the command that removes half-joined nodes. They have no names, so the finding counts them.
+	// mostHalfJoined bounds the command that lists half-joined nodes. They have no names, so the finding counts them.
 	mostHalfJoined = 100
 )
 
@@ -34,8 +34,9 @@ func longUnknown(s *Snapshot) []Finding {
 			Detail: fmt.Sprintf("Nodes that have been Unknown for at least %s: %d. nodekeeper removes only Down nodes.", s.sinceLastChange(alike), len(alike)),
 		}
 		if halfJoined(alike[0]) {
-			finding.Detail += " These began to join and never reported in. A machine that is still trying must leave and join again once its node is removed."
-			finding.Fix = s.docker(append([]string{"node", "rm"}, ids(alike[:min(len(alike), mostHalfJoined)])...)...)
+			finding.Detail += " These began to join and never reported in. Check that no machine is still trying, and then remove them with `docker node rm`."
+			list := []string{"node", "inspect", "-f", "{{.ID}} {{.CreatedAt}} {{.Status.Addr}}"}
+			finding.Fix = s.docker(append(list, ids(alike[:min(len(alike), mostHalfJoined)])...)...)
 		}
 		findings = append(findings, finding)
 	}
@@ -57,7 +58,7 @@ func unmanagedDown(s *Snapshot) []Finding {
 	}
 	var findings []Finding
 	for _, alike := range groupBy(down, func(v *policy.Verdict) string { return fmt.Sprint(v.Reason, showsLife(v)) }) {
-		v, named := alike[0], alike[:min(len(alike), mostNamed)]
+		v := alike[0]
 		finding := Finding{Severity: Warning, Subject: names(alike), Fix: s.lookInto(v.Node)}
 		finding.Detail = fmt.Sprintf("Down for at least %s, and nodekeeper will never remove it: %s.", s.sinceLastChange(alike), v.Reason)
 		switch {
@@ -67,8 +68,7 @@ func unmanagedDown(s *Snapshot) []Finding {
 		case !v.Node.Adopted() && v.Finding.Claim != "":
 			finding.Fix = s.OwnCommand("plan", "--claim", v.Finding.Claim)
 		default:
-			finding.Detail += irreversible
-			finding.Fix = s.OwnCommand(append([]string{"retire"}, ids(named)...)...)
+			finding.Detail += checkBeforeRetiring
 		}
 		findings = append(findings, finding)
 	}

@@ -12,40 +12,45 @@ import (
 // cleanupWait is how long a proposed cleanup waits for what is due shortly.
 const cleanupWait = 2 * time.Minute
 
-const irreversible = " A removed node can never come back, so first make sure that it will not."
+// checkBeforeRetiring goes with a node of which no cloud can say that it is dead. Only a person can tell.
+const checkBeforeRetiring = " Check whether its machine still exists, and whether it holds data. Only if it is gone for good, use `nodekeeper retire`: a removed node can never come back."
 
 // removal gives the gentlest command that gets rid of some of these nodes, and what to know before running it.
-// It never proposes removing a node that is alive, is another's, or that a safety rule protects.
+// The command removes only what the policy would. For any other node it shows more, and the caution says what to check.
 func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
 	if len(nodes) == 0 {
 		return "", ""
 	}
+	if s.Pause != nil {
+		return s.lookInto(nodes[0].Node), " nodekeeper is paused, and removes no node."
+	}
 	dead := where(nodes, func(v *policy.Verdict) bool { return isDead(v) && v.Action != policy.Hold })
-	// A fix takes only nodes that the finding names.
-	named := nodes[:min(len(nodes), mostNamed)]
-	strays := where(named, func(v *policy.Verdict) bool {
-		// An adopted node has a machine to ask about, which may only be rebooting.
-		mayBeAsked := v.Node.Adopted() && !s.HasCloud
-		seemsDead := !showsLife(v) && !mayBeAsked
-		return v.Class == policy.Unmanaged && seemsDead && !s.belongsToOthers(v.Node)
-	})
-	switch v := nodes[0]; {
-	case s.Pause != nil:
-		return s.lookInto(v.Node), " nodekeeper is paused, and removes no node."
 	// A cleanup may do more than is asked for here, so it is offered only when the rest is as safe.
-	case slices.ContainsFunc(dead, s.isDueSoon) && len(s.dueWithMachines()) == 0:
+	if slices.ContainsFunc(dead, s.isRemovedSoon) && len(s.dueWithMachines()) == 0 {
 		return s.OwnCommand("cleanup", "--wait", text.RoughDuration(cleanupWait)), ""
-	case len(dead) > 0:
-		dead = dead[:min(len(dead), mostNamed)]
-		return s.OwnCommand(append([]string{"retire"}, ids(dead)...)...), " These cannot come back: " + names(dead) + "."
-	case slices.ContainsFunc(strays, func(v *policy.Verdict) bool { return v.Node.InRaft() }):
-		return s.OwnCommand(append([]string{"retire"}, ids(strays)...)...), irreversible
-	case len(strays) > 0:
-		return s.docker(append([]string{"node", "rm"}, ids(strays)...)...), irreversible
-	case v.Finding.Machine.State.Exists() && !isDead(v):
-		return s.lookInto(v.Node), " Bring it back, or see why nodekeeper leaves it."
+	}
+	// `retire` skips the grace period, so it is offered only once that is over.
+	if due := where(dead, func(v *policy.Verdict) bool { return v.Action == policy.Remove }); len(due) > 0 {
+		due = due[:min(len(due), mostNamed)]
+		return s.OwnCommand(append([]string{"retire"}, ids(due)...)...), " These cannot come back: " + names(due) + "."
+	}
+	return s.lookInto(nodes[0].Node), s.whyKept(nodes[0])
+}
+
+func (s *Snapshot) whyKept(v *policy.Verdict) string {
+	if v.Finding.Machine.State.Exists() && !isDead(v) {
+		return " Bring it back, or see why nodekeeper leaves it."
+	}
+	why := " nodekeeper leaves " + v.Node.DisplayName() + ": " + v.Reason + "."
+	switch {
+	case isDead(v) && v.Action == policy.Wait:
+		return why + " Its grace period ends in " + text.RoughDuration(v.Due.Sub(s.Now)) + "."
+	case isDead(v) && v.Action == policy.None:
+		return why + " The policy keeps " + string(v.Class) + " nodes; check why before you use `nodekeeper retire`."
+	case isDead(v), showsLife(v), s.belongsToOthers(v.Node):
+		return why
 	default:
-		return s.lookInto(v.Node), " nodekeeper leaves " + v.Node.DisplayName() + ": " + v.Reason + "."
+		return why + checkBeforeRetiring
 	}
 }
 
@@ -54,7 +59,7 @@ func isDead(v *policy.Verdict) bool {
 	return slices.Contains([]policy.Class{policy.Overprovisioned, policy.Replaced, policy.ScaledIn, policy.Superseded}, v.Class)
 }
 
-func (s *Snapshot) isDueSoon(v *policy.Verdict) bool {
+func (s *Snapshot) isRemovedSoon(v *policy.Verdict) bool {
 	return !v.Due.IsZero() && v.Due.Before(s.Now.Add(cleanupWait))
 }
 

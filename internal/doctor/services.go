@@ -73,11 +73,15 @@ func isPaused(service *fleet.Service) bool {
 // mayChange is false during an update. A change would resume a paused one, and replace the spec to roll back to.
 func mayChange(service *fleet.Service) bool { return !isUpdating(service) && !isPaused(service) }
 
-// rollback is the command that ends a service's update, or "" if it is not in one that can be rolled back.
-// It checks that the service has not changed since, because a second rollback would bring the broken spec back.
-func (s *Snapshot) rollback(service *fleet.Service) string {
+func canRollBack(service *fleet.Service) bool {
 	unfinished := service.Update == fleet.Updating || service.Update == fleet.UpdatePaused
-	if !unfinished || !service.HasPrevious {
+	return unfinished && service.HasPrevious
+}
+
+// rollback is the command that ends a service's update, or "" if it is not in one that can safely be rolled back.
+// It checks that the service has not changed since, because a second rollback would bring the broken spec back.
+func (s *Snapshot) rollback(service *fleet.Service, tasks []*fleet.Task) string {
+	if !canRollBack(service) || s.rollbackMayLoseData(service, tasks) {
 		return ""
 	}
 	return s.docker("service", "inspect", "-f", "{{.Version.Index}}", service.Name) + fmt.Sprintf(" | grep -qx %d && ", service.Version) +
@@ -110,11 +114,11 @@ func (s *Snapshot) fitsNoNode(p *placement, available []*policy.Verdict) (detail
 	fitting := s.nodesWhere(func(v *policy.Verdict) bool { return p.constraints.Fits(v.Node) })
 	down, resting := where(fitting, isDown), slices.DeleteFunc(fitting, isDown)
 	if len(down) > 0 {
-		detail, fix = detail+" Would fit, but Down: "+names(down)+".", cmp.Or(s.rollback(p.Service), s.lookInto(down[0].Node))
+		detail, fix = detail+" Would fit, but Down: "+names(down)+".", cmp.Or(s.rollback(p.Service, p.tasks), s.lookInto(down[0].Node))
 	}
 	// While a node that may hold the service's data can come back, no other is offered.
 	awaitsNode := slices.ContainsFunc(down, func(v *policy.Verdict) bool { return !isDead(v) })
-	keepsData := len(down) > 0 && p.Details.HasLocalData
+	keepsData := len(down) > 0 && s.mayBeStateful(p.Service)
 	if len(resting) > 0 {
 		detail, fix = detail+" Would fit, but drained or paused: "+names(resting)+".", s.lookInto(resting[0].Node)
 		active := *resting[0].Node

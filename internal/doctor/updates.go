@@ -21,12 +21,12 @@ func stuckUpdates(s *Snapshot) []Finding {
 	for i := range nodes {
 		nodes[i] = *s.Plan.Verdicts[i].Node
 	}
+	tasks := s.tasksByService()
 	for _, stall := range policy.StallsOn(&s.Workload, nodes) {
 		if s.Now.Sub(stall.Since) > stuckAfter {
-			findings = append(findings, s.stalled(stall))
+			findings = append(findings, s.stalled(stall, tasks[stall.Service.ID]))
 		}
 	}
-	tasks := s.tasksByService()
 	for _, service := range s.services() {
 		if isPaused(service) {
 			findings = append(findings, s.pausedUpdate(service, tasks[service.ID]))
@@ -52,16 +52,28 @@ func updateOrRollback(service *fleet.Service) string {
 	return "update"
 }
 
-func (s *Snapshot) stalled(stall policy.Stall) Finding {
+func (s *Snapshot) stalled(stall policy.Stall, tasks []*fleet.Task) Finding {
 	state, cause := fleet.TaskPending, "The scheduler says: "+cmp.Or(stall.Why, "nothing")
 	if stall.LacksAddress {
 		state, cause = fleet.TaskNew, stall.Why
 	}
+	fix, caution := s.endUpdate(stall.Service, tasks)
 	return Finding{
-		Severity: Error, Subject: stall.Service.Name, Fix: cmp.Or(s.rollback(stall.Service), s.showTasks(stall.Service)),
+		Severity: Error, Subject: stall.Service.Name, Fix: fix,
 		Detail: fmt.Sprintf("Its %s has had a task %s for %s, and Swarm sets it no time-out. %s.",
-			updateOrRollback(stall.Service), state, text.RoughDuration(s.Now.Sub(stall.Since)), cause),
+			updateOrRollback(stall.Service), state, text.RoughDuration(s.Now.Sub(stall.Since)), cause) + caution,
 	}
+}
+
+// endUpdate gives the rollback, or else a command that only looks, and what to check before rolling back by hand.
+func (s *Snapshot) endUpdate(service *fleet.Service, tasks []*fleet.Task) (fix, caution string) {
+	if rollback := s.rollback(service, tasks); rollback != "" {
+		return rollback, ""
+	}
+	if !canRollBack(service) {
+		return s.showTasks(service), ""
+	}
+	return s.showTasks(service), " A rollback would replace the tasks that already run the new spec, so first check what data they hold: " + s.whyStateful(service) + "."
 }
 
 // pausedUpdate offers a rollback only while the service is short of tasks. One that recovered may have run on its new spec for weeks.
@@ -84,7 +96,10 @@ func (s *Snapshot) pausedUpdate(service *fleet.Service, tasks []*fleet.Task) Fin
 		return lost.Slot != 0 && !slices.ContainsFunc(tasks, func(task *fleet.Task) bool { return task.Slot == lost.Slot && runs(task) })
 	})
 	if short || replicaIsOut {
-		finding.Severity, finding.Fix = Error, cmp.Or(s.rollback(service), finding.Fix)
+		fix, caution := s.endUpdate(service, tasks)
+		finding.Severity = Error
+		finding.Fix = fix
+		finding.Detail += caution
 	}
 	return finding
 }
