@@ -129,9 +129,9 @@ func ShortNames(names ...string) []string {
 	return short
 }
 
-// Address is where the node is seen, if the swarm gives more than an unspecified or loopback address.
+// Address is where the node is seen. A manager may show only an unspecified or a loopback address, and then has its raft address.
 func (n *Node) Address() netip.Addr {
-	for _, addr := range [...]netip.Addr{n.RaftAddr, n.Addr} {
+	for _, addr := range [...]netip.Addr{n.Addr, n.RaftAddr} {
 		if addr.IsValid() && !addr.IsUnspecified() && !addr.IsLoopback() {
 			return addr
 		}

@@ -18,9 +18,9 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/agent"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
-	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
 const (
@@ -84,7 +84,7 @@ func (s *session) onAzure(ctx context.Context, vm *agent.AzureMetadata) (machine
 	if at := slices.IndexFunc(set.ScaleSets, func(id string) bool { return strings.EqualFold(path.Base(id), group) }); at >= 0 {
 		group = set.ScaleSets[at]
 	}
-	provider, err := azure.New(azure.Options{
+	provider, err := azure.Open(azure.Options{
 		Subscription: cmp.Or(set.Subscription, vm.Subscription), ResourceGroup: cmp.Or(set.ResourceGroup, vm.ResourceGroup),
 		ScaleSets: []string{group}, Cloud: set.Cloud, Endpoint: set.Endpoint,
 	})
@@ -101,7 +101,7 @@ func (s *session) onAWS(ctx context.Context, instance *aws.Metadata) (machine *a
 	if machine.FirstGroup = s.founderGroup(); machine.FirstGroup == "" {
 		return machine, nil
 	}
-	provider, err := aws.New(ctx, aws.Options{Region: region, Groups: []string{machine.FirstGroup}})
+	provider, err := aws.Open(ctx, aws.Options{Region: region, Groups: []string{machine.FirstGroup}})
 	machine.List = listerOf(provider)
 	return machine, err
 }
@@ -114,9 +114,10 @@ func (s *session) founderGroup() string {
 }
 
 // listerOf takes a provider of one group.
-func listerOf(provider reconcile.Provider) func(context.Context) fleet.Group {
+func listerOf(provider cloud.Provider) func(context.Context) fleet.Group {
 	return func(ctx context.Context) fleet.Group {
-		groups := provider.Survey(ctx, nil, time.Now).Groups
+		surveys, _ := cloud.NewReader(provider).Read(ctx, cloud.Request{Clock: time.Now, All: true})
+		groups := surveys[0].Groups
 		if len(groups) != 1 {
 			return fleet.Group{Err: errors.New("the cloud gave no listing of it")}
 		}

@@ -154,7 +154,7 @@ func (s *session) suggestNext(result *reconcile.Report) {
 	}
 	if len(claims) > 0 {
 		words := []string{"plan"}
-		for _, claim := range slices.Concat(s.settings.Claims, claims) { // the flag replaces the claims in force
+		for _, claim := range slices.Concat(s.settings.Policy.Claims, claims) { // the flag replaces the claims in force
 			words = append(words, "--claim", claim)
 		}
 		suggest("If the unmanaged Down nodes came from these groups, see what claiming them would do:", words...)

@@ -11,7 +11,6 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/store"
-	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -54,9 +53,9 @@ func statusCommand() *cobra.Command {
 
 // findTrouble never fails. A cloud that cannot be read is trouble to show, and must not change the exit code of a command that needs none.
 func (s *session) findTrouble(ctx context.Context, nodes []fleet.Node) report.Trouble {
-	managers := policy.CountManagers(nodes)
+	managers := fleet.CountManagers(nodes)
 	trouble := report.Trouble{Quorum: &report.Quorum{
-		Members: managers.Members, Reachable: managers.Reachable, CanLose: managers.LossesTolerated(), AtRisk: managers.AtRisk(s.settings.Policy),
+		Members: managers.Members, Reachable: managers.Reachable, CanLose: managers.LossesTolerated(), AtRisk: managers.AtRisk(s.settings.Policy.WantedManagers()),
 	}}
 	ctx, cancel := context.WithTimeout(ctx, statusPatience)
 	defer cancel()

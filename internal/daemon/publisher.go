@@ -27,7 +27,7 @@ const (
 
 // PublishedSwarm is what the publisher reads of the swarm.
 type PublishedSwarm interface {
-	store.Records
+	store.Swarm
 	JoinInfo(ctx context.Context) (swarm.JoinInfo, error)
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 )
@@ -25,11 +24,7 @@ type nodelessMachine struct {
 func (s *Snapshot) nodelessMachines() (machines []nodelessMachine) {
 	matched := map[string]bool{}
 	for i := range s.Plan.Verdicts {
-		finding := &s.Plan.Verdicts[i].Finding
-		matched[finding.Machine.ID] = true
-		for _, lookalike := range finding.Lookalikes {
-			matched[lookalike.ID] = matched[lookalike.ID] || finding.Machine.State == fleet.CannotTell
-		}
+		matched[s.Plan.Verdicts[i].Finding.Machine.ID] = true
 	}
 	for i := range s.Groups {
 		for j := range s.Groups[i].Instances {
@@ -86,7 +81,7 @@ func neverJoined(s *Snapshot) []Finding {
 		findings = append(findings, Finding{
 			Severity: Warning, Subject: machineNames(alike), Fix: s.docker("swarm", "join-token", "worker"),
 			Detail: fmt.Sprintf("It has run in %s for %s with no node. Read its boot log, and join it with the command that the fix prints."+
-				" If it was in the swarm before, run `docker swarm leave --force` on it first.", latest.group.Name, text.RoughDuration(s.Now.Sub(latest.Started))),
+				" If it says that it is already in a swarm, check that `docker node ls` here lacks its node id before you make it leave.", latest.group.Name, text.RoughDuration(s.Now.Sub(latest.Started))),
 		})
 	}
 	return findings
@@ -95,13 +90,14 @@ func neverJoined(s *Snapshot) []Finding {
 // noNotice is only a note, since draining is on by default and a swarm works without it.
 func noNotice(s *Snapshot) []Finding {
 	howToGetNotice := map[string]string{
-		cloud.AWS:   "Add a termination lifecycle hook to the group, and name it in aws.lifecycle_hook.",
-		cloud.Azure: "Turn on the scale set's terminate notification, which is Azure's counterpart of a lifecycle hook.",
+		"aws":   "Add a termination lifecycle hook to the group, and name it in aws.lifecycle_hook.",
+		"azure": "Turn on the scale set's terminate notification, which is Azure's counterpart of a lifecycle hook.",
 	}
 	var findings []Finding
 	for _, group := range s.Groups {
-		wasRead := group.Err == nil && group.Warning == "" // the rest are cloudAccess's to report
-		if s.Settings.Drain && wasRead && !group.GivesNotice {
+		wasRead := group.Err == nil && group.Warning == ""                    // the rest are cloudAccess's to report
+		cannotGetNotice := group.Spot || howToGetNotice[group.Provider] == "" // Azure gives a Spot set no terminate notification
+		if s.Settings.Drain && wasRead && !group.GivesNotice && !cannotGetNotice {
 			findings = append(findings, Finding{
 				Severity: Info, Subject: group.Name,
 				Detail: "Draining is on, but a scale-in gives no notice, so tasks stop with their machine. " + howToGetNotice[group.Provider],

@@ -17,7 +17,7 @@ func isReachable(v *policy.Verdict) bool { return v.Node.Raft == fleet.RaftReach
 
 // hasNotice trusts only a machine that is certainly the node's. A live node whose machine seems gone contradicts the cloud, and may run elsewhere.
 func hasNotice(v *policy.Verdict) bool {
-	certain := v.Finding.Match > fleet.Presumed && v.Class != policy.Unknown
+	certain := v.Finding.OnMachine() && v.Class != policy.Unknown
 	return certain && v.Finding.Machine.HasNotice() && v.Finding.Machine.State != fleet.Gone
 }
 
@@ -85,13 +85,12 @@ func (s *Snapshot) replaceLastManager(leaving *policy.Verdict) (detail, fix stri
 	detail = "Every Reachable manager's machine is terminating or about to stop, and the swarm goes with the last."
 	if worker := s.workerToPromote(leaving); worker != nil {
 		detail += " Promote " + worker.Node.DisplayName() + " now, and once it is Reachable, demote those that leave."
-		if len(worker.Finding.Addresses) == 0 {
+		if len(worker.Finding.Machine.Addresses) == 0 {
 			detail += fmt.Sprintf(" A manager controls the whole swarm, so check that %s has the address %s.", worker.Finding.Machine.Name, worker.Node.Addr)
 		}
-		if s.promotionEvicts(worker) {
-			detail += " That may evict its tasks that are bound to workers."
-		}
-		fix = s.docker("node", "promote", worker.Node.ID)
+		var caution string
+		fix, caution = s.promote(worker)
+		detail += caution
 	} else {
 		detail += " No worker is fit to promote, so join another manager now, with the command that the fix prints."
 		fix = s.docker("swarm", "join-token", "manager")
@@ -102,6 +101,18 @@ func (s *Snapshot) replaceLastManager(leaving *policy.Verdict) (detail, fix stri
 	return detail + " With the setting managers.groups, nodekeeper promotes a replacement by itself.", fix
 }
 
+func (s *Snapshot) promote(worker *policy.Verdict) (fix, caution string) {
+	fix = s.docker("node", "promote", worker.Node.ID)
+	if !s.promotionEvicts(worker) {
+		return fix, ""
+	}
+	caution = " That may evict its tasks that are bound to workers."
+	if s.mayRunStatefulTask(worker.Node) {
+		return s.docker("node", "ps", worker.Node.ID), caution + " Check that they hold no data, and then run `docker node promote " + worker.Node.ID + "`."
+	}
+	return fix, caution
+}
+
 // workerToPromote picks a worker whose machine the cloud knows and means to keep, since a manager controls the whole swarm.
 func (s *Snapshot) workerToPromote(leaving *policy.Verdict) *policy.Verdict {
 	candidates := s.nodesWhere(func(v *policy.Verdict) bool {
@@ -109,7 +120,7 @@ func (s *Snapshot) workerToPromote(leaving *policy.Verdict) *policy.Verdict {
 		isSettledWorker := v.Class == policy.Healthy && v.Node.Role == fleet.Worker && !v.Node.InRaft()
 		machineStays := machine.State == fleet.Running && !machine.Reserve && !isLeaving(v)
 		// A worker chooses its own hostname, but not the address that it is seen at.
-		isImpostor := len(v.Finding.Addresses) > 0 && !slices.Contains(v.Finding.Addresses, v.Node.Addr)
+		isImpostor := len(v.Finding.Machine.Addresses) > 0 && !slices.Contains(v.Finding.Machine.Addresses, v.Node.Addr)
 		mayBePromoted := !isImpostor && !v.Node.DeclinesPromotion()
 		return isSettledWorker && machineStays && mayBePromoted
 	})

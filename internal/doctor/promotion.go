@@ -26,9 +26,13 @@ func promotion(s *Snapshot) (findings []Finding) {
 		hasManagers := slices.ContainsFunc(s.Plan.Verdicts, func(v policy.Verdict) bool {
 			return v.Node.InRaft() && v.Group != nil && v.Group.ID == group.ID
 		})
-		if hasManagers && upgradesTooFast(group) {
+		if hasManagers && group.Upgrades != nil && group.Upgrades.Surges {
+			findings = append(findings, Finding{Severity: Warning, Subject: group.Name, Detail: "It has managers, and upgrades with MaxSurge. " +
+				"That deletes old VMs once the new ones pass the set's health probe, whether or not they are managers yet, so it can cost the quorum. " +
+				"Set its upgrade policy to Manual."})
+		} else if hasManagers && upgradesTooFast(group) {
 			findings = append(findings, Finding{Severity: Warning, Subject: group.Name, Detail: fmt.Sprintf(
-				"It has managers, and upgrades up to %d%% of its VMs at a time, %s apart. A reimage gives no notice, so that can cost the quorum. "+
+				"It has managers, and upgrades up to %d%% of its VMs at a time, %s apart. By default a reimage gives no notice, so that can cost the quorum. "+
 					"Upgrade it by hand, or by a rolling policy of one VM at a time with a pause of ten minutes or more.",
 				group.Upgrades.BatchPercent, text.Duration(group.Upgrades.Pause))})
 		}

@@ -13,9 +13,9 @@ type Settings struct {
 	Policy        policy.Settings
 	DockerHost    string
 	DockerContext string // at most one of it and DockerHost is set
-	Claims        []string
 	Azure         Azure
 	AWS           AWS
+	Command       Command
 	Service       Service
 	Notify        Notify
 	Join          Join
