@@ -209,7 +209,7 @@ func (s *Swarm) matchRestoredDisk(b *Binding) {
 	}
 	m := targets[0]
 	// A node that died with its machine shows Ready for a while yet, also beside a replacement that has its name and address.
-	outlivedIt := s.Now.Sub(m.Created) > heartbeatLag || b.Node.Updated.After(m.Created) && !b.Node.LastChangeWasLabels()
+	outlivedIt := s.Now.Sub(m.Created) > heartbeatLag || b.Node.Updated.Sub(m.Created) > fleet.WriteLag
 	vacant := m.live == 0 && len(m.nodes) == 0
 	if outlivedIt && vacant && m.Group != "" && m.State == fleet.Running {
 		b.bind(m, fleet.ByName)

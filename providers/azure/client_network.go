@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
@@ -145,8 +144,8 @@ func (c *client) AddressIsFree(ctx context.Context, networkID string, address ne
 }
 
 func (c *client) readResource(ctx context.Context, path, query string, into any) error {
-	if _, err := arm.ParseResourceID(path); err != nil {
-		return fmt.Errorf("%q is not an Azure resource id: %w", path, err)
+	if !strings.HasPrefix(strings.ToLower(path), "/subscriptions/") { // anything else could lead the token to another host
+		return fmt.Errorf("%q is not an Azure resource id", path)
 	}
 	return c.readURL(ctx, strings.TrimSuffix(c.network.Endpoint(), "/")+(&url.URL{Path: path}).EscapedPath()+query, into)
 }

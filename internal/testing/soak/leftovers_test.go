@@ -54,7 +54,7 @@ func (s *stage) mayBeOnAnother(node *sim.Node) bool {
 		if other.Gone || other.Machine == node.Machine || other.impostor() {
 			return false
 		}
-		alike := other.bears(node.Hostname) || other.Addr == node.Addr
+		alike := other.bears(node.Hostname) || other.Addr == node.Address()
 		takenForIt := node.Labels[fleet.LabelInstance] == other.ID && other.ID != "" || !node.Adopted() && alike && s.seemsOlder(other, node)
 		return takenForIt || alike && !s.hasCertainNode(other)
 	})
@@ -70,7 +70,7 @@ func (s *stage) addressCanProve(node *sim.Node) bool {
 	named := node.Hostname == h.Hostname && (!isOnlyClaimed(node) || s.Claim)
 	answered := !g.Deleted && !s.NetworkDenied && g.SubnetOwner == ""
 	// In a crowded subnet Azure says only that an address is taken, and not by what.
-	takenByOutsider := s.Crowded && s.anyLiveHost(func(other *host) bool { return other.Addr == node.Addr && other.Detached })
+	takenByOutsider := s.Crowded && s.anyLiveHost(func(other *host) bool { return other.Addr == node.Address() && other.Detached })
 	return named && answered && node.Addr == h.Addr && !takenByOutsider
 }
 
