@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -34,6 +35,8 @@ type Client struct {
 	// For messages: where the TLS certificates are kept, and what turned TLS on.
 	certificates, tlsAskedBy string
 	skipsVerify              bool
+
+	dataRoot atomic.Pointer[string] // the engine's folder, once it has said
 }
 
 // New prepares a connection to a unix://, tcp:// or ssh:// host. An empty one means DOCKER_HOST, or else the local socket.

@@ -153,3 +153,11 @@ func without(spec fleet.Spec, labels map[string]string) fleet.Spec {
 	}
 	return next
 }
+
+// Operators gives the labels that an operator put on a node, or on an earlier node of its machine.
+func Operators(spec fleet.Spec) map[string]string {
+	written, _ := spec.Written() // with no record, every label is an operator's
+	labels := without(spec, written.Cloud).Labels
+	maps.DeleteFunc(labels, func(key, _ string) bool { return fleet.IsOwnLabel(key) && key != fleet.LabelPromote })
+	return labels
+}

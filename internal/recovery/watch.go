@@ -1,0 +1,89 @@
+package recovery
+
+import (
+	"context"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/swarm"
+)
+
+const (
+	quickestPoll = 2 * time.Second
+	slowestPoll  = 30 * time.Second
+)
+
+// Outcome is what one turn of the watch means for the rest of the agent.
+type Outcome struct {
+	Decision
+	// Again is how soon to look again. It is zero while the swarm seems to have a leader.
+	Again time.Duration
+	// NobodyToJoin says that every manager in the join record is gone. Each try would keep the engine busy for 20 s.
+	NobodyToJoin bool
+}
+
+// Watch is one turn of an agent: it looks for signs of a leader, and without any, takes the step that is due.
+// While there are such signs it asks neither the cloud nor the store. With dryRun it only decides.
+func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Membership, record *Record, dryRun bool) (Outcome, error) {
+	job, err := r.Host.Job(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if job == nil && r.seemsLed(ctx, engine, record) {
+		r.leaderlessSince = time.Time{}
+		return Outcome{Decision: because(Nothing, "the swarm seems to have a leader")}, nil
+	}
+	if r.leaderlessSince.IsZero() {
+		r.leaderlessSince = r.Now()
+	}
+	// Each look lists the cloud, so a long outage is looked at less and less often.
+	outcome := Outcome{Again: min(max(r.Now().Sub(r.leaderlessSince)/10, quickestPoll), slowestPoll)}
+	f, err := r.Look(ctx, engine)
+	if err != nil {
+		return outcome, err
+	}
+	outcome.Decision = Decide(f)
+	outcome.NobodyToJoin = f.allRecordedAreTerminated()
+	if outcome.Action == Wait {
+		outcome.Again = min(outcome.Again, max(f.LeaderlessSince.Add(f.After).Sub(f.Now), quickestPoll))
+	}
+	if !outcome.IsStep() || dryRun {
+		return outcome, nil
+	}
+	if err := r.Act(ctx, f, outcome.Decision); err != nil {
+		return outcome, err
+	}
+	outcome.Again = time.Second
+	return outcome, nil
+}
+
+// IsStep reports whether there is something for Act to do.
+func (d Decision) IsStep() bool { return d.Action != Nothing && d.Action != Wait && d.Action != Blocked }
+
+// seemsLed is a hint, and proves nothing. Only a manager can tell whether there is a leader; others see whether a majority answers.
+func (r *Recoverer) seemsLed(ctx context.Context, engine *swarm.Membership, record *Record) bool {
+	if engine.Manager {
+		return engine.ClusterID != ""
+	}
+	if record == nil || len(record.Voters) == 0 {
+		return true // there is nothing to recover by
+	}
+	var addresses []string
+	for _, voter := range record.Voters {
+		if !voter.Candidate {
+			addresses = append(addresses, voter.Address)
+		}
+	}
+	return 2*len(r.Host.Answering(ctx, addresses)) > len(addresses)
+}
+
+func (f *Facts) allRecordedAreTerminated() bool {
+	if f.Record == nil {
+		return false
+	}
+	for _, voter := range f.Record.Voters {
+		if !f.Fates[voter.Instance].Gone {
+			return false
+		}
+	}
+	return len(f.Record.Voters) > 0
+}
