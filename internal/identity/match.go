@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -196,24 +197,35 @@ func (b *Binding) sameHost(other *Binding) bool {
 	return b.address.IsValid() && b.address == other.address && (b.name == other.name || bothCarryID)
 }
 
-// matchRestoredDisk moves a Ready node whose machine is gone to the one member, with no node, that it evidently runs on.
+// matchRestoredDisk looks for the machine that a Ready node runs on, whose own is gone.
 func (s *Swarm) matchRestoredDisk(b *Binding) {
 	if b.Node.State != fleet.NodeReady || b.Machine.State != fleet.Gone {
 		return
 	}
+	labelled := s.labelledMember(b)
 	targets := slices.DeleteFunc(slices.Clone(s.lookalikes(b)), func(m *machine) bool {
-		return !m.holds(b.address) || !m.bears(b.name) && m != s.labelledMember(b)
+		// A node that died with its machine shows Ready for a while yet, also beside a replacement that has its name and address.
+		outlivedIt := s.Now.Sub(m.Created) > heartbeatLag || b.Node.Updated.Sub(m.Created) > fleet.WriteLag
+		return !outlivedIt || m.live+len(m.nodes) > 0 || m.State != fleet.Running
 	})
-	if len(targets) != 1 {
+	if len(targets) == 0 {
 		return
 	}
-	m := targets[0]
-	// A node that died with its machine shows Ready for a while yet, also beside a replacement that has its name and address.
-	outlivedIt := s.Now.Sub(m.Created) > heartbeatLag || b.Node.Updated.Sub(m.Created) > fleet.WriteLag
-	vacant := m.live == 0 && len(m.nodes) == 0
-	if outlivedIt && vacant && m.Group != "" && m.State == fleet.Running {
+	m, groups := targets[0], b.Groups
+	certain := m == labelled || m.bears(b.name) && m.holds(b.address)
+	if len(targets) == 1 && certain && m.Group != "" {
 		b.bind(m, fleet.ByName)
+	} else if b.Node.Adopted() {
+		b.bindAsPossible(m)
+		b.Groups = groups
 	}
+}
+
+// bindAsPossible ties a node to a machine that it may be on, which keeps it.
+func (b *Binding) bindAsPossible(m *machine) {
+	b.bind(m, fleet.Possible)
+	b.cannotTell(fmt.Sprintf("it has the name or the address of %s, but that does not show that it runs there; the engine label %s would",
+		m.Name, fleet.LabelInstance))
 }
 
 // findSuccessor notes that a Down node's host has joined again.

@@ -136,13 +136,10 @@ func (s *Swarm) keepForOlderMachine(b *Binding) bool {
 			best = m
 		}
 	}
-	if best == nil {
-		return false
+	if best != nil {
+		b.bindAsPossible(best)
 	}
-	b.bind(best, fleet.Possible)
-	b.cannotTell(fmt.Sprintf("it has the name or the address of %s, but that does not show that it runs there; the engine label %s would",
-		best.Name, fleet.LabelInstance))
-	return true
+	return best != nil
 }
 
 func (s *Swarm) askHomes(b *Binding, homes []*fleet.Group) {
