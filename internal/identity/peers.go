@@ -36,8 +36,8 @@ func (s *Swarm) unplaced() *nodeIndex {
 	return s.nodes
 }
 
-// mayBeOn yields the nodes that are on a machine, or have its name or address, or the name of its node.
-// A host that joins again through a load balancer has only the last.
+// mayBeOn yields the nodes that are on a machine, or have its name or address, or those of its node.
+// A host that joins again under another name, or through a load balancer, may have only the last.
 func (s *Swarm) mayBeOn(m *machine) iter.Seq[*Binding] {
 	lists := [][]*Binding{m.nodes}
 	for _, name := range m.Hostnames {
@@ -47,7 +47,7 @@ func (s *Swarm) mayBeOn(m *machine) iter.Seq[*Binding] {
 		lists = append(lists, s.unplaced().byAddress[address])
 	}
 	if m.newest != nil {
-		lists = append(lists, s.unplaced().byName[m.newest.name])
+		lists = append(lists, s.unplaced().byName[m.newest.name], s.unplaced().byAddress[m.newest.address])
 	}
 	return func(yield func(*Binding) bool) {
 		for _, list := range lists {

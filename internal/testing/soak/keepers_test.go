@@ -139,7 +139,7 @@ func (s *stage) serve(p *process, sent request, call sim.Call, proceed func() er
 	if p.dead.Load() {
 		return errCrashed
 	}
-	if !call.Write {
+	if s.endLags(); !call.Write {
 		return proceed()
 	}
 	if _, limited := call.Context.Deadline(); !limited || !gate.Passed(call.Context) {

@@ -70,13 +70,19 @@ func (s *stage) addressCanProve(node *sim.Node) bool {
 	named := node.Hostname == h.Hostname && (!isOnlyClaimed(node) || s.Claim)
 	answered := !g.Deleted && !s.NetworkDenied && g.SubnetOwner == ""
 	// In a crowded subnet Azure says only that an address is taken, and not by what.
-	takenByOutsider := s.Crowded && s.anyLiveHost(func(other *host) bool { return other.Addr == node.Address() && other.Detached })
+	takenByOutsider := s.Crowded && s.anyLiveHost(func(other *host) bool { return other.Addr == node.Addr })
 	return named && answered && node.Addr == h.Addr && !takenByOutsider
 }
 
 // mayBeWrongAccount reports whether a node's group looks as it would with the credentials of another account.
 func (s *stage) mayBeWrongAccount(node *sim.Node) bool {
-	g := node.Machine.Group
+	return slices.ContainsFunc(s.groups, func(g *sim.Group) bool {
+		mayBeItsGroup := g == node.Machine.Group || !node.Adopted() && g.Subnet == node.Machine.Group.Subnet
+		return mayBeItsGroup && s.looksLikeAStrangers(g)
+	})
+}
+
+func (s *stage) looksLikeAStrangers(g *sim.Group) bool {
 	isMember := func(h *host) bool { return h.Group == g && !h.Detached }
 	allStrangers := s.anyLiveHost(isMember) && !s.anyLiveHost(func(h *host) bool { return isMember(h) && s.hasCertainNode(h) })
 	return allStrangers || slices.ContainsFunc(s.hosts, func(h *host) bool {
@@ -84,10 +90,14 @@ func (s *stage) mayBeWrongAccount(node *sim.Node) bool {
 			return false
 		}
 		if h.node.Adopted() { // to a machine that it is not on
-			return strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name)
+			return strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name) && (h.stranger || !s.cloudShowsAddress(h) && !h.bears(h.node.Hostname) || h.Detached)
 		}
-		return h.Group == g && !s.seemsOlder(h, h.node) // its address seems to have gone to a newer machine
+		return h.Group.Subnet == g.Subnet && !s.seemsOlder(h, h.node) // its address seems to have gone to a newer machine
 	})
+}
+
+func (s *stage) cloudShowsAddress(h *host) bool {
+	return h.node.Addr == h.Addr && (h.onAWS() || !s.NetworkDenied)
 }
 
 // isPlainlyItsOwn reports whether a live member has its node's name and address, is older than it, and could be no other node's.
@@ -96,7 +106,7 @@ func (s *stage) isPlainlyItsOwn(h *host) bool {
 		return false
 	}
 	node := h.node
-	agrees := h.bears(node.Hostname) && h.Addr == node.Addr && s.seemsOlder(h, node) && (h.onAWS() || !s.NetworkDenied)
+	agrees := h.bears(node.Hostname) && s.seemsOlder(h, node) && s.cloudShowsAddress(h)
 	return agrees && !s.hasNamesake(h) && !s.truth.impersonated[h.Hostname] && !slices.ContainsFunc(s.world.Nodes(), func(other *sim.Node) bool {
 		return other != node && (other.Addr == h.Addr || other.Hostname == h.Hostname)
 	})

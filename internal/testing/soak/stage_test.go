@@ -250,12 +250,7 @@ func (s *stage) tell(format string, args ...any) {
 func (s *stage) locked(work func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.world.Do(func() {
-		for _, h := range s.hosts {
-			h.Unlisted = time.Now().Before(h.lagUntil)
-			h.Unenrolled = h.Unenrolled && h.Unlisted
-		}
-	})
+	s.world.Do(s.endLags)
 	s.noteTruth()
 	serving := s.world.Serving(s.replicated)
 	work()
@@ -266,6 +261,14 @@ func (s *stage) locked(work func()) {
 		h.Blocked = h.firewalled || !h.alive()
 	}
 	s.noteTruth()
+}
+
+func (s *stage) endLags() {
+	now := time.Now()
+	for _, h := range s.hosts {
+		h.Unlisted = now.Before(h.lagUntil)
+		h.Unenrolled = h.Unenrolled && h.Unlisted
+	}
 }
 
 // pass lets time go by: the swarm notices what has changed, and the clouds get on with their work.

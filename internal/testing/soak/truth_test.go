@@ -46,6 +46,7 @@ type truth struct {
 type conditions struct {
 	doomed      time.Time // its machine was gone, or going
 	ranThrough  time.Time // its machine had run for a whole grace
+	down        time.Time
 	downLong    time.Time // it had been Down for a whole grace
 	heeded      time.Time // it was not labelled to be ignored
 	unbraked    time.Time // its group had no mass failure
@@ -91,6 +92,7 @@ func (s *stage) noteTruth() {
 		set(&c.doomed, m.Doomed())
 		set(&c.ranThrough, m.Power == sim.Running && now.Sub(m.Started) >= failedGrace)
 		set(&c.downLong, node.State == fleet.NodeDown && now.Sub(node.DownSince) >= failedGrace)
+		set(&c.down, node.State == fleet.NodeDown)
 		set(&c.heeded, !node.Ignored())
 		set(&c.unbraked, !partitioned[m.Group])
 		set(&c.inService, m.Lifecycle != "Standby")
@@ -453,9 +455,6 @@ func (s *stage) judgeMachineWrite(p request, w sim.Write) {
 	if w.Call == "CompleteHook" {
 		s.judgeEarlyRelease(p, node)
 	}
-	if w.Call == "Delete" && node.State == fleet.NodeDown {
-		s.truth.drained[node] = time.Now().Add(-drainTimeout) // its tasks have moved, so its drain is over even if it comes back
-	}
 	if w.Call == "Delete" || w.Call == "Repair" {
 		p.accepted[h.ID] = true
 	}
@@ -493,7 +492,9 @@ func (s *stage) judgeEarlyRelease(p request, node *sim.Node) {
 		s.wrong("let a manager go before it had left raft")
 	}
 	for _, task := range s.world.Tasks {
-		if task.NodeID == node.ID && task.Desired.Finished() && !task.State.Finished() {
+		stopping := task.NodeID == node.ID && task.Desired.Finished() && !task.State.Finished()
+		// A copy that has demoted its own manager can read nothing more.
+		if stopping && !changedAfterRead.when(p.manager == node && s.truth.last[node].down.After(p.listed)) {
 			s.wrong("let a machine go before its tasks had stopped")
 		}
 	}
