@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
@@ -25,8 +26,6 @@ type bed struct {
 	group      *sim.Group
 	nodes      []*sim.Node
 	settings   policy.Settings
-	claims     []string
-	wholeCloud bool // the provider has only the methods that every provider must
 }
 
 func onBed(t *testing.T, kind sim.Kind, test func(b *bed)) {
@@ -65,21 +64,15 @@ func (b *bed) keeper(on *sim.Node) *keeper {
 		}
 		return around(call, proceed)
 	}
-	var provider reconcile.Provider = azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID(), Claims: b.claims})
+	var provider cloud.Provider = azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()})
 	if b.group.Kind == sim.AutoScaling {
 		var names []string
 		for _, group := range b.Groups {
 			names = append(names, group.Name)
 		}
-		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: names, Claims: b.claims, Hook: strings.Join(b.group.Hooks, "")})
+		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: names, Hook: strings.Join(b.group.Hooks, "")})
 	}
-	if b.wholeCloud {
-		provider = struct {
-			reconcile.Provider
-			reconcile.HookProvider
-		}{provider, provider.(reconcile.HookProvider)}
-	}
-	k.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: []reconcile.Provider{provider}, Settings: b.settings, Identity: on.Hostname})
+	k.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: []cloud.Provider{provider}, Settings: b.settings, Identity: on.Hostname})
 	return k
 }
 

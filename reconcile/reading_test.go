@@ -397,7 +397,7 @@ func TestARenamedGuestOfASlowSetIsNotPresumedGone(t *testing.T) {
 
 func TestAnOldListingOfNeighboursDelaysNoRemoval(t *testing.T) {
 	onBed(t, sim.Flexible, func(b *bed) {
-		b.claims = []string{"agents*"}
+		b.settings.Claims = []string{"agents*"}
 		b.Populate(b.AddGroup(sim.Flexible, "batch"), 2)
 		b.keeper(b.Control).serve(false)
 		b.Join(b.Launch(b.group, 20))
@@ -410,7 +410,7 @@ func TestAnOldListingOfNeighboursDelaysNoRemoval(t *testing.T) {
 
 func TestNeighboursAreListedAgainWhileTheNodesOwnSetIsChanging(t *testing.T) {
 	onBed(t, sim.Flexible, func(b *bed) {
-		b.claims = []string{"agents*"}
+		b.settings.Claims = []string{"agents*"}
 		b.Populate(b.AddGroup(sim.Flexible, "batch"), 2)
 		b.keeper(b.Control).serve(false)
 		unlisted := b.Launch(b.group, 20)

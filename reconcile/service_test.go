@@ -321,7 +321,7 @@ func TestStepOfTheEnginesClockMakesNoNodeOldEnoughToBeMissed(t *testing.T) {
 
 func TestStepOfTheEnginesClockRulesOutNoNodesOwnMachine(t *testing.T) {
 	onBed(t, sim.AutoScaling, func(b *bed) {
-		b.claims = []string{"web-*"}
+		b.settings.Claims = []string{"web-*"}
 		stopped := b.Join(b.Launch(b.group, 20))
 		b.Do(func() { stopped.Hostname, stopped.Addr = "web-1", netip.MustParseAddr("10.1.0.250") }) // behind a load balancer
 		b.Stop(stopped.Machine)

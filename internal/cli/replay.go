@@ -32,7 +32,7 @@ func (s *session) openSaved(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.saved, err = saved.Read(path); err == nil {
+	if s.saved, err = saved.Read(s.command.Context(), path); err == nil {
 		s.settings, err = config.LoadSaved(s.command.Flags(), s.saved.Settings)
 	}
 	if err != nil {
@@ -57,11 +57,11 @@ func (s *session) save(ctx context.Context, path string) (*reconcile.Report, err
 		return nil, exit(exitUsage, "--save is empty; name a file")
 	}
 	plan, err := s.capture(ctx)
-	if err == nil {
-		err = plan.Write(path)
-	}
 	if err != nil {
 		return nil, err
+	}
+	if plan, err = plan.Write(ctx, path); err != nil {
+		return nil, fmt.Errorf("save the plan: %w", err)
 	}
 	return reconcile.Replay(ctx, plan.Swarm, s.settings.Policy), nil
 }
@@ -70,9 +70,8 @@ func (s *session) capture(ctx context.Context) (plan *saved.Plan, err error) {
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
 	plan = &saved.Plan{Version: currentVersion(), Settings: s.settings.Deciding()}
-	// A claim can call for more reads. Making those of the widest one lets the replay take any --claim.
 	widest := s.settings.Policy
-	widest.Claims = []string{"*"}
+	widest.Claims = saved.AnyClaim
 	plan.Swarm, err = reconcile.New(reconcile.Config{Swarm: s.swarm, Providers: s.clouds, Settings: widest, Progress: tell}).Capture(ctx)
 	if err != nil {
 		return nil, err

@@ -148,7 +148,7 @@ func FuzzSavedPlan(f *testing.F) {
 	good, _ := os.ReadFile(savedFixture)
 	f.Add(good)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		plan, err := saved.Parse(data)
+		plan, err := saved.Parse(t.Context(), data)
 		if err != nil {
 			return
 		}
@@ -156,7 +156,7 @@ func FuzzSavedPlan(f *testing.F) {
 		if s.settings, err = config.LoadSaved(planCommand().Flags(), plan.Settings); err != nil {
 			return
 		}
-		if result, err := s.replay(t.Context(), plan); err == nil && len(result.Nodes) != len(plan.Swarm.Snapshot.Nodes) {
+		if result := reconcile.Replay(t.Context(), plan.Swarm, s.settings.Policy); len(result.Nodes) != len(plan.Swarm.Snapshot.Nodes) {
 			t.Errorf("%d verdicts for %d nodes", len(result.Nodes), len(plan.Swarm.Snapshot.Nodes))
 		}
 	})

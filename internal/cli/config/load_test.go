@@ -95,7 +95,7 @@ func TestFlagsThenVariablesThenTheFile(t *testing.T) {
 	t.Setenv("DOCKER_HOST", "tcp://variable:2376")
 	s := mustLoad(t, "a.yaml", "aws: {groups: [c], region: eu-west-1, lifecycle_hook: h}\ndocker: {host: 'unix:///file'}",
 		"--aws-region", "eu-north-1", "--claim", `a"b,c`, "--claim", "d", "--grace", "0s")
-	if !reflect.DeepEqual(s.AWS, AWS{"eu-north-1", []string{"a", "b"}, map[string]string{}, "h"}) || s.DockerHost != "unix:///file" || strings.Join(s.Claims, " ") != `a"b c d` {
+	if !reflect.DeepEqual(s.AWS, AWS{"eu-north-1", []string{"a", "b"}, map[string]string{}, "h"}) || s.DockerHost != "unix:///file" || strings.Join(s.Policy.Claims, " ") != `a"b c d` {
 		t.Errorf("%+v", s)
 	}
 	for class, rule := range s.Policy.Rules {

@@ -3,6 +3,7 @@ package saved
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,42 +18,55 @@ import (
 )
 
 const (
-	// format goes up when a field changes its name or meaning. The fields have the names of the Go types that they hold.
-	format  = 1
+	// format goes up when a field changes its name or meaning.
+	format  = 2
 	largest = 256 << 20
 )
 
+var errTooLarge = errors.New("it is larger than 256 MiB")
+
 // Plan is a saved plan.
 type Plan struct {
-	Format   int                 `json:"format"`
-	Version  string              `json:"nodekeeper"` // of the binary that saved it
-	Settings map[string][]string `json:"settings"`
-	Swarm    *reconcile.Capture  `json:"swarm"`
-	History  []store.Removal     `json:"history"`
+	Version  string // of the binary that saved it
+	Settings map[string][]string
+	Swarm    *reconcile.Capture
+	History  []store.Removal
 }
 
-// Write saves the plan, readable by its owner alone. It first takes out of the plan what decides nothing and could be a secret.
-func (p *Plan) Write(path string) error {
-	p.Format = format
+func planObject(p *Plan) object {
+	return object{
+		"format":     new(format),
+		"nodekeeper": &p.Version,
+		"settings":   &p.Settings,
+		"swarm":      swarmObject(p.Swarm),
+		"clouds":     list(&p.Swarm.Snapshot.Surveys, surveyObject),
+		"history":    list(&p.History, removalObject, "id"),
+	}
+}
+
+// Write saves the plan, readable by its owner alone. It gives the plan as whoever gets the file will read it.
+func (p *Plan) Write(ctx context.Context, path string) (*Plan, error) {
 	if workload := p.Swarm.Snapshot.Workload; workload != nil {
 		scrub(workload)
 	}
-	data, err := json.MarshalIndent(p, "", " ")
-	if err == nil && len(data) > largest {
-		err = errTooLarge
+	data, err := json.MarshalIndent(planObject(p).encode(), "", " ")
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		if existing, statErr := os.Stat(path); statErr == nil && existing.Mode().IsRegular() {
-			err = os.Chmod(path, 0o600) // WriteFile sets the mode only of a new file
+	data = append(data, '\n')
+	if len(data) > largest {
+		return nil, errTooLarge
+	}
+	written, err := Parse(ctx, data)
+	if err != nil {
+		return nil, err
+	}
+	if existing, err := os.Stat(path); err == nil && existing.Mode().IsRegular() {
+		if err := os.Chmod(path, 0o600); err != nil { // WriteFile sets the mode only of a new file
+			return nil, err
 		}
 	}
-	if err == nil {
-		err = os.WriteFile(path, append(data, '\n'), 0o600)
-	}
-	if err != nil {
-		return fmt.Errorf("save the plan: %w", err)
-	}
-	return nil
+	return written, os.WriteFile(path, data, 0o600)
 }
 
 // scrub has no environment, command or secret to remove, since nodekeeper never keeps those. But a proxy's password is often
@@ -69,15 +83,13 @@ func scrub(workload *fleet.Workload) {
 	}
 }
 
-var errTooLarge = errors.New("it is larger than 256 MiB")
-
 // Read opens a saved plan.
-func Read(path string) (*Plan, error) {
+func Read(ctx context.Context, path string) (*Plan, error) {
 	data, err := readAll(path)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(data)
+	return Parse(ctx, data)
 }
 
 func readAll(path string) ([]byte, error) {
@@ -96,27 +108,49 @@ func readAll(path string) ([]byte, error) {
 	return data, err
 }
 
-// Parse refuses a field that it does not know, since a verdict might rest on it.
-func Parse(data []byte) (*Plan, error) {
-	var head struct {
-		Format  int    `json:"format"`
-		Version string `json:"nodekeeper"`
+// Parse reads a plan in any format so far.
+func Parse(ctx context.Context, data []byte) (*Plan, error) {
+	head, err := readHead(data)
+	if err != nil {
+		return nil, err
 	}
-	switch err := json.Unmarshal(data, &head); {
-	case err != nil:
-		return nil, fmt.Errorf("it is damaged, or not from `plan --save`: %w", err)
-	case head.Format > format:
-		return nil, fmt.Errorf("it has format %d, from the newer nodekeeper %.40q; upgrade this one", head.Format, head.Version)
-	case head.Format < 1:
-		return nil, errors.New("it has no format version, so it is not from `plan --save`")
+	plan := &Plan{Swarm: &reconcile.Capture{}}
+	fields := planObject(plan)
+	var tapes map[string]tape
+	if head.Format == 1 {
+		fields = format1Object(plan, &tapes)
 	}
-	decoder, plan := json.NewDecoder(bytes.NewReader(data)), &Plan{}
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(plan); err != nil {
+	if err := decode(data, fields); err != nil {
 		return nil, fmt.Errorf("it is damaged, or needs the nodekeeper %.40q that saved it: %w", head.Version, err)
 	}
-	if plan.Swarm == nil || plan.Swarm.Time.IsZero() {
+	if plan.Swarm.Time.IsZero() || len(tapes)+len(plan.Swarm.Snapshot.Surveys) == 0 {
 		return nil, errors.New("it is damaged: it lacks the swarm, its time or the clouds")
 	}
+	if head.Format == 1 {
+		return plan, plan.convertTapes(ctx, tapes)
+	}
 	return plan, nil
+}
+
+// header is what every format has.
+type header struct {
+	Format  int    `json:"format"`
+	Version string `json:"nodekeeper"`
+}
+
+func readHead(data []byte) (head header, err error) {
+	switch err := json.Unmarshal(data, &head); {
+	case bytes.HasPrefix(data, []byte("\xef\xbb\xbf")):
+		return head, errors.New("it starts with a byte-order mark; save it as UTF-8 without one")
+	case bytes.HasPrefix(data, []byte("\xff\xfe")), bytes.HasPrefix(data, []byte("\xfe\xff")):
+		return head, errors.New("it is in UTF-16; save it as UTF-8")
+	case err != nil:
+		return head, fmt.Errorf("it is damaged, or not from `plan --save`: %w", err)
+	case head.Format > format:
+		return head, fmt.Errorf("it has format %d, from the newer nodekeeper %.40q; upgrade this one", head.Format, head.Version)
+	case head.Format < 1:
+		return head, errors.New("it has no format version, so it is not from `plan --save`")
+	default:
+		return head, nil
+	}
 }
