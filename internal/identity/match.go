@@ -163,7 +163,7 @@ func (s *Swarm) yieldToRival(b *Binding) {
 		return
 	}
 	if b.Match != fleet.ByAdoption && b.hasRivalOn(m) {
-		b.machine, b.Finding = nil, fleet.Finding{}
+		b.bindAsPossible(m)
 		return
 	}
 	m.add(b)
@@ -215,7 +215,7 @@ func (s *Swarm) matchRestoredDisk(b *Binding) {
 	certain := m == labelled || m.bears(b.name) && m.holds(b.address)
 	if len(targets) == 1 && certain && m.Group != "" {
 		b.bind(m, fleet.ByName)
-	} else if b.Node.Adopted() {
+	} else if certain || b.Node.Adopted() {
 		b.bindAsPossible(m)
 		b.Groups = groups
 	}

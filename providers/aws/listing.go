@@ -59,7 +59,7 @@ func (p *Provider) list(ctx context.Context, adoptedFrom []string, options cloud
 		return nil, err
 	}
 	if len(l.groups) == 0 {
-		return nil, fmt.Errorf("no Auto Scaling group in %s has the tags %s; check them, the region and the account", p.scope.Region, p.scope.tagList())
+		l.expect(p.scope.tagged())
 	}
 	l.readWarmPools(ctx)
 	l.checkHooks(ctx, options.Routine)
@@ -183,6 +183,9 @@ func (l *listing) describeGroup(g *listedGroup) fleet.Group {
 	if g.missing {
 		group.Missing = l.partial == nil
 		group.Err = fmt.Errorf("no Auto Scaling group %q in %s of account %s; check its name, the region and the account", g.Name, l.scope.Region, l.account)
+		if g.Name == l.scope.tagged() {
+			group.Err = fmt.Errorf("no Auto Scaling group in %s has the %s; check them, the region and the account", l.scope.Region, g.Name)
+		}
 		return group
 	}
 	group.Err = cmp.Or(g.warmErr, l.partial)

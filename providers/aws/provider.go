@@ -73,7 +73,7 @@ func (p *Provider) Parts(adoptedFrom []string) []cloud.Part {
 		}
 	}
 	if len(p.scope.Tags) > 0 {
-		unadopted = append(unadopted, "tags "+p.scope.tagList())
+		unadopted = append(unadopted, p.scope.tagged())
 	}
 	for _, name := range unadopted {
 		part.Groups = append(part.Groups, unreadGroup(GroupID("", p.scope.Region, name)))
@@ -157,10 +157,11 @@ func nameOf(groupID string) string {
 	return name
 }
 
-func (s *Scope) tagList() string {
+// tagged is the name of what stands for the tagged groups while none is known.
+func (s *Scope) tagged() string {
 	var pairs []string
 	for _, key := range slices.Sorted(maps.Keys(s.Tags)) {
 		pairs = append(pairs, key+"="+s.Tags[key])
 	}
-	return strings.Join(pairs, ",")
+	return "tags " + strings.Join(pairs, ",")
 }

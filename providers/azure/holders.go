@@ -37,11 +37,7 @@ func (l *listing) readHolders(ctx context.Context, addresses []netip.Addr) (map[
 	holders := make(map[netip.Addr]fleet.Holder, len(addresses))
 	for _, subnet := range subnets {
 		inside := slices.DeleteFunc(slices.Clone(addresses), func(address netip.Addr) bool { return !subnet.contains(address) })
-		ask := l.checkEach
-		if l.listsAllAddresses(&subnet) {
-			ask = l.lookUp
-		}
-		found, err := ask(ctx, &subnet, inside)
+		found, err := l.holdersIn(ctx, &subnet, inside)
 		if err != nil {
 			return nil, err
 		}
@@ -76,19 +72,47 @@ func (l *listing) listsAllAddresses(subnet *Subnet) bool {
 	return checked > 0
 }
 
-func (l *listing) lookUp(ctx context.Context, subnet *Subnet, addresses []netip.Addr) ([]fleet.Holder, error) {
-	holders := make([]fleet.Holder, len(addresses))
-	var taken []int
-	for i, address := range addresses {
-		holders[i].Kind = fleet.HeldByNothing
-		if subnet.InUse[address] != "" {
-			holders[i] = unidentified("a VM or a service")
-			taken = append(taken, i)
+// holdersIn checks each address that the subnet's list lacks, unless that list is whole.
+// That such a check counts a Uniform set's VMs is not documented, so their interfaces are listed too.
+func (l *listing) holdersIn(ctx context.Context, subnet *Subnet, addresses []netip.Addr) ([]fleet.Holder, error) {
+	listIsWhole, vmAt := l.listsAllAddresses(subnet), map[netip.Addr]string{}
+	if !listIsWhole && len(addresses) > 0 {
+		interfaces, err := l.readInterfaces(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, nic := range interfaces {
+			for _, address := range nic.Addresses {
+				vmAt[address] = nic.VM
+			}
 		}
 	}
-	return holders, inParallel(ctx, min(len(taken), mostIdentified), func(ctx context.Context, i int) error {
-		holders[taken[i]] = l.identify(ctx, subnet.InUse[addresses[taken[i]]], addresses[taken[i]])
-		return nil
+	mayIdentify := map[netip.Addr]bool{}
+	for _, address := range addresses {
+		if taken := subnet.InUse[address]+vmAt[address] != ""; taken && len(mayIdentify) < mostIdentified {
+			mayIdentify[address] = true
+		}
+	}
+	networkID, _ := above(subnet.ID, "/subnets/")
+	holders := make([]fleet.Holder, len(addresses))
+	return holders, inParallel(ctx, len(addresses), func(ctx context.Context, i int) (err error) {
+		address, free := addresses[i], false
+		holders[i] = unidentified("a VM or a service")
+		switch {
+		case mayIdentify[address] && vmAt[address] != "":
+			holders[i] = l.identifyVM(ctx, vmAt[address], address)
+		case mayIdentify[address]:
+			holders[i] = l.identify(ctx, subnet.InUse[address], address)
+		case subnet.InUse[address]+vmAt[address] != "":
+		case listIsWhole:
+			free = true
+		default:
+			free, err = l.api.AddressIsFree(ctx, networkID, address)
+		}
+		if free {
+			holders[i] = fleet.Holder{Kind: fleet.HeldByNothing}
+		}
+		return err
 	})
 }
 
@@ -114,6 +138,10 @@ func (l *listing) identify(ctx context.Context, configurationID string, address 
 		}
 		vmID = nic.VM
 	}
+	return l.identifyVM(ctx, vmID, address)
+}
+
+func (l *listing) identifyVM(ctx context.Context, vmID string, address netip.Addr) fleet.Holder {
 	vm, err := l.api.VM(ctx, vmID)
 	if err != nil || vm.VMID == "" {
 		return unidentified("the VM " + nameOf(vmID))
@@ -121,34 +149,4 @@ func (l *listing) identify(ctx context.Context, configurationID string, address 
 	machine := l.instance(&vm, vmID)
 	machine.Addresses = []netip.Addr{address}
 	return fleet.Holder{Kind: fleet.HeldByMachine, Machine: machine}
-}
-
-// checkEach asks for one address at a time. That this call counts a Uniform set's VMs is not documented, so their interfaces are listed too.
-func (l *listing) checkEach(ctx context.Context, subnet *Subnet, addresses []netip.Addr) ([]fleet.Holder, error) {
-	if len(addresses) == 0 {
-		return nil, nil
-	}
-	interfaces, err := l.readInterfaces(ctx)
-	if err != nil {
-		return nil, err
-	}
-	own := map[netip.Addr]Interface{}
-	for _, nic := range interfaces {
-		for _, address := range nic.Addresses {
-			own[address] = nic
-		}
-	}
-	networkID, _ := above(subnet.ID, "/subnets/")
-	holders := make([]fleet.Holder, len(addresses))
-	return holders, inParallel(ctx, len(addresses), func(ctx context.Context, i int) error {
-		if nic, isOwn := own[addresses[i]]; isOwn && nic.VM != "" {
-			holders[i] = unidentified("the VM " + nameOf(nic.VM))
-			return nil
-		}
-		free, err := l.api.AddressIsFree(ctx, networkID, addresses[i])
-		if holders[i] = unidentified("a VM or a service"); free {
-			holders[i] = fleet.Holder{Kind: fleet.HeldByNothing}
-		}
-		return err
-	})
 }

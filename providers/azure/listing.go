@@ -21,7 +21,7 @@ type listing struct {
 	Set
 	network
 	api      API
-	missing  bool
+	missing  error // the set was not found
 	vms      []VM
 	listedAt time.Time       // on Azure's clock
 	deleted  map[string]bool // the ids that a direct read, for this listing or an earlier one, did not find
@@ -32,7 +32,8 @@ func (p *Provider) list(ctx context.Context, id string, expected bool) (*listing
 	set, err := p.api.Set(ctx, id)
 	switch {
 	case isNotFound(err) && expected:
-		return &listing{Set: Set{ID: id}, api: p.api, missing: true, deleted: map[string]bool{}}, nil
+		missing := fmt.Errorf("scale set %q was not found in %s; check its name, resource group and subscription", nameOf(id), resourceGroupOf(id))
+		return &listing{Set: Set{ID: id}, api: p.api, missing: missing}, nil
 	case isNotFound(err):
 		return &listing{}, nil
 	case err != nil:
@@ -70,9 +71,9 @@ func (l *listing) Survey() fleet.Survey {
 		return fleet.Survey{}
 	}
 	group := unreadGroup(l.ID)
-	if l.missing {
+	if l.missing != nil {
 		group.Missing = true
-		group.Err = fmt.Errorf("scale set %q was not found in %s; check its name, resource group and subscription", l.name(), resourceGroupOf(l.ID))
+		group.Err = l.missing
 		return fleet.Survey{Groups: []fleet.Group{group}}
 	}
 	group.Desired = l.Capacity
@@ -153,7 +154,7 @@ func (l *listing) instance(vm *VM, resourceID string) fleet.Instance {
 			names = append(names, ComputerName(l.Prefix, number))
 		}
 	}
-	if !l.missing && (strings.EqualFold(parent, l.ID) || strings.EqualFold(vm.SetID, l.ID)) {
+	if l.missing == nil && (strings.EqualFold(parent, l.ID) || strings.EqualFold(vm.SetID, l.ID)) {
 		instance.Group = strings.ToLower(l.ID)
 	}
 	instance.Hostnames = fleet.ShortNames(names...)

@@ -63,7 +63,7 @@ func (l *listing) readVM(ctx context.Context, one fleet.Sought) (fleet.Instance,
 	for _, id := range l.placesOf(one.Name) {
 		vm, err := l.api.VM(ctx, id)
 		switch {
-		case isNotFound(err), l.missing && cloud.Code(err) == "ParentResourceNotFound":
+		case isNotFound(err), l.missing != nil && cloud.Code(err) == "ParentResourceNotFound":
 		case err != nil, vm.VMID == "":
 			return fleet.Instance{}, err
 		case strings.EqualFold(vm.VMID, one.ID):
@@ -79,7 +79,7 @@ func (l *listing) placesOf(vmName string) []string {
 	switch {
 	case !numbered || l.Flexible:
 		return []string{standaloneID(l.ID, vmName)}
-	case l.missing: // its mode went with it
+	case l.missing != nil: // its mode went with it
 		return []string{memberID(l.ID, number), standaloneID(l.ID, vmName)}
 	default:
 		return []string{memberID(l.ID, number)}

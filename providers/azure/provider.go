@@ -58,7 +58,7 @@ func (p *Provider) Parts(adoptedFrom []string) (parts []cloud.Part) {
 		ids = slices.Concat(p.discovered, expected)
 		p.mu.Unlock()
 		parts = append(parts, partOf(SetID(p.scope.ResourceGroupID, "*"), func(ctx context.Context, _ cloud.ListOptions) (cloud.Listing, error) {
-			return &listing{}, p.discover(ctx, len(expected) > 0)
+			return p.discover(ctx, len(expected) > 0)
 		}))
 		parts[0].Budget = func() *cloud.Budget { return cloud.NewBudget(30, 30, 10) }
 	}
@@ -84,14 +84,12 @@ func containsFold(ids []string, id string) bool {
 	return slices.ContainsFunc(ids, func(other string) bool { return strings.EqualFold(other, id) })
 }
 
-func (p *Provider) discover(ctx context.Context, mayBeEmpty bool) error {
+// discover notes the sets of the resource group. Its own listing has no set, unless there is none to be found.
+func (p *Provider) discover(ctx context.Context, mayBeEmpty bool) (*listing, error) {
 	group := nameOf(p.scope.ResourceGroupID)
 	sets, err := p.api.Sets(ctx, p.scope.ResourceGroupID)
 	if err != nil {
-		return fmt.Errorf("list scale sets of resource group %q: %w", group, err)
-	}
-	if len(sets) == 0 && !mayBeEmpty {
-		return fmt.Errorf("resource group %q shows no scale set; check its name, and that the role may read scale sets", group)
+		return nil, fmt.Errorf("list scale sets of resource group %q: %w", group, err)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -99,7 +97,11 @@ func (p *Provider) discover(ctx context.Context, mayBeEmpty bool) error {
 	for i := range sets {
 		p.discovered = append(p.discovered, sets[i].ID)
 	}
-	return nil
+	if len(sets) > 0 || mayBeEmpty {
+		return &listing{}, nil
+	}
+	missing := fmt.Errorf("resource group %q shows no scale set; check its name, and that the role may read scale sets", group)
+	return &listing{Set: Set{ID: SetID(p.scope.ResourceGroupID, "*")}, missing: missing}, nil
 }
 
 // Delete deletes one VM, which lowers its set's capacity.

@@ -17,7 +17,8 @@ func (s *stage) mayStay(node *sim.Node) bool {
 	}
 	if !h.Gone { // its host has joined again
 		sameHost := h.node.Hostname == node.Hostname && h.node.Addr == node.Addr
-		return mayBeOnIt.when(!sameHost || !s.hasCertainNode(h) || s.mayBeOnAnother(node))
+		return mayBeOnIt.when(!sameHost || !s.hasCertainNode(h) || s.mayBeOnAnother(node)) ||
+			mayBeWrong.when(node.Labels[fleet.LabelInstance] != h.ID && s.mayBeWrongAccount(node))
 	}
 	terminationIsShown := node.Labels[fleet.LabelInstance] == h.ID && !h.Forgotten
 	return mayBeOnIt.when(s.mayBeOnAnother(node)) ||
@@ -56,7 +57,8 @@ func (s *stage) mayBeOnAnother(node *sim.Node) bool {
 		}
 		alike := other.bears(node.Hostname) || other.Addr == node.Address()
 		takenForIt := node.Labels[fleet.LabelInstance] == other.ID && other.ID != "" || !node.Adopted() && alike && s.seemsOlder(other, node)
-		return takenForIt || alike && !s.hasCertainNode(other)
+		mayBeMoved := other.Addr == node.Addr && other.Detached && (s.seemsOlder(other, node) || s.Crowded && !other.onAWS())
+		return takenForIt || mayBeMoved || alike && !s.hasCertainNode(other)
 	})
 }
 
@@ -92,7 +94,7 @@ func (s *stage) looksLikeAStrangers(g *sim.Group) bool {
 		if h.node.Adopted() { // to a machine that it is not on
 			return strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name) && (h.stranger || !s.cloudShowsAddress(h) && !h.bears(h.node.Hostname) || h.Detached)
 		}
-		return h.Group.Subnet == g.Subnet && !s.seemsOlder(h, h.node) // its address seems to have gone to a newer machine
+		return g.Range().Contains(h.Addr) && !s.seemsOlder(h, h.node) // its address seems to have gone to a newer machine
 	})
 }
 
