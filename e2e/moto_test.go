@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	rules "github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
@@ -102,14 +103,14 @@ func TestAgainstMoto(t *testing.T) {
 		address := netip.MustParseAddr(text)
 		nodes = append(nodes, world.Join(&sim.Machine{ID: id, Hostname: rules.HostnameOf(address), Addr: address}))
 	}
-	provider, err := aws.New(t.Context(), aws.Options{Tags: map[string]string{"Swarm": "prod"}})
+	provider, err := aws.Open(t.Context(), aws.Options{Tags: map[string]string{"Swarm": "prod"}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	settings := policy.Defaults()
 	// moto records no cause, so the more cautious of these two applies.
 	settings.Rules[policy.ScaledIn], settings.Rules[policy.Replaced] = policy.Rule{Action: policy.Remove}, policy.Rule{Action: policy.Remove}
-	keeper := reconcile.New(reconcile.Config{Swarm: world.Connect(world.Control), Providers: []reconcile.Provider{provider}, Settings: settings})
+	keeper := reconcile.New(reconcile.Config{Swarm: world.Connect(world.Control), Providers: []cloud.Provider{provider}, Settings: settings})
 	pass := func() {
 		if report, err := keeper.Pass(t.Context(), reconcile.Options{}); err != nil || len(report.Failures()) > 0 {
 			t.Fatal(err, report.Failures())

@@ -10,7 +10,7 @@ import (
 )
 
 func TestGrace(t *testing.T) {
-	startedAgo := func(n *subject, d time.Duration) *subject { n.finding.Machine.Started = ago(d); return n }
+	startedAgo := func(n *subject, d time.Duration) *subject { n.machine.Started = ago(d); return n }
 	check(t, []row{
 		{"a second short", "scaled-in wait", func(s *scene) *subject { return s.node().dead().down(9 * time.Second) }},
 		{"on the second", removedAsScaledIn, func(s *scene) *subject { return s.node().dead().down(10 * time.Second) }},
@@ -37,19 +37,38 @@ func TestBrake(t *testing.T) {
 		}
 	}
 	fail := func(n *subject) { n.failed() }
+	// inZones fails two nodes of the ten, in a zone that has so many.
+	inZones := func(size int) func(*scene) *subject {
+		return func(s *scene) *subject {
+			for _, n := range s.subjects[10-size:] {
+				n.machine.Zone = "b"
+			}
+			s.subjects[8].failed()
+			return s.subjects[9].failed()
+		}
+	}
 	cameBack := func(n *subject) { n.Updated = ago(9 * time.Minute) }
 	movedAway := func(s *scene) *subject {
-		elsewhere := machine("younger", fleet.Running)
-		elsewhere.Group = "other-id"
+		elsewhere := youngMachine("younger", 3*time.Hour)
+		elsewhere.Group = otherID
 		return s.node().dead().failed().like(elsewhere)
 	}
 	check(t, []row{
 		{"30 percent", removedAsFailed, with(2, fail)},
 		{"40 percent", braked, with(3, fail)},
-		{"two of three", removedAsFailed, func(s *scene) *subject {
+		{"two of three", braked, func(s *scene) *subject {
 			defer func() { s.subjects = append(s.subjects[:2], s.subjects[9]) }()
 			return with(1, fail)(s)
 		}},
+		{"both of a pair", braked, func(s *scene) *subject {
+			defer func() { s.subjects = s.subjects[8:] }()
+			s.subjects[8].failed()
+			return s.subjects[9].failed()
+		}},
+		{"but never one alone", removedAsFailed, func(s *scene) *subject { s.subjects = s.subjects[9:]; return s.subjects[0].failed() }},
+		{"all of a zone", braked, inZones(2)},
+		{"not while one there is Ready", removedAsFailed, inZones(3)},
+		{"nor with the brake off", removedAsFailed, func(s *scene) *subject { s.settings.BrakePercent = 100; return inZones(2)(s) }},
 		{"those that came back count", braked, with(3, cameBack)},
 		{"but not after ten minutes", removedAsFailed, with(3, func(n *subject) { n.Updated = ago(10 * time.Minute) })},
 		{"nor if they are new", removedAsFailed, with(3, func(n *subject) { n.Updated, n.Joined = ago(time.Minute), ago(2*time.Minute) })},
@@ -58,14 +77,13 @@ func TestBrake(t *testing.T) {
 		{"so do those with no power state", braked, with(3, func(n *subject) { n.failed().on(fleet.Present) })},
 		{"and another owner's", braked, with(3, func(n *subject) { n.failed().label(fleet.LabelOwner, "green") })},
 		{"and those of whose machines nobody can tell", braked, with(3, func(n *subject) { n.failed().on(fleet.CannotTell) })},
-		{"in each group that they could be from", braked, with(3, func(n *subject) {
-			n.failed().presumed().on(fleet.CannotTell).finding.Groups = []string{"other-id", groupID}
-		})},
+		{"in each group that they could be from", braked, func(s *scene) *subject {
+			s.other.Hostnames, s.other.Subnets = s.group.Hostnames, s.group.Subnets
+			return with(3, func(n *subject) { clear(n.Labels); n.failed().unproven() })(s)
+		}},
 		{"a node has the brake of the machine that it is treated as being on", braked, func(s *scene) *subject {
 			with(3, fail)(s)
-			n := s.node().failed().presumed().like(machine("younger", fleet.Running))
-			n.finding.Groups = []string{"other-id", groupID}
-			return n
+			return s.node().failed().presumed().like(youngMachine("younger", 3*time.Hour))
 		}},
 		{"and keeps that of its own group", braked, func(s *scene) *subject { with(3, fail)(s); return movedAway(s) }},
 		{"toward which it still counts", braked, func(s *scene) *subject { movedAway(s); return with(2, fail)(s) }},
@@ -78,9 +96,7 @@ func TestBrake(t *testing.T) {
 		{"an Unknown node counts with no word on its machine", braked, with(3, func(n *subject) { n.on(fleet.CannotTell).State = fleet.NodeUnknown })},
 		{"and so does one that came back", braked, with(3, func(n *subject) { cameBack(n.on(fleet.CannotTell)) })},
 		{"even onto a machine too new to be taken for its own", braked, with(3, func(n *subject) {
-			newborn := machine("new-"+n.ID, fleet.Running)
-			newborn.Created = ago(time.Second)
-			cameBack(n.on(fleet.Gone).like(newborn))
+			cameBack(n.on(fleet.Gone).like(youngMachine("new-"+n.ID, time.Second)))
 		})},
 		{"stopped ones do not", removedAsFailed, with(5, func(n *subject) { n.failed().on(fleet.Stopped) })},
 		{"dead nodes do not water it down", braked, func(s *scene) *subject {
@@ -124,9 +140,9 @@ func TestAdoption(t *testing.T) {
 	check(t, []row{
 		{"a Ready node", adopts, func(s *scene) *subject { return s.node() }},
 		{"not while it is provisioned", "healthy none", func(s *scene) *subject {
-			return s.node().with(func(n *subject) { n.finding.Machine.Provisioned = false })
+			return s.node().with(func(n *subject) { n.machine.Provisioned = false })
 		}},
-		{"not to a machine that is off", "healthy none", func(s *scene) *subject { return s.node().on(fleet.Stopped) }},
+		{"not to a machine that is off", untouchedUnknown, func(s *scene) *subject { return s.node().on(fleet.Stopped) }},
 		{"with a task that fits", adopts, func(s *scene) *subject { n := s.node(); s.runs(n, "node.role==worker"); return n }},
 		{"with one that does not", putOff, func(s *scene) *subject { n := s.node(); s.runs(n, "node.role==manager"); return n }},
 		{"with one that the labels would unfit", putOff, func(s *scene) *subject { n := s.node(); s.runs(n, "node.labels.nodekeeper.owner!=default"); return n }},
@@ -152,7 +168,7 @@ func TestAdoption(t *testing.T) {
 func TestAdoptionKeepsTheRestOfTheSpec(t *testing.T) {
 	s := newScene()
 	n := s.node().label("disk", "ssd").manager(fleet.RaftReachable)
-	n.Name, n.Availability, n.finding.Machine.Name = "pet", fleet.Paused, "agents_7"
+	n.Name, n.Availability, n.machine.Name = "pet", fleet.Paused, "agents_7"
 	want := "{pet map[disk:ssd nodekeeper.adopted:2030-01-02T03:04:05Z nodekeeper.group:group-id nodekeeper.instance:vm10 nodekeeper.owner:default nodekeeper.vm:agents_7] manager pause}"
 	if got := fmt.Sprint(*s.decide(n).Spec); got != want {
 		t.Errorf("got %s", got)
@@ -186,40 +202,5 @@ func TestWarnsOfTheLastNodeThatAServiceFits(t *testing.T) {
 		if warning := s.decide(n).Warning; strings.Contains(warning, "service0") != (others == 0) {
 			t.Errorf("%s: the warning is %q", name, warning)
 		}
-	}
-}
-
-func BenchmarkDecide(b *testing.B) {
-	for _, count := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			s := newScene()
-			s.group.Overprovisions = true
-			for i := range count - len(s.subjects) {
-				n := s.node()
-				s.group.Instances = append(s.group.Instances, n.finding.Machine)
-				switch i % 10 {
-				case 0:
-					n.dead()
-				case 1:
-					n.presumed().down(day - time.Minute)
-				case 2:
-					n.failed()
-				case 3:
-					s.runs(n, "node.role==worker")
-				default:
-					n.adopted()
-				}
-			}
-			for i, v := range Decide(s.tagged(nil).snapshot(), s.settings, now).Verdicts {
-				if v.Step == StepLabel {
-					s.subjects[i].Spec = *v.Spec
-				}
-			}
-			snapshot := s.snapshot()
-			b.ReportAllocs()
-			for b.Loop() {
-				Decide(snapshot, s.settings, now)
-			}
-		})
 	}
 }

@@ -13,70 +13,47 @@ import (
 )
 
 func TestEveryMachineIsAccountedFor(t *testing.T) {
-	// claimed gives a Down node whose name identifies no machine, beside one member that the test arranges.
-	claimed := func(arrange func(s *scene, member *fleet.Instance)) func(*scene) *subject {
+	claimed := func(s *scene) *subject {
+		n := s.node().unmatched().failed()
+		s.settings.Claims = append(s.settings.Claims, n.Hostname)
+		return n
+	}
+	// beside gives a claimed node, and adds a member that has no node.
+	beside := func(member fleet.Instance) func(*scene) *subject {
 		return func(s *scene) *subject {
-			member := machine("member", fleet.Stopped)
-			arrange(s, &member)
 			s.group.Instances = []fleet.Instance{member}
-			return s.node().presumed().failed().with(func(n *subject) { n.finding.NamedIn, n.finding.Claimed = nil, true })
+			return claimed(s)
 		}
 	}
-	nodeOn := func(s *scene, member *fleet.Instance) *subject {
-		return s.node().with(func(n *subject) { n.finding.Machine = *member })
-	}
+	besideVacant := beside(machine("member", fleet.Stopped))
 	check(t, []row{
-		{"a member has no node", untouchedUnknown, claimed(func(*scene, *fleet.Instance) {})},
-		{"it has a live one", removedAsScaledIn, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m) })},
-		{"or a Down one that is no older", removedAsScaledIn, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed() })},
-		{"an older Down one may be its earlier node", untouchedUnknown, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed().Joined = ago(2 * day) })},
-		{"even by seconds", untouchedUnknown, claimed(func(s *scene, m *fleet.Instance) { nodeOn(s, m).failed().Joined = ago(day + time.Second) })},
-		{"it is too young", removedAsScaledIn, claimed(func(_ *scene, m *fleet.Instance) { m.Created = ago(time.Hour) })},
-		{"it is terminating", removedAsScaledIn, claimed(func(_ *scene, m *fleet.Instance) { m.State = fleet.Terminating })},
-		{"it is not labelled foreign while Ready", untouchedUnknown, func(s *scene) *subject {
-			n := claimed(func(*scene, *fleet.Instance) {})(s)
-			n.State, s.ContradictedSince = fleet.NodeReady, map[string]time.Time{n.ID: ago(time.Hour)}
-			return n
-		}},
+		{"a member has no node", untouchedUnknown, besideVacant},
+		{"each has a live one", removedAsScaledIn, claimed},
+		{"or a Down one", removedAsScaledIn, func(s *scene) *subject { s.node().on(fleet.Stopped).failed(); return claimed(s) }},
+		{"it is too young", removedAsScaledIn, beside(youngMachine("member", time.Hour))},
+		{"it is terminating", removedAsScaledIn, beside(machine("member", fleet.Terminating))},
 		{"it counts toward the brake", "failed hold brake", func(s *scene) *subject {
 			for range 5 {
-				claimed(func(*scene, *fleet.Instance) {})(s)
+				besideVacant(s)
 			}
 			return s.node().adopted().failed()
 		}},
 		{"an address in another cloud does not outweigh it", untouchedUnknown, func(s *scene) *subject {
-			n := claimed(func(*scene, *fleet.Instance) {})(s)
-			s.others[n.ID] = fleet.Finding{Match: fleet.ByAddress, Groups: []string{"other-id"}, Machine: machine("gateway", fleet.Running)}
+			n, gateway := besideVacant(s), machine("gateway", fleet.Running)
+			gateway.Group, gateway.Addresses, n.Joined = otherID, []netip.Addr{n.Addr}, ago(3*time.Hour)
+			s.other.Instances = []fleet.Instance{gateway}
 			return n
 		}},
 		{"but a live node's match there stands", adopts, func(s *scene) *subject {
-			n := claimed(func(*scene, *fleet.Instance) {})(s)
-			own := machine("own", fleet.Running)
-			own.Group, n.State = "other-id", fleet.NodeReady
-			s.others[n.ID] = fleet.Finding{Match: fleet.ByName, Groups: []string{own.Group}, Machine: own, Evidence: "evidence"}
-			return n
+			n, own := besideVacant(s), machine("own", fleet.Running)
+			own.Group, n.State = otherID, fleet.NodeReady
+			return n.like(own)
 		}},
-		{"a name that identifies its machine needs no count", removedAsScaledIn, func(s *scene) *subject {
-			s.group.Instances = []fleet.Instance{machine("member", fleet.Stopped)}
-			return s.node().presumed().failed()
-		}},
+		{"a name like a member's needs no count", removedAsScaledIn, func(s *scene) *subject { return besideVacant(s).presumed() }},
 	})
 	s := newScene()
-	if reason := s.decide(claimed(func(*scene, *fleet.Instance) {})(s)).Reason; !strings.Contains(reason, "claimed to be from agents: member ") {
+	if reason := s.decide(besideVacant(s)).Reason; !strings.Contains(reason, "claimed to be from agents: ") || !strings.Contains(reason, "member has no node") {
 		t.Errorf("the reason is %q", reason)
-	}
-}
-
-func TestWhatTwoCloudsFindIsKeptTogether(t *testing.T) {
-	s := newScene()
-	both, neither := s.node(), s.node().presumed().failed()
-	s.others[both.ID] = fleet.Finding{Match: fleet.ByName, Groups: []string{"other-id"}, Machine: machine("namesake", fleet.Running)}
-	s.others[neither.ID] = fleet.Finding{Match: fleet.Presumed, Groups: []string{"other-id"}, Machine: fleet.Instance{State: fleet.Gone}}
-	if v := s.decide(both); v.Class != Unknown || v.Step != NoStep {
-		t.Errorf("a Ready node with a machine in each cloud is %s: %s", v.Class, v.Reason)
-	}
-	if groups := s.decide(neither).Finding.Groups; len(groups) != 2 {
-		t.Errorf("a node that each cloud presumes must be gone from both, and is checked only in %v", groups)
 	}
 }
 
@@ -102,7 +79,9 @@ func TestReimagedManagersOldSeatIsDead(t *testing.T) {
 		{"another port", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.RaftPort++ }) }},
 		{"the newer node is a worker", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.Raft = fleet.NotInRaft }) }},
 		{"another address", "failed wait", func(s *scene) *subject {
-			return reimaged(s, func(n *subject) { n.RaftAddr = netip.MustParseAddr("10.9.9.9") })
+			return reimaged(s, func(n *subject) {
+				n.Addr, n.RaftAddr = netip.MustParseAddr("10.9.9.9"), netip.MustParseAddr("10.9.9.9")
+			})
 		}},
 		{"it is no vote for another's demotion", "leaving hold quorum extend-hook", func(s *scene) *subject {
 			reimaged(s, func(*subject) {})
@@ -115,8 +94,8 @@ func TestReimagedManagersOldSeatIsDead(t *testing.T) {
 func TestUnreadCauseTakesTheCautiousPolicy(t *testing.T) {
 	with := func(class Class, rule Rule) func(*scene) *subject {
 		return func(s *scene) *subject {
-			s.settings.Rules[class] = rule
-			return s.node().dead().with(func(n *subject) { n.finding.CauseUnread = true })
+			s.settings.Rules[class], s.group.RecordsCauses = rule, true
+			return s.node().dead()
 		}
 	}
 	check(t, []row{
@@ -132,7 +111,7 @@ func TestMachineNewerThanItsNodeTakesTheCautiousPolicy(t *testing.T) {
 		return func(s *scene) *subject {
 			s.settings.Rules[class], s.group.RecordsCauses = Rule{Action: None}, true
 			n := change(s.node())
-			n.finding.Machine.Created = n.Joined.Add(createdAfterJoin)
+			n.machine.Created = n.Joined.Add(createdAfterJoin)
 			return n
 		}
 	}
@@ -195,21 +174,24 @@ func TestEmptyOwnerIsTheDefault(t *testing.T) {
 func crowdedScene(random *rand.Rand) *scene {
 	s := newScene()
 	s.subjects, s.settings.BrakeNodes = s.subjects[:1], random.IntN(12)
+	s.settings.Claims = []string{"claimed*"}
 	if random.IntN(2) == 0 {
 		s.repairs()
 	}
 	states := []fleet.MachineState{fleet.Running, fleet.Running, fleet.Running, fleet.Stopped, fleet.Terminating, fleet.Gone}
 	for i := range 6 {
-		s.group.Instances = append(s.group.Instances, machine(fmt.Sprint("shared", i), states[random.IntN(len(states))]))
+		shared := machine(fmt.Sprint("shared", i), states[random.IntN(len(states))])
+		shared.Hostnames, shared.Addresses = []string{fmt.Sprint("agents-", i)}, []netip.Addr{netip.AddrFrom4([4]byte{10, 9, 9, byte(i)})}
+		s.group.Instances = append(s.group.Instances, shared)
 	}
 	for i := range 2 + random.IntN(8) {
 		n, on := s.node(), random.IntN(6)
-		n.finding.Machine, n.finding.Match = s.group.Instances[on], []fleet.Match{fleet.ByName, fleet.ByAddress}[random.IntN(2)]
-		n.Hostname, n.Addr = fmt.Sprint("name", on+random.IntN(2)), netip.AddrFrom4([4]byte{10, 9, 9, byte(on + random.IntN(2))})
+		n.machine = s.group.Instances[on]
+		n.Hostname, n.Addr = fmt.Sprint("agents-", on+random.IntN(2)), netip.AddrFrom4([4]byte{10, 9, 9, byte(on + random.IntN(2))})
 		n.Joined = ago(day - time.Duration(i)*time.Hour)
 		for _, mishap := range []func(){
-			func() { n.adopted() }, func() { n.presumed().finding.NamedIn = nil }, func() { n.failed() }, func() { n.failed() },
-			func() { n.like(s.group.Instances[(on+1)%3]) }, func() { n.manager(fleet.RaftReachable).RaftAddr = n.Addr },
+			func() { n.adopted() }, func() { n.Hostname = fmt.Sprint("claimed", i) }, func() { n.failed() }, func() { n.failed() },
+			func() { n.like(youngMachine(fmt.Sprint("young", i), time.Hour)) }, func() { n.manager(fleet.RaftReachable).RaftAddr = n.Addr },
 		} {
 			if random.IntN(3) == 0 {
 				mishap()

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -16,9 +17,7 @@ func (s *scene) tagged(labels map[string]string) *scene {
 
 // written takes the node's next step, and gives its labels.
 func (s *scene) written(n *subject) map[string]string {
-	if n.Spec = *cmp.Or(s.decide(n).Spec, &n.Spec); n.Adopted() {
-		n.finding.Match = fleet.ByAdoption
-	}
+	n.Spec = *cmp.Or(s.decide(n).Spec, &n.Spec)
 	return n.Labels
 }
 
@@ -34,7 +33,7 @@ func expectLabels(t *testing.T, when string, got map[string]string, want map[str
 func TestLabelsFollowTheCloudButNotOverAnOperator(t *testing.T) {
 	s := newScene().tagged(map[string]string{"tier": "web", "disk": "ssd", "old": "yes", "NodeKeeper.ignore": "true"})
 	n := s.node().label("disk", "ssd")
-	n.finding.Machine.Zone, n.finding.Machine.Size = "eu-west-1a", "m7i.large"
+	n.machine.Zone, n.machine.Size = "eu-west-1a", "m7i.large"
 	expectLabels(t, "at its adoption", s.written(n), map[string]string{
 		fleet.LabelPool: "agents", fleet.LabelZone: "eu-west-1a", fleet.LabelSize: "m7i.large", fleet.LabelSpot: "false", "tier": "web", "NodeKeeper.ignore": "",
 	})
@@ -44,7 +43,7 @@ func TestLabelsFollowTheCloudButNotOverAnOperator(t *testing.T) {
 	s.group.Labels, s.group.Err = nil, fleet.ErrRefused
 	expectLabels(t, "while the group is unread", s.written(n), map[string]string{"tier": "web", "old": "yes"})
 
-	s.group.Labels, s.group.Err, n.finding.Machine.Size = map[string]string{"tier": "api", "disk": "hdd"}, nil, ""
+	s.group.Labels, s.group.Err, n.machine.Size = map[string]string{"tier": "api", "disk": "hdd"}, nil, ""
 	n.label(fleet.LabelPool, "mine")
 	expectLabels(t, "after a change", s.written(n), map[string]string{"tier": "api", "old": "", "disk": "ssd", fleet.LabelPool: "mine", fleet.LabelSize: "m7i.large"})
 
@@ -59,7 +58,9 @@ func TestANewNodeInheritsChosenLabels(t *testing.T) {
 	for source, arrange := range map[string]func(s *scene, old *subject){
 		"a superseded node": func(*scene, *subject) {},
 		"the history": func(s *scene, old *subject) {
-			s.PreviousLabels, old.finding = map[string]map[string]string{old.finding.Machine.ID: old.Labels}, fleet.Finding{}
+			s.PreviousLabels = map[string]map[string]string{old.machine.ID: old.Labels}
+			s.group.Instances = []fleet.Instance{old.machine}
+			s.subjects = slices.DeleteFunc(s.subjects, func(n *subject) bool { return n == old })
 		},
 	} {
 		s := newScene().tagged(map[string]string{"data.tag": "old"})
@@ -68,7 +69,7 @@ func TestANewNodeInheritsChosenLabels(t *testing.T) {
 		s.PreviousLabels = map[string]map[string]string{}
 		s.written(old)
 		next := s.twin(old.down(time.Minute).label(fleet.LabelOp, "{"))
-		next.Addr, s.group.Labels = old.Addr, nil
+		s.group.Labels = nil
 		arrange(s, old)
 		expectLabels(t, "from "+source, s.written(next), map[string]string{"data.db": "true", fleet.LabelPromote: "false", "scratch": "", "data.tag": "", fleet.LabelOp: ""})
 	}
@@ -95,7 +96,7 @@ func TestLabelsEvictOnlyFromANewNode(t *testing.T) {
 		}},
 		{"an adoption waits for the labels that it inherits", "healthy hold constraints", func(s *scene) *subject {
 			n := s.node()
-			s.settings.InheritLabels, s.PreviousLabels = []string{"db"}, map[string]map[string]string{n.finding.Machine.ID: {"db": "true"}}
+			s.settings.InheritLabels, s.PreviousLabels = []string{"db"}, map[string]map[string]string{n.machine.ID: {"db": "true"}}
 			s.runs(n, "node.labels.db!=true")
 			return n
 		}},
@@ -135,7 +136,7 @@ func TestTheRecordOfLabelsGoesWithTheLastOfThem(t *testing.T) {
 
 func TestADetachedMachineDoesNotSetTheLabelsOfOthers(t *testing.T) {
 	s := newScene().tagged(nil)
-	s.subjects[0].with(func(n *subject) { n.finding.Machine.Group, n.Updated = "", ago(2*day) })
+	s.subjects[0].with(func(n *subject) { n.machine.Group, n.Updated = "", ago(2*day) })
 	expectLabels(t, "beside it", s.written(s.subjects[1]), map[string]string{fleet.LabelPool: "agents"})
 }
 

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -33,7 +34,7 @@ func TestLeave(t *testing.T) {
 	besideATwin := func(s *scene, change func(*subject)) *subject {
 		n := leaving(s, 5*time.Minute)
 		twin := s.twin(n)
-		if twin.Addr = n.Addr; change != nil {
+		if change != nil {
 			change(twin)
 		}
 		return n
@@ -59,7 +60,7 @@ func TestLeave(t *testing.T) {
 			return besideATwin(s, func(n *subject) { n.manager(fleet.RaftReachable).Availability = fleet.Drained })
 		}},
 		{"a Down one is none", releasesHook, func(s *scene) *subject { return besideATwin(s, func(n *subject) { n.down(time.Minute) }) }},
-		{"nor is a namesake from elsewhere", releasesHook, func(s *scene) *subject { n := leaving(s, time.Minute); s.twin(n); return n }},
+		{"nor is a namesake from elsewhere", releasesHook, func(s *scene) *subject { n := leaving(s, time.Minute); s.namesake(n); return n }},
 		{"back in service", "healthy none undo", func(s *scene) *subject { return leaving(s, time.Minute).on(fleet.Running) }},
 		{"made active", "leaving none undo", func(s *scene) *subject {
 			return leaving(s, time.Minute).with(func(n *subject) { n.Availability = fleet.Active })
@@ -72,14 +73,14 @@ func TestLeave(t *testing.T) {
 		}},
 		{"it outlives the machine", "leaving none undo", func(s *scene) *subject { return leaving(s, time.Hour).on(fleet.Gone) }},
 		{"a stranger outlives the machine that it was taken for", "unmanaged none undo", func(s *scene) *subject {
-			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
+			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).unmatched()
 		}},
 		{"even while some set cannot be read", "unknown none undo", func(s *scene) *subject {
 			s.group.Err = errors.New("not found")
-			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding = fleet.Finding{} })
+			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).unmatched()
 		}},
 		{"a stranger with a copy of another's label is left alone", "unmanaged hold operation", func(s *scene) *subject {
-			return s.node().label(fleet.LabelOp, leaving(s, time.Hour).Labels[fleet.LabelOp]).with(func(n *subject) { n.finding = fleet.Finding{} })
+			return s.node().label(fleet.LabelOp, leaving(s, time.Hour).Labels[fleet.LabelOp]).unmatched()
 		}},
 		{"an old reading does not stop a heartbeat", extendsHook, func(s *scene) *subject { s.group.ReadAt = ago(time.Minute); return busy(s, leaving(s, time.Minute)) }},
 		{"Unknown at the deadline, its hook is answered", "unknown none release-hook", func(s *scene) *subject {
@@ -126,7 +127,7 @@ func TestLeavingManager(t *testing.T) {
 			return manager(s, time.Hour).with(func(n *subject) { n.State = fleet.NodeUnknown })
 		}},
 		{"with no hook, it does not wait for its tasks", demotes, func(s *scene) *subject {
-			return busy(s, manager(s, time.Second)).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
+			return busy(s, manager(s, time.Second)).with(func(n *subject) { n.machine.AwaitsHook = false })
 		}},
 		{"and it goes before one that has a hook", "leaving hold quorum extend-hook", func(s *scene) *subject {
 			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating)
@@ -140,6 +141,7 @@ func TestLeavingManager(t *testing.T) {
 }
 
 func TestUnattendedHooks(t *testing.T) {
+	elsewhere := func(n *subject) *subject { n.Addr = netip.MustParseAddr("10.9.9.9"); return n }
 	for name, c := range map[string]struct {
 		released bool
 		arrange  func(s *scene, n *subject)
@@ -147,20 +149,20 @@ func TestUnattendedHooks(t *testing.T) {
 		"no node":                             {true, func(s *scene, _ *subject) { s.subjects = s.subjects[:10] }},
 		"a Down node":                         {true, func(_ *scene, n *subject) { n.down(time.Second) }},
 		"a Ready node":                        {false, func(*scene, *subject) {}},
-		"a live node with no machine":         {false, func(_ *scene, n *subject) { n.presumed() }},
-		"one whose disk was restored":         {false, func(_ *scene, n *subject) { n.finding.Machine = machine("old", fleet.Gone); n.adopted() }},
-		"one with another machine's hostname": {false, func(s *scene, n *subject) { n.finding.Machine = s.subjects[1].finding.Machine }},
+		"a live node with no machine":         {false, func(_ *scene, n *subject) { elsewhere(n).presumed() }},
+		"one whose disk was restored":         {false, func(_ *scene, n *subject) { n.machine = machine("old", fleet.Gone); n.adopted() }},
+		"one with another machine's hostname": {false, func(s *scene, n *subject) { n.Hostname = s.subjects[1].Hostname }},
 		"one that joined before the machine's own, Down node": {true, func(s *scene, n *subject) { n.down(time.Second); s.node().presumed().Joined = ago(2 * day) }},
-		"a foreign worker": {true, func(_ *scene, n *subject) { n.presumed().label(fleet.LabelForeign, "true") }},
+		"a foreign worker": {true, func(_ *scene, n *subject) { elsewhere(n).presumed().label(fleet.LabelForeign, "true") }},
 		"a foreign manager": {false, func(_ *scene, n *subject) {
-			n.presumed().manager(fleet.RaftReachable).label(fleet.LabelForeign, "true")
+			elsewhere(n).presumed().manager(fleet.RaftReachable).label(fleet.LabelForeign, "true")
 		}},
 		"no node, but during a pause":  {false, func(s *scene, _ *subject) { s.subjects, s.Pause = nil, &fleet.Pause{} }},
 		"no node, but draining is off": {false, func(s *scene, _ *subject) { s.subjects, s.settings.Drain = nil, false }},
 	} {
 		s := newScene()
 		n := s.node().waiting()
-		s.group.Instances = []fleet.Instance{n.finding.Machine}
+		s.group.Instances = []fleet.Instance{n.machine}
 		c.arrange(s, n)
 		if got := len(Decide(s.snapshot(), s.settings, now).Unattended) > 0; got != c.released {
 			t.Errorf("%s: released is %v", name, got)
@@ -183,6 +185,11 @@ func TestRetirementAndCascade(t *testing.T) {
 		{"but not on a node that is in use again", "healthy none undo", func(s *scene) *subject { return retiring(s, fleet.PhaseCommitted).with(active) }},
 		{"nor on one that is a manager again", "leaving hold live-manager", func(s *scene) *subject { return retiring(s, fleet.PhaseCommitted).manager(fleet.RaftReachable) }},
 		{"it keeps the minimum of managers", "leaving hold min-managers", func(s *scene) *subject { return retiring(s, fleet.PhaseDraining).manager(fleet.RaftReachable) }},
+		{"and the spare vote, once another goes Down", "leaving hold quorum", func(s *scene) *subject {
+			s.managers(3)
+			s.node().adopted().manager(fleet.RaftUnreachable).down(time.Second)
+			return retiring(s, fleet.PhaseDraining).manager(fleet.RaftReachable)
+		}},
 		{"and is undone if that lasts", "healthy none undo", func(s *scene) *subject {
 			return s.node().adopted().in(fleet.OpRetire, fleet.PhaseDraining, time.Hour).manager(fleet.RaftReachable)
 		}},
@@ -196,7 +203,7 @@ func TestRetirementAndCascade(t *testing.T) {
 			return s.node().adopted().label(fleet.LabelOp, retiring(s, fleet.PhaseCommitted).Labels[fleet.LabelOp]).with(func(n *subject) { n.Availability = fleet.Drained })
 		}},
 		{"so is one for another machine", "healthy none undo", func(s *scene) *subject {
-			return cascading(s, fleet.PhaseCommitted).with(func(n *subject) { n.finding.Machine.ID = "another" })
+			return cascading(s, fleet.PhaseCommitted).with(func(n *subject) { n.machine.ID = "another" }).adopted()
 		}},
 		{"a damaged label", "healthy hold operation", func(s *scene) *subject { return s.node().label(fleet.LabelOp, "{") }},
 		{"does not keep a dead node", removedAsScaledIn, func(s *scene) *subject { return s.node().dead().label(fleet.LabelOp, "{") }},
@@ -222,11 +229,11 @@ func TestRetirementAndCascade(t *testing.T) {
 		{"not a gateway whose own node is Down", shared, func(s *scene) *subject {
 			n := cascading(s, fleet.PhaseDraining)
 			own := s.twin(n).failed()
-			own.Hostname, own.Addr, own.Joined, own.finding.Match = "gateway", n.Addr, ago(2*day), fleet.ByAddress
+			own.Hostname, own.Joined, n.machine.Hostnames = "gateway", ago(day+time.Second), []string{"gateway"}
 			return n
 		}},
 		{"not one that has left the group", shared, func(s *scene) *subject {
-			return cascading(s, fleet.PhaseDraining).with(func(n *subject) { n.finding.Machine.Group = "" })
+			return cascading(s, fleet.PhaseDraining).with(func(n *subject) { n.machine.Group = "" })
 		}},
 		{"nor is a node retired once it is ignored", "unmanaged hold operation", func(s *scene) *subject {
 			return retiring(s, fleet.PhaseDraining).label(fleet.LabelIgnore, "true")
@@ -251,20 +258,20 @@ func TestRepair(t *testing.T) {
 		{"never a manager", held, func(s *scene) *subject { return failed(s).manager(fleet.RaftUnreachable) }},
 		{"one at a time", held, func(s *scene) *subject { failed(s); return failed(s) }},
 		{"even if the other's machine is in doubt", held, func(s *scene) *subject {
-			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).presumed().on(fleet.CannotTell).finding.Groups = []string{"other-id", groupID}
+			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).unproven()
 			return failed(s)
 		}},
 		{"a Ready node that only may be on the other's machine is no sign of help", held, func(s *scene) *subject {
 			other := failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour)
-			s.node().with(func(n *subject) { n.finding.Machine = fleet.Instance{} }).like(other.finding.Machine)
+			s.namesake(other)
 			return failed(s)
 		}},
 		{"or a short listing leaves the other's machine out", held, func(s *scene) *subject {
-			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).finding = fleet.Finding{}
+			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).unmatched()
 			return failed(s)
 		}},
-		{"but not once a whole listing does", repairs, func(s *scene) *subject {
-			s.node().failed().in(fleet.OpRepair, fleet.PhaseSent, time.Hour).finding, s.group.Desired = fleet.Finding{}, 0
+		{"but not once that machine is gone", repairs, func(s *scene) *subject {
+			failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour).notFound()
 			return failed(s)
 		}},
 		{"even across passes", held, func(s *scene) *subject {
@@ -273,44 +280,45 @@ func TestRepair(t *testing.T) {
 			return n
 		}},
 		{"never a lookalike", "failed hold shared-machine", func(s *scene) *subject { return failed(s).on(fleet.Gone).like(machine("restored", fleet.Running)) }},
-		{"never a machine with a Ready node", "failed hold shared-machine", func(s *scene) *subject { n := failed(s); s.twin(n); return n }},
+		{"never a machine with a Ready node", "failed hold shared-machine", func(s *scene) *subject { n := failed(s); s.namesake(n); return n }},
 		{"nor one whose other node reboots", "failed hold shared-machine", func(s *scene) *subject { n := failed(s); s.twin(n).down(time.Second); return n }},
 		{"nor one at whose address a renamed node lives", "failed hold shared-machine", func(s *scene) *subject {
 			n := failed(s)
-			s.node().with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
+			s.node().unmatched().Addr = n.Addr
 			return n
 		}},
 		{"nor one that has joined again through a load balancer", "failed hold shared-machine", func(s *scene) *subject {
 			n := failed(s)
-			s.twin(n).presumed()
+			s.namesake(n).Addr = netip.MustParseAddr("192.0.2.1")
 			return n
 		}},
 		{"even if that address is shared", "failed hold shared-machine", func(s *scene) *subject {
 			n := failed(s)
-			s.node().with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
+			s.node().unmatched().Addr = n.Addr
 			s.node().adopted().Addr = n.Addr
 			return n
 		}},
 		{"nor while that node reboots", "failed hold shared-machine", func(s *scene) *subject {
 			n := failed(s)
-			s.twin(n).down(time.Second).with(func(renamed *subject) { renamed.Addr, renamed.finding = n.Addr, fleet.Finding{} })
+			s.twin(n).down(time.Second).Hostname = "renamed"
 			return n
 		}},
 		{"nor while a newer node that only may be its own reboots", "failed hold shared-machine", func(s *scene) *subject {
 			n := failed(s)
-			s.twin(n).down(time.Second).like(n.finding.Machine).finding.Machine = fleet.Instance{}
+			s.namesake(n).down(time.Second)
 			return n
 		}},
-		{"nor one on standby", held, func(s *scene) *subject { return failed(s).with(func(n *subject) { n.finding.Machine.Reserve = true }) }},
+		{"nor one on standby", held, func(s *scene) *subject { return failed(s).with(func(n *subject) { n.machine.Reserve = true }) }},
 		{"not one that failed again after a reimage", held, func(s *scene) *subject {
-			return failed(s).with(func(n *subject) { n.Joined, n.finding.Machine.Started = ago(121*time.Minute), ago(125*time.Minute) })
+			return failed(s).with(func(n *subject) { n.Joined, n.machine.Started = ago(121*time.Minute), ago(125*time.Minute) })
 		}},
+		{"nor where the cloud has no way", held, func(s *scene) *subject { s.group.NoRepair = "it cannot"; return failed(s) }},
 		{"sent once", "failed wait", func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Minute) }},
 		{"even if a crash leaves that in doubt", "failed wait", func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseCommitted, time.Minute) }},
 		{"it has not helped", held, func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseSent, time.Hour) }},
 		{"it never reached the cloud", "failed none undo", func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseCommitted, time.Hour) }},
 		{"it did, and was not recorded", held, func(s *scene) *subject {
-			return failed(s).in(fleet.OpRepair, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.finding.Machine.Started = ago(59 * time.Minute) })
+			return failed(s).in(fleet.OpRepair, fleet.PhaseCommitted, time.Hour).with(func(n *subject) { n.machine.Started = ago(59 * time.Minute) })
 		}},
 		{"it was refused", repairs, func(s *scene) *subject { return failed(s).in(fleet.OpRepair, fleet.PhaseRefused, time.Hour) }},
 		{"it is not sent again under the brake", "failed hold brake", func(s *scene) *subject {
@@ -351,8 +359,26 @@ func TestRetireRefuses(t *testing.T) {
 		"the local manager":         {"talking to", false, func(s *scene) []*subject { s.managers(4); return s.subjects[:1] }},
 		"the last active node":      {"last active", false, func(s *scene) []*subject { s.subjects[0].Availability = fleet.Drained; return s.subjects[1:] }},
 		"below the group's minimum": {"minimum size", true, func(s *scene) []*subject { s.group.Minimum = 9; return s.subjects[1:3] }},
-		"in a pause":                {"resume", false, func(s *scene) []*subject { s.Pause = &fleet.Pause{}; return s.subjects[1:2] }},
-		"during another operation":  {"under way", false, func(s *scene) []*subject { return []*subject{leaving(s, time.Minute)} }},
+		"the spare vote": {"host13 is Down or Unreachable", false, func(s *scene) []*subject {
+			s.managers(3)
+			manager(s).failed().manager(fleet.RaftUnreachable)
+			return []*subject{manager(s)}
+		}},
+		"or one that raft has yet to miss": {"no vote to spare", false, func(s *scene) []*subject {
+			s.managers(3)
+			manager(s).down(time.Second)
+			return []*subject{manager(s)}
+		}},
+		"nothing, if its machine goes anyway": {"", false, func(s *scene) []*subject {
+			s.managers(3)
+			manager(s).failed().manager(fleet.RaftUnreachable)
+			return []*subject{manager(s).waiting()}
+		}},
+		"a protected machine":        {"protected from scale-in", true, func(s *scene) []*subject { s.subjects[1].machine.Protected = true; return s.subjects[1:2] }},
+		"nothing, if that stays":     {"", false, func(s *scene) []*subject { s.subjects[1].machine.Protected = true; return s.subjects[1:2] }},
+		"a cloud that cannot delete": {"set command.delete", true, func(s *scene) []*subject { s.group.NoDelete = "set command.delete"; return s.subjects[1:2] }},
+		"in a pause":                 {"resume", false, func(s *scene) []*subject { s.Pause = &fleet.Pause{}; return s.subjects[1:2] }},
+		"during another operation":   {"under way", false, func(s *scene) []*subject { return []*subject{leaving(s, time.Minute)} }},
 	} {
 		s := newScene()
 		var ids []string
@@ -374,79 +400,24 @@ func TestRetiringANodeAgainIsNoError(t *testing.T) {
 	}
 }
 
-func TestStalls(t *testing.T) {
-	pending := fleet.Task{ServiceID: "s", Slot: 1, State: fleet.TaskPending, Desired: "ready", Created: ago(9 * time.Minute)}
-	other := func(task fleet.Task) fleet.Task { task.ServiceID = "s"; return task }
+func TestACascadeWarnsOfUnevenZones(t *testing.T) {
 	for name, c := range map[string]struct {
-		stood  time.Duration // or 0 for no stall
-		update fleet.UpdateState
-		delay  time.Duration
-		tasks  []fleet.Task
+		rebalances bool
+		zones      string // of the ten nodes, of which the last is retired
+		warns      bool
 	}{
-		"stuck":                     {9 * time.Minute, fleet.Updating, 0, []fleet.Task{pending}},
-		"a stuck rollback":          {9 * time.Minute, fleet.RollingBack, 0, []fleet.Task{pending}},
-		"paused":                    {0, "paused", 0, []fleet.Task{pending}},
-		"pending from before":       {0, fleet.Updating, 0, []fleet.Task{other(fleet.Task{State: fleet.TaskPending, Created: ago(day)})}},
-		"its old task is stopping":  {0, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{Slot: 1, State: fleet.TaskRunning, Desired: fleet.TaskShutdown})}},
-		"or has just stopped":       {time.Minute, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{Slot: 1, State: fleet.TaskShutdown, Desired: fleet.TaskShutdown, Changed: ago(time.Minute)})}},
-		"another is still starting": {0, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{State: "preparing", Created: ago(9 * time.Minute), Changed: ago(9 * time.Minute)})}},
-		"others keep moving":        {time.Minute, fleet.Updating, 0, []fleet.Task{pending, other(fleet.Task{State: fleet.TaskRunning, Created: ago(2 * time.Minute), Changed: ago(time.Minute)})}},
-		"between two steps":         {time.Minute, fleet.Updating, 5 * time.Minute, []fleet.Task{pending, other(fleet.Task{State: fleet.TaskRunning, Created: ago(7 * time.Minute), Changed: ago(6 * time.Minute)})}},
+		"from the smaller zone":       {true, "aaaabbbccc", true},
+		"from the larger":             {true, "aaabbbcccc", false},
+		"the cloud leaves it at that": {false, "aaaabbbccc", false},
 	} {
-		var stood time.Duration
-		for _, stall := range Stalls(&fleet.Workload{Services: []fleet.Service{{ID: "s", Update: c.update, UpdateStarted: ago(10 * time.Minute), UpdateDelay: c.delay}}, Tasks: c.tasks}) {
-			stood = now.Sub(stall.Since)
+		s := newScene()
+		s.group.RebalancesZones = c.rebalances
+		for i, n := range s.subjects {
+			n.machine.Zone = c.zones[i : i+1]
 		}
-		if stood != c.stood {
-			t.Errorf("%s: it has stood for %s, not %s", name, stood, c.stood)
-		}
-	}
-}
-
-func TestStallsOfNewTasksAndBesideDownNodes(t *testing.T) {
-	waiting := func(state fleet.TaskState, slot int, node string) fleet.Task {
-		return fleet.Task{ServiceID: "s", Slot: slot, NodeID: node, State: state, Desired: "ready", Created: ago(9 * time.Minute)}
-	}
-	stopping := func(slot int, node string) fleet.Task {
-		return fleet.Task{ServiceID: "s", Slot: slot, NodeID: node, State: fleet.TaskRunning, Desired: fleet.TaskShutdown}
-	}
-	nodes := []fleet.Node{{ID: "up", State: fleet.NodeReady}, {ID: "other", State: fleet.NodeReady}, {ID: "down", State: fleet.NodeDown}}
-	for name, c := range map[string]struct {
-		stalls bool
-		tasks  []fleet.Task
-	}{
-		"a task with no address":                   {true, []fleet.Task{waiting(fleet.TaskNew, 1, "")}},
-		"which its predecessor is about to free":   {false, []fleet.Task{waiting(fleet.TaskNew, 1, ""), stopping(1, "up")}},
-		"a replica's old task is on a Down node":   {true, []fleet.Task{waiting(fleet.TaskPending, 1, ""), stopping(1, "down")}},
-		"a global service has one on a Down node":  {true, []fleet.Task{waiting(fleet.TaskPending, 0, "up"), stopping(0, "down")}},
-		"or one that stops on another node":        {true, []fleet.Task{waiting(fleet.TaskPending, 0, "up"), stopping(0, "other")}},
-		"but waits for the one on its own node":    {false, []fleet.Task{waiting(fleet.TaskPending, 0, "up"), stopping(0, "up")}},
-		"a task on a Down node is not seen moving": {true, []fleet.Task{waiting(fleet.TaskPending, 1, ""), waiting("preparing", 2, "down")}},
-	} {
-		workload := &fleet.Workload{Services: []fleet.Service{{ID: "s", Update: fleet.Updating, UpdateStarted: ago(10 * time.Minute)}}, Tasks: c.tasks}
-		if stalls := StallsOn(workload, nodes); (len(stalls) == 1) != c.stalls {
-			t.Errorf("%s: got %+v", name, stalls)
-		}
-	}
-}
-
-func TestRollbackTimeout(t *testing.T) {
-	labelled := func(value string) fleet.Service {
-		return fleet.Service{Update: fleet.Updating, HasPrevious: true, Labels: map[string]string{fleet.LabelUpdateTimeout: value}}
-	}
-	for name, c := range map[string]struct {
-		service fleet.Service
-		want    time.Duration
-	}{
-		"the setting":      {fleet.Service{Update: fleet.Updating, HasPrevious: true}, time.Hour},
-		"the label wins":   {labelled("2 min"), 2 * time.Minute},
-		"0s opts out":      {labelled("0s"), 0},
-		"no duration":      {labelled("30"), 0},
-		"no previous spec": {fleet.Service{Update: fleet.Updating}, 0},
-		"a rollback":       {fleet.Service{Update: fleet.RollingBack, HasPrevious: true}, 0},
-	} {
-		if got := RollbackTimeout(&c.service, Settings{UpdateTimeout: time.Hour}); got != c.want {
-			t.Errorf("%s: got %s", name, got)
+		verdicts, err := Retire(s.snapshot(), s.settings, now, []string{s.subjects[9].ID}, true)
+		if err != nil || strings.Contains(verdicts[0].Warning, "uneven") != c.warns {
+			t.Errorf("%s: %+v, %v", name, verdicts, err)
 		}
 	}
 }

@@ -18,14 +18,17 @@ const (
 // promoting turns promotion on, with one more manager beside the local one. The nine workers are no candidates.
 func (s *scene) promoting() *scene {
 	s.settings.ManagerGroups = []string{"agents"}
+	for _, n := range s.subjects {
+		n.label(fleet.LabelPromote, "false")
+	}
 	s.managers(1)
 	return s
 }
 
-// candidate adds a worker at an address that the cloud lists for its machine.
+// candidate adds a worker that may be promoted.
 func (s *scene) candidate() *subject {
 	n := s.node().adopted()
-	n.finding.Addresses = []netip.Addr{n.Addr}
+	delete(n.Labels, fleet.LabelPromote)
 	return n
 }
 
@@ -47,23 +50,23 @@ func TestWhoIsACandidate(t *testing.T) {
 		},
 		"a lost one is not Down yet": func(s *scene, _ *subject) { s.node().adopted().manager(fleet.RaftUnreachable).on(fleet.Gone) },
 		"it declines":                func(_ *scene, n *subject) { n.label(fleet.LabelPromote, " False") },
-		"spot":                       func(_ *scene, n *subject) { n.finding.Machine.Spot = true },
-		"it may be a surplus VM": func(s *scene, n *subject) {
-			s.group.Overprovisions, s.group.Desired, s.group.Instances = true, 1, []fleet.Instance{n.finding.Machine, machine("twin", fleet.Running)}
+		"spot":                       func(_ *scene, n *subject) { n.machine.Spot = true },
+		"it may be a surplus VM": func(s *scene, _ *subject) {
+			s.group.Overprovisions, s.group.Desired = true, len(s.subjects)-1
 		},
-		"standby":                 func(_ *scene, n *subject) { n.finding.Machine.Reserve = true },
+		"standby":                 func(_ *scene, n *subject) { n.machine.Reserve = true },
 		"power state unknown":     func(_ *scene, n *subject) { n.on(fleet.Present) },
-		"detached":                func(_ *scene, n *subject) { n.finding.Machine.Group = "" },
+		"detached":                func(_ *scene, n *subject) { n.machine.Group = "" },
 		"a partial reading":       func(s *scene, _ *subject) { s.group.Err = fleet.ErrRefused },
-		"addresses unread":        func(_ *scene, n *subject) { n.finding.Addresses = nil },
+		"addresses unread":        func(_ *scene, n *subject) { n.machine.Addresses = nil },
 		"seen at another address": func(_ *scene, n *subject) { n.Addr = netip.MustParseAddr("192.0.2.1") },
-		"a live namesake":         func(s *scene, n *subject) { s.twin(n) },
-		"a newer namesake, Down":  func(s *scene, n *subject) { s.twin(n).down(time.Minute) },
+		"a live namesake":         func(s *scene, n *subject) { s.namesake(n) },
+		"a newer namesake, Down":  func(s *scene, n *subject) { s.namesake(n).down(time.Minute) },
 		"a host connects through it": func(s *scene, n *subject) {
-			s.node().with(func(o *subject) { o.Addr, o.finding = n.Addr, fleet.Finding{} })
+			s.node().unmatched().Addr = n.Addr
 		},
 		"a better zone": func(s *scene, _ *subject) {
-			s.candidate().with(func(o *subject) { o.finding.Machine.Zone, o.Joined = "b", ago(time.Hour) })
+			s.candidate().with(func(o *subject) { o.machine.Zone, o.Joined = "b", ago(time.Hour) })
 		},
 		"an older one": func(s *scene, _ *subject) { s.candidate().Joined = ago(2 * day) },
 	} {
@@ -71,7 +74,7 @@ func TestWhoIsACandidate(t *testing.T) {
 	}
 	check(t, append(rows,
 		row{"it is adopted first", adopts, func(s *scene) *subject {
-			return s.promoting().node().with(func(n *subject) { n.finding.Addresses = []netip.Addr{n.Addr} })
+			return s.promoting().node().with(func(n *subject) { clear(n.Labels) })
 		}},
 		row{"it is ignored", untouchedOthers, func(s *scene) *subject { return s.promoting().candidate().label(fleet.LabelIgnore, "true") }},
 		row{"one that is being retired does not stand in the way", promoted, func(s *scene) *subject {
@@ -186,7 +189,7 @@ func TestManagersMakeWay(t *testing.T) {
 		{"the seat outlasts an unread cloud", "unknown hold replacement", func(s *scene) *subject {
 			n := leaver(s, 10*time.Minute)
 			op := *operationOf(&n.Node)
-			op.Hooked, n.finding.Machine.State, n.finding.Machine.AwaitsHook = op.Started, fleet.CannotTell, false
+			op.Hooked, n.machine.State, n.machine.AwaitsHook = op.Started, fleet.CannotTell, false
 			return n.label(fleet.LabelOp, op.Label())
 		}},
 		{"it leaves raft before AWS's limit", demoted, func(s *scene) *subject { return leaver(s, 460*time.Minute) }},
@@ -196,7 +199,8 @@ func TestManagersMakeWay(t *testing.T) {
 		{"once it is replaced", demoted, func(s *scene) *subject { s.managers(1); return leaver(s, time.Minute) }},
 		{"a group that has shrunk supplies nobody", demoted, func(s *scene) *subject { s.group.Desired = 2; return leaver(s, time.Minute) }},
 		{"unless managers outside it make up the count", held, func(s *scene) *subject {
-			s.group.Desired, s.subjects[0].finding = 2, fleet.Finding{}
+			s.group.Desired = 2
+			clear(s.subjects[0].unmatched().Labels)
 			return leaver(s, time.Minute)
 		}},
 		{"or it cannot be read", held, func(s *scene) *subject {
@@ -210,7 +214,7 @@ func TestManagersMakeWay(t *testing.T) {
 		}},
 		{"an autolocked swarm supplies nobody", demoted, func(s *scene) *subject { s.Autolock = true; return leaver(s, time.Minute) }},
 		{"with no hook it goes at once", demoted, func(s *scene) *subject {
-			return leaver(s, time.Second).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
+			return leaver(s, time.Second).with(func(n *subject) { n.machine.AwaitsHook = false })
 		}},
 		{"but not while the quorum would rest on one that is gone already", "leaving hold quorum", func(s *scene) *subject {
 			s.node().adopted().manager(fleet.RaftReachable).on(fleet.Gone)
@@ -218,11 +222,11 @@ func TestManagersMakeWay(t *testing.T) {
 		}},
 		{"unless a candidate is ready now", "leaving hold demotion-under-way", func(s *scene) *subject {
 			s.candidate()
-			return leaver(s, time.Second).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
+			return leaver(s, time.Second).with(func(n *subject) { n.machine.AwaitsHook = false })
 		}},
 		{"but only for seconds", demoted, func(s *scene) *subject {
 			s.candidate()
-			return leaver(s, time.Minute).with(func(n *subject) { n.finding.Machine.AwaitsHook = false })
+			return leaver(s, time.Minute).with(func(n *subject) { n.machine.AwaitsHook = false })
 		}},
 		{"a failed one stays with no candidate", "failed hold min-managers", failed},
 		{"and goes with one", "failed remove demote-and-remove", func(s *scene) *subject { s.candidate(); return failed(s) }},

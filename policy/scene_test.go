@@ -1,8 +1,10 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,30 +15,36 @@ import (
 const (
 	day     = 24 * time.Hour
 	groupID = "group-id"
+	otherID = "other-id"
 )
 
 var now = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
 
+var subnet = netip.MustParsePrefix("10.0.0.0/8")
+
 func ago(d time.Duration) time.Time { return now.Add(-d) }
 
-// scene builds a snapshot: a local leader, and one group of ten healthy, adopted nodes.
+// scene builds a snapshot: a local leader, and one group of ten healthy, adopted nodes. A second cloud has an empty group.
 type scene struct {
 	Snapshot
-	settings Settings
-	group    fleet.Group
-	subjects []*subject
-	made     int
-	others   map[string]fleet.Finding // a second cloud's findings
+	settings     Settings
+	group, other fleet.Group // their Instances are machines that no subject is on
+	subjects     []*subject
+	made         int
 }
 
-// subject is a node with its finding. Its methods change it, and return it.
+// subject is a node with what the cloud says around it. Its methods change it, and return it.
 type subject struct {
 	fleet.Node
-	finding fleet.Finding
+	machine    fleet.Instance // with no ID, the cloud shows none
+	lookalikes []fleet.Instance
+	holder     fleet.HolderKind // of its address, if no machine has that
 }
 
 func newScene() *scene {
-	s := &scene{settings: Defaults(), group: fleet.Group{ID: groupID, Name: "agents", Desired: 10, ReadAt: now}, others: map[string]fleet.Finding{}}
+	s := &scene{settings: Defaults()}
+	s.group = fleet.Group{ID: groupID, Name: "agents", Desired: 10, ReadAt: now, Hostnames: []string{"agents-*"}, Subnets: []netip.Prefix{subnet}}
+	s.other = fleet.Group{ID: otherID, Name: "other", ReadAt: now}
 	s.Workload, s.settings.CloudLabels = &fleet.Workload{}, false
 	local := s.node().manager(fleet.RaftReachable).adopted()
 	local.Leader, s.LocalID = true, local.ID
@@ -46,17 +54,18 @@ func newScene() *scene {
 	return s
 }
 
-// node adds a day-old Ready worker that matches its running machine by name.
+// node adds a day-old Ready worker. Its name, its address and its time all agree with its running machine.
 func (s *scene) node() *subject {
 	n := s.made
 	s.made++
-	added := &subject{
-		Node: fleet.Node{
-			Spec: fleet.Spec{Role: fleet.Worker, Availability: fleet.Active, Labels: map[string]string{}},
-			ID:   fmt.Sprint("node", n), Hostname: fmt.Sprint("host", n), State: fleet.NodeReady, Joined: ago(day), Updated: ago(day),
-			Addr: netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}),
-		},
-		finding: fleet.Finding{Match: fleet.ByName, Groups: []string{groupID}, Evidence: "evidence", Machine: machine(fmt.Sprint("vm", n), fleet.Running)},
+	added := &subject{holder: fleet.HeldByNothing, Node: fleet.Node{
+		Spec: fleet.Spec{Role: fleet.Worker, Availability: fleet.Active, Labels: map[string]string{}},
+		ID:   fmt.Sprint("node", n), Hostname: fmt.Sprint("host", n), State: fleet.NodeReady, Joined: ago(day), Updated: ago(day),
+		Addr: netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}),
+	}}
+	added.machine = added.lendTo(machine(fmt.Sprint("vm", n), fleet.Running))
+	if len(s.settings.ManagerGroups) > 0 { // only candidate adds one that may be promoted
+		added.label(fleet.LabelPromote, "false")
 	}
 	s.subjects = append(s.subjects, added)
 	return added
@@ -66,16 +75,36 @@ func machine(id string, state fleet.MachineState) fleet.Instance {
 	return fleet.Instance{ID: id, Name: id, Group: groupID, State: state, Created: ago(day + time.Minute), Started: ago(day), Provisioned: true}
 }
 
+// youngMachine is a running member that was created after the day-old nodes had joined.
+func youngMachine(id string, age time.Duration) fleet.Instance {
+	young := machine(id, fleet.Running)
+	young.Created, young.Started = ago(age), ago(age)
+	return young
+}
+
+// lendTo gives a machine the node's name and address.
+func (n *subject) lendTo(m fleet.Instance) fleet.Instance {
+	m.Hostnames, m.Addresses = []string{n.Hostname}, []netip.Addr{n.Addr}
+	return m
+}
+
 func (s *scene) managers(count int) {
 	for range count {
 		s.node().adopted().manager(fleet.RaftReachable)
 	}
 }
 
-// twin adds a newer node, at an address of its own, that matches the same machine.
+// namesake adds a newer node that has only the hostname of another, and no machine.
+func (s *scene) namesake(of *subject) *subject {
+	namesake := s.node().unmatched()
+	namesake.Hostname, namesake.Joined = of.Hostname, of.Joined.Add(time.Hour)
+	return namesake
+}
+
+// twin adds a newer node with both the hostname and the address of another, as when its host has joined again.
 func (s *scene) twin(of *subject) *subject {
-	twin := s.node()
-	twin.Hostname, twin.finding.Machine, twin.Joined = of.Hostname, of.finding.Machine, of.Joined.Add(time.Hour)
+	twin := s.namesake(of)
+	twin.Addr = of.Addr
 	return twin
 }
 
@@ -96,8 +125,7 @@ func (n *subject) with(change func(*subject)) *subject { change(n); return n }
 func (n *subject) label(key, value string) *subject { n.Labels[key] = value; return n }
 
 func (n *subject) adopted() *subject {
-	n.finding.Match = fleet.ByAdoption
-	n.Spec = n.WithLabels(fleet.Adoption{Owner: "default", Group: groupID, Instance: n.finding.Machine.ID, Time: n.Joined}.Labels())
+	n.Spec = n.WithLabels(fleet.Adoption{Owner: "default", Group: groupID, Instance: n.machine.ID, Time: n.Joined}.Labels())
 	return n
 }
 
@@ -110,16 +138,35 @@ func (n *subject) failed() *subject { return n.down(2 * time.Hour) }
 
 func (n *subject) dead() *subject { return n.adopted().on(fleet.Gone).down(time.Minute) }
 
-func (n *subject) on(state fleet.MachineState) *subject { n.finding.Machine.State = state; return n }
+func (n *subject) on(state fleet.MachineState) *subject { n.machine.State = state; return n }
 
-func (n *subject) presumed() *subject {
-	n.finding.Match, n.finding.Machine = fleet.Presumed, fleet.Instance{State: fleet.Gone}
-	n.finding.NamedIn = []string{groupID}
+// unmatched takes the node's machine out of the cloud's answers.
+func (n *subject) unmatched() *subject {
+	n.machine = fleet.Instance{}
 	return n
 }
 
-func (n *subject) like(live fleet.Instance) *subject {
-	n.finding.Lookalikes = append(n.finding.Lookalikes, live)
+// presumed leaves the node with no machine, and a name like those of the group's members.
+func (n *subject) presumed() *subject {
+	n.Hostname = "agents-" + n.ID
+	return n.unmatched()
+}
+
+// unproven is presumed, where the cloud cannot tell what has the node's address.
+func (n *subject) unproven() *subject {
+	n.holder = fleet.HolderUnknown
+	return n.presumed()
+}
+
+// notFound is an adopted node of whose machine the cloud has no record.
+func (n *subject) notFound() *subject {
+	n.machine.NotFound = true
+	return n.adopted().on(fleet.Gone)
+}
+
+// like adds a machine that has the node's name and address.
+func (n *subject) like(m fleet.Instance) *subject {
+	n.lookalikes = append(n.lookalikes, n.lendTo(m))
 	return n
 }
 
@@ -129,14 +176,14 @@ func (n *subject) manager(raft fleet.RaftState) *subject {
 }
 
 func (n *subject) waiting() *subject {
-	n.finding.Machine.State, n.finding.Machine.AwaitsHook = fleet.Terminating, true
+	n.machine.State, n.machine.AwaitsHook = fleet.Terminating, true
 	return n
 }
 
 // in gives the node an operation of five minutes that began that long ago.
 func (n *subject) in(kind fleet.OpKind, phase fleet.Phase, age time.Duration) *subject {
 	op := fleet.Operation{
-		Kind: kind, Phase: phase, Owner: "default", Node: n.ID, Instance: n.finding.Machine.ID,
+		Kind: kind, Phase: phase, Owner: "default", Node: n.ID, Instance: n.machine.ID,
 		Started: ago(age), Deadline: ago(age).Add(5 * time.Minute), Before: fleet.Active, Ignored: n.Ignored(),
 	}
 	if kind == fleet.OpRepair {
@@ -148,13 +195,49 @@ func (n *subject) in(kind fleet.OpKind, phase fleet.Phase, age time.Duration) *s
 }
 
 func (s *scene) snapshot() Snapshot {
-	snapshot, findings := s.Snapshot, map[string]fleet.Finding{}
+	snapshot, group, other := s.Snapshot, s.group, s.other
+	group.Instances = nil
+	other.Instances = nil
+	survey := fleet.Survey{Sought: map[string]fleet.Instance{}, Holders: map[netip.Addr]fleet.Holder{}}
 	for _, n := range s.subjects {
-		snapshot.Nodes, findings[n.ID] = append(snapshot.Nodes, n.Node), n.finding
+		snapshot.Nodes = append(snapshot.Nodes, n.Node)
+		if subnet.Contains(n.Addr) {
+			survey.Holders[n.Addr] = fleet.Holder{Kind: n.holder}
+		}
 	}
-	other := fleet.Group{ID: "other-id", Name: "other", ReadAt: now}
-	snapshot.Surveys = []fleet.Survey{{Groups: []fleet.Group{s.group}, Findings: findings}, {Groups: []fleet.Group{other}, Findings: s.others}}
+	for _, m := range s.machines() {
+		switch {
+		case m.State == fleet.Gone:
+			survey.Sought[m.ID] = m
+			continue
+		case m.Group == groupID:
+			group.Instances = append(group.Instances, m)
+		case m.Group == otherID:
+			other.Instances = append(other.Instances, m)
+		default:
+			survey.Others = append(survey.Others, m)
+		}
+		for _, address := range m.Addresses { // the cloud is not asked about those
+			delete(survey.Holders, address)
+		}
+	}
+	survey.Groups = []fleet.Group{group}
+	snapshot.Surveys = []fleet.Survey{survey, {Groups: []fleet.Group{other}}}
 	return snapshot
+}
+
+// machines gives each one once.
+func (s *scene) machines() []fleet.Instance {
+	all := slices.Concat(s.group.Instances, s.other.Instances)
+	for _, n := range s.subjects {
+		all = append(append(all, n.machine), n.lookalikes...)
+	}
+	for i := range all {
+		all[i].Seen = cmp.Or(s.group.ReadBegan, s.group.ReadAt)
+	}
+	slices.SortStableFunc(all, func(a, b fleet.Instance) int { return cmp.Compare(a.ID, b.ID) })
+	all = slices.CompactFunc(all, func(a, b fleet.Instance) bool { return a.ID == b.ID })
+	return slices.DeleteFunc(all, func(m fleet.Instance) bool { return m.ID == "" })
 }
 
 func (s *scene) decide(n *subject) Verdict {

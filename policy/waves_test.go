@@ -22,12 +22,12 @@ func TestWhoIsPausedFirst(t *testing.T) {
 		{"one of two", paused, func(s *scene) *subject { notified(s); return notified(s) }},
 		{"not if the other's drain was called off", drained, func(s *scene) *subject {
 			other := notified(s)
-			other.label(fleet.LabelDeclined, other.finding.Machine.ID)
+			other.label(fleet.LabelDeclined, other.machine.ID)
 			return notified(s)
 		}},
 		{"nor a manager that no hook holds", drained, func(s *scene) *subject {
 			notified(s)
-			return s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating).with(func(n *subject) { n.finding.Machine.DeleteWaits = true })
+			return s.node().adopted().manager(fleet.RaftReachable).on(fleet.Terminating).with(func(n *subject) { n.machine.DeleteWaits = true })
 		}},
 	})
 }
@@ -50,7 +50,7 @@ func TestWhenAPausedNodeIsDrained(t *testing.T) {
 		"another leaver is active": {waits, func(s *scene, _ *subject, _ *fleet.Service) { s.node().adopted().waiting() }},
 		"a delete waits five minutes, whatever the time-out": {drained, func(s *scene, n *subject, _ *fleet.Service) {
 			starting(s, s.LocalID)
-			n.finding.Machine.AwaitsHook, n.finding.Machine.DeleteWaits = false, true
+			n.machine.AwaitsHook, n.machine.DeleteWaits = false, true
 			n.operation(func(op *fleet.Operation) { op.Started, op.Deadline = ago(4*time.Minute), now.Add(time.Hour) })
 		}},
 		"a manager's replacement gets time to start its tasks": {waits, func(s *scene, n *subject, _ *fleet.Service) {
@@ -89,7 +89,7 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 	const waits = "unknown drain"
 	unread := func(s *scene, phase fleet.Phase, age time.Duration) *subject {
 		n := s.node().adopted().in(fleet.OpLeave, phase, age).on(fleet.CannotTell)
-		n.Availability = availabilityIn(operationOf(&n.Node))
+		n.Availability = operationOf(&n.Node).Availability()
 		return n
 	}
 	manager := func(s *scene, age time.Duration) *subject {
@@ -143,7 +143,7 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 func TestNoticesThatAMachineOutlives(t *testing.T) {
 	pooled := func(s *scene) *subject {
 		n := s.node().adopted().in(fleet.OpLeave, fleet.PhaseCommitted, 3*time.Hour).operation(func(op *fleet.Operation) { op.Notice = fleet.NoticeWarmPool })
-		n.finding.Machine.Reserve = true
+		n.machine.Reserve = true
 		return n
 	}
 	check(t, []row{
@@ -155,7 +155,7 @@ func TestNoticesThatAMachineOutlives(t *testing.T) {
 
 func TestASpotInstanceIsDrainedWithinItsNotice(t *testing.T) {
 	s := newScene()
-	n := s.node().adopted().with(func(n *subject) { n.finding.Machine.Notice = fleet.NoticeSpot })
+	n := s.node().adopted().with(func(n *subject) { n.machine.Notice = fleet.NoticeSpot })
 	if deadline := s.decide(n).Operation.Deadline; !deadline.Before(now.Add(2 * time.Minute)) {
 		t.Errorf("its drain may take %s", deadline.Sub(now))
 	}

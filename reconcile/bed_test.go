@@ -10,10 +10,10 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	"github.com/nodekeeper/nodekeeper/providers/aws"
-	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -22,10 +22,10 @@ const hook = "nodekeeper"
 // bed is a world with one group of ten adopted nodes, a day old, on synctest's clock.
 type bed struct {
 	*sim.World
-	t          *testing.T
-	group      *sim.Group
-	nodes      []*sim.Node
-	settings   policy.Settings
+	t        *testing.T
+	group    *sim.Group
+	nodes    []*sim.Node
+	settings policy.Settings
 }
 
 func onBed(t *testing.T, kind sim.Kind, test func(b *bed)) {

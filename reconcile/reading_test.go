@@ -332,23 +332,6 @@ func TestWeightedGroupMayStayAboveItsDesiredSize(t *testing.T) {
 	})
 }
 
-func TestProviderThatIsOnlySurveyedAsAWholeStillWorks(t *testing.T) {
-	onBed(t, sim.AutoScaling, func(b *bed) {
-		b.group.Hooks, b.wholeCloud = []string{hook}, true
-		k := b.keeper(b.Control).serve(false)
-		k.count(cloudCalls)
-		if wait(time.Minute); k.count(cloudCalls) != 4 {
-			b.t.Error("want one poll each 15 s")
-		}
-		b.Kill(b.nodes[1])
-		b.Do(func() { b.nodes[0].Machine.Lifecycle = sim.Waiting })
-		wait(20 * time.Second)
-		if b.expectRemoved(true, b.nodes[1]); b.machine(b.nodes[0]).HooksCompleted != 1 {
-			b.t.Error("the hook was not completed")
-		}
-	})
-}
-
 func TestAStepThatNeedsTwoSlowGroupsIsTaken(t *testing.T) {
 	onBed(t, sim.Uniform, func(b *bed) {
 		other := b.AddGroup(sim.Uniform, "blue")

@@ -66,6 +66,12 @@ func TestFormatOneOpensWhole(t *testing.T) {
 	}
 }
 
+// remember puts removals straight into the history.
+func remember(t *testing.T, swarm *sim.Link, removals []store.Removal, now time.Time) error {
+	t.Helper()
+	return store.Settle(t.Context(), swarm, nil, removals, nil, now)
+}
+
 // useAll tries every write, and checks that no object that it complained of has changed.
 func useAll(t *testing.T, swarm *sim.Link) (complaints []error) {
 	t.Helper()
@@ -75,7 +81,7 @@ func useAll(t *testing.T, swarm *sim.Link) (complaints []error) {
 	pauseErr := store.WritePause(ctx, swarm, fleet.Pause{Since: then})
 	_, resumeErr := store.Resume(ctx, swarm)
 	complaints = []error{
-		lockErr, pauseErr, resumeErr, store.NewLease(swarm, "default", "me", 0).Tend(ctx, then), store.Remember(ctx, swarm, []store.Removal{{ID: "new"}}, then),
+		lockErr, pauseErr, resumeErr, store.NewLease(swarm, "default", "me", 0).Tend(ctx, then), remember(t, swarm, []store.Removal{{ID: "new"}}, then),
 	}
 	for _, object := range before {
 		if after, _ := swarm.Records(ctx, object.Name); strings.Contains(fmt.Sprint(complaints), object.Name) && !reflect.DeepEqual(after, []fleet.Record{object}) {
@@ -127,7 +133,7 @@ func TestHistoryKeepsTheLastFiveHundredInFewObjects(t *testing.T) {
 				count++
 				removals[i] = store.Removal{ID: fmt.Sprint(count), Time: then.Add(time.Duration(count) * time.Second), Reason: strings.Repeat("x", batch.reason)}
 			}
-			if err := store.Remember(t.Context(), swarm, removals, removals[batch.size-1].Time); err != nil {
+			if err := remember(t, swarm, removals, removals[batch.size-1].Time); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -145,7 +151,7 @@ func TestLockOfADeadHolderIsTakenOverAndNotFreedByIt(t *testing.T) {
 		unlock, _ := store.Lock(t.Context(), swarm, "first", time.Now())
 		time.Sleep(time.Minute)
 		_, secondErr := store.Lock(t.Context(), swarm, "second", time.Now())
-		unlockErr := unlock(t.Context())
+		unlockErr := unlock(t.Context(), swarm)
 		if _, thirdErr := store.Lock(t.Context(), swarm, "third", time.Now()); secondErr != nil || unlockErr != nil || !errors.Is(thirdErr, store.ErrBusy) {
 			t.Error(secondErr, unlockErr, thirdErr)
 		}
@@ -180,7 +186,7 @@ func TestPagesThatCouldNotBeDeletedArePrunedLater(t *testing.T) {
 	for i := range 10 {
 		deletesFail = i < 9
 		now := world.Now().Add(time.Duration(i) * time.Second)
-		if err := store.Remember(t.Context(), link, []store.Removal{{ID: fmt.Sprint(i), Time: now}}, now); err != nil {
+		if err := remember(t, link, []store.Removal{{ID: fmt.Sprint(i), Time: now}}, now); err != nil {
 			t.Fatal(err)
 		}
 	}
