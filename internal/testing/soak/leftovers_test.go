@@ -12,16 +12,18 @@ import (
 // mayStay reports whether a dead node of one of the groups may be left once the faults have stopped.
 func (s *stage) mayStay(node *sim.Node) bool {
 	h := s.hostOf[node.Machine]
-	if s.KeepReplaced && h.Gone && !s.isKnownScaleIn(node) { // the policy keeps it
-		return true
-	}
-	if !h.Gone { // its host has joined again
+	// A machine that was restored to, or stamped by a clock that was behind, is not known for the node's own.
+	onKnownMachine := node.Labels[fleet.LabelInstance] == h.ID || !node.Adopted() && s.seemsOlder(h, node)
+	if !h.Gone && onKnownMachine { // its host has joined again
 		sameHost := h.node.Hostname == node.Hostname && h.node.Addr == node.Addr
 		return mayBeOnIt.when(!sameHost || !s.hasCertainNode(h) || s.mayBeOnAnother(node)) ||
-			mayBeWrong.when(node.Labels[fleet.LabelInstance] != h.ID && s.mayBeWrongAccount(node))
+			noProof.when(!node.Adopted() && !s.cloudShowsAddress(h) && !h.bears(node.Hostname) && !s.EngineLabels)
 	}
-	terminationIsShown := node.Labels[fleet.LabelInstance] == h.ID && !h.Forgotten
-	return mayBeOnIt.when(s.mayBeOnAnother(node)) ||
+	if s.KeepReplaced && !s.isKnownScaleIn(node) { // the policy keeps it
+		return true
+	}
+	terminationIsShown := onKnownMachine && node.Adopted() && !h.Forgotten
+	return mayBeOnIt.when(s.mayBeOnAnother(node) || !h.Gone && !s.hasCertainNode(h)) ||
 		noProof.when(!node.Adopted() && !s.addressCanProve(node)) ||
 		mayBeWrong.when(!terminationIsShown && s.mayBeWrongAccount(node)) ||
 		claimLoose.when(!node.Adopted() && isOnlyClaimed(node) && s.anyLiveHost(func(other *host) bool {
