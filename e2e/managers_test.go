@@ -17,7 +17,6 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/testing/lab"
-	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
@@ -115,7 +114,7 @@ func (r *managersRig) watchManagers() (stop func() (fewest int)) {
 	watching.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			if nodes := r.nodes(); nodes != nil {
-				counts = append(counts, policy.CountManagers(nodes).Reachable)
+				counts = append(counts, fleet.CountManagers(nodes).Reachable)
 			}
 		}
 	})
