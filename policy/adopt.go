@@ -54,10 +54,10 @@ func (d *decider) writeAdoption(v *Verdict) {
 	}
 	v.Action = Adopt
 	v.note("a Ready node is adopted, so that its machine stays known when names are reused")
-	v.write(StepAdopt, v.labelled(withAdoption(v.Node.Spec, adoption), source))
+	v.write(StepAdopt, v.labelled(withAdoption(d.withSpecBeforeRestore(v), adoption), source))
 	if d.evictsTask(v) != nil { // the cloud's labels can come later; those that it inherits come now or never
 		source.Group = nil
-		v.write(StepAdopt, v.labelled(withAdoption(v.Node.Spec, adoption), source))
+		v.write(StepAdopt, v.labelled(withAdoption(d.withSpecBeforeRestore(v), adoption), source))
 	}
 }
 

@@ -62,6 +62,8 @@ func (d *decider) whyNoCandidate(v *Verdict) string {
 		return "it is not adopted yet"
 	case v.Node.DeclinesPromotion():
 		return "it is labelled " + fleet.LabelPromote + "=" + v.Node.Labels[fleet.LabelPromote]
+	case v.Node.Labels[fleet.LabelRestored] != "":
+		return "it was restored from a backup, and its machine is about to join as a new node"
 	case v.Node.Labels[fleet.LabelOp] != "":
 		return "it is being drained, retired or repaired"
 	case v.Group.Err != nil:

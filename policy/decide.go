@@ -26,6 +26,7 @@ type Snapshot struct {
 	Promotion       *fleet.Promotion // nil: none on record
 	PromotionUnread bool             // the record could not be read, so nobody is promoted
 	Autolock        bool
+	Recovery        fleet.Recovery // zero if the swarm has had none
 	// PreviousLabels holds, by instance id, the labels of the last node that was removed from each machine. Nil: not read.
 	PreviousLabels map[string]map[string]string
 

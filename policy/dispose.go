@@ -27,6 +27,9 @@ func (d *decider) dispose(v *Verdict) {
 		v.Action, v.LookAgain = Wait, v.Due
 		return
 	}
+	if v.Class == Failed && d.hold(v, d.justRestored(v)) || d.hold(v, d.successorAwaitsLabels(v)) {
+		return
+	}
 	if rule.Action == Repair {
 		d.startRepair(v)
 		return

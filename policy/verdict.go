@@ -68,6 +68,7 @@ const (
 	GuardPause       Guard = "pause"
 	GuardPromotion   Guard = "promotion"
 	GuardReplacement Guard = "replacement"
+	GuardRestore     Guard = "restore"
 )
 
 // Step is the very next thing to do to a node. Where a verdict has a Spec, that is written first.

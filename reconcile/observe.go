@@ -72,7 +72,10 @@ func (p *pass) readNodes(ctx context.Context) error {
 	}
 	slices.SortFunc(nodes, func(a, b fleet.Node) int { return cmp.Compare(a.ID, b.ID) })
 	p.snapshot.Nodes = nodes
-	return nil
+	if p.config.Recoverable {
+		p.snapshot.Recovery, err = store.ReadRecovery(ctx, p.config.Swarm)
+	}
+	return err
 }
 
 func (p *pass) judge() policy.Plan {

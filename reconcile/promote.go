@@ -48,6 +48,11 @@ func (p *pass) promote(ctx context.Context, v *policy.Verdict) error {
 	if err := p.forgetPromotion(ctx); err != nil { // policy promotes only when the last one is over
 		return err
 	}
+	if before := p.config.BeforePromotion; before != nil {
+		if err := p.write(ctx, v, func(ctx context.Context) error { return before(ctx, v.Node) }); err != nil {
+			return err
+		}
+	}
 	var record *store.Promotion
 	err := p.write(ctx, v, func(ctx context.Context) (err error) {
 		record, err = store.RecordPromotion(ctx, p.config.Swarm, fleet.Promotion{Node: v.Node.ID, Hostname: v.Node.DisplayName(), Started: p.clock.now()})

@@ -37,6 +37,11 @@ type Config struct {
 	Identity  string          // who is acting, for the lease, the lock and the history
 	Parallel  int             // how many nodes are written at once; zero gives the default
 	Progress  func(string)    // told what a pass is doing; may be nil, and may be called from several goroutines
+
+	// Recoverable says that the swarm has backups, and so may have been restored from one.
+	Recoverable bool
+	// BeforePromotion must succeed before a node is made a manager. It may be nil.
+	BeforePromotion func(ctx context.Context, candidate *fleet.Node) error
 }
 
 const defaultParallel = 32

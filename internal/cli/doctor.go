@@ -68,6 +68,7 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	snapshot.Volumes, snapshot.Unread[doctor.Volumes] = s.swarm.Volumes(ctx)
 	snapshot.History, snapshot.Unread[doctor.History] = store.History(ctx, s.swarm)
 	snapshot.Pause, snapshot.Unread[doctor.Pause] = store.ReadPause(ctx, s.swarm, now)
+	snapshot.Backups = s.examineBackups(ctx, observed.Autolock)
 	return snapshot, nil
 }
 

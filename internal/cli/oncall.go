@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"time"
 	"unicode/utf8"
 
@@ -66,7 +67,7 @@ func resumeCommand() *cobra.Command {
 		default:
 			s.out.Say("It was not paused.")
 		}
-		return s.allowPromotions(ctx)
+		return errors.Join(s.allowPromotions(ctx), s.endHoldAfterRestore(ctx, engine.Time))
 	})
 }
 
@@ -84,5 +85,18 @@ func (s *session) allowPromotions(ctx context.Context) error {
 		return err
 	}
 	s.out.Say("Promotions were stopped because the promotion of %s did not finish. They are allowed again.", promotion.Hostname)
+	return nil
+}
+
+func (s *session) endHoldAfterRestore(ctx context.Context, now time.Time) error {
+	recovery, err := store.ReadRecovery(ctx, s.swarm)
+	if !now.Before(recovery.HeldUntil) {
+		return err
+	}
+	recovery.HeldUntil = time.Time{}
+	if err := store.WriteRecovery(ctx, s.swarm, recovery); err != nil {
+		return err
+	}
+	s.out.Say("Failed nodes were held because the swarm was restored from a backup. They are now dealt with as usual.")
 	return nil
 }

@@ -66,6 +66,11 @@ func (s *session) preview(ctx context.Context, order reconcile.Retirement) error
 		return s.conclude(result, func() { describeRetirement(s.out, result) })
 	}
 	describeRetirement(report.NewPrinter(s.command.ErrOrStderr()), result)
+	return s.askToGoOn(ctx)
+}
+
+// askToGoOn gives nil only for a yes.
+func (s *session) askToGoOn(ctx context.Context) error {
 	if !report.IsTerminal(s.command.InOrStdin()) {
 		return exit(exitUsage, "there is no terminal to ask on, so nothing was changed; add --yes")
 	}

@@ -41,6 +41,9 @@ func runCommand() *cobra.Command {
 		if d.Publisher, err = s.publisher(ctx); err != nil {
 			return exitWith(exitUsage, err)
 		}
+		if d.Backups, err = s.serviceBackups(ctx); err != nil {
+			return err
+		}
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", service.Listen)
 		if err != nil {
 			return fmt.Errorf("%w; stop the other copy, or change service.listen", err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
 	"github.com/nodekeeper/nodekeeper/internal/join"
@@ -14,7 +15,11 @@ import (
 
 // openSecret gives nil if join.secret is not set. It sends no request.
 func (s *session) openSecret(ctx context.Context, awsRegion string) (join.Secret, error) {
-	switch set := &s.settings.Join; {
+	return s.openNamedSecret(ctx, s.settings.Join.Secret, awsRegion)
+}
+
+func (s *session) openNamedSecret(ctx context.Context, name, awsRegion string) (join.Secret, error) {
+	switch set := (config.Join{Secret: name}); {
 	case set.Secret == "":
 		return nil, nil //nolint:nilnil // most swarms have no secret, and that is no error
 	case set.InKeyVault():

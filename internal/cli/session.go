@@ -14,10 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/cli/saved"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/recovery"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 	"github.com/nodekeeper/nodekeeper/swarm"
@@ -45,6 +47,9 @@ type session struct {
 	json     bool
 	// onRequest is told of each cloud request. Set it before the first.
 	onRequest func(provider, result string)
+
+	// beforePromotion is as in reconcile.Config.
+	beforePromotion func(context.Context, *fleet.Node) error
 
 	dockerCommands *strings.Replacer           // aims those that messages quote at this run's engine
 	inventories    map[string]*cloud.Inventory // by cloud, once asked for
@@ -99,7 +104,7 @@ func openSession(command *cobra.Command, use cloudUse) (*session, error) {
 			return nil, fmt.Errorf("--output %q is neither table nor json", flag.Value)
 		}
 	}
-	if from := command.Flags().Lookup(flagFrom); from != nil && from.Changed {
+	if from := command.Flags().Lookup(flagFrom); from != nil && from.Changed && command.GroupID != groupWriting { // there it names a backup
 		return s, s.openSaved(from.Value.String())
 	}
 	var err error
@@ -145,7 +150,13 @@ func (s *session) needCloud() error {
 
 // reconciler makes one that tells progress of its work. progress may be nil.
 func (s *session) reconciler(progress func(string)) *reconcile.Reconciler {
-	return reconcile.New(reconcile.Config{Swarm: s.swarm, Providers: s.clouds, Settings: s.settings.Policy, Identity: s.identity(), Progress: progress})
+	config := reconcile.Config{Swarm: s.swarm, Providers: s.clouds, Settings: s.settings.Policy, Identity: s.identity(), Progress: progress}
+	if s.settings.Backup.Store != "" {
+		config.Swarm = recovery.Guarded{Client: s.swarm}
+		config.Recoverable = true
+		config.BeforePromotion = s.beforePromotion
+	}
+	return reconcile.New(config)
 }
 
 // reconcile runs work with progress on stderr.

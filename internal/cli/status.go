@@ -37,7 +37,9 @@ func statusCommand() *cobra.Command {
 			status.Trouble = s.findTrouble(ctx, nodes)
 		}
 		status.JoinRecord, err = s.joinRecordStatus(ctx, nodes)
-		unread := errors.Join(leaseErr, pauseErr, nodesErr, err)
+		var backupErr error
+		status.Backup, backupErr = s.backupStatus(ctx)
+		unread := errors.Join(leaseErr, pauseErr, nodesErr, err, backupErr)
 		for i := range nodes {
 			op, err := nodes[i].Operation()
 			if unread = errors.Join(unread, err); op != nil {

@@ -31,6 +31,7 @@ type Daemon struct {
 	Webhook        *Webhook   // may be nil
 	Notified       Note       // may be nil
 	Publisher      *Publisher // may be nil
+	Backups        *Backups   // may be nil
 	Timeline       *Timeline  // may be nil
 	Log            *slog.Logger
 
@@ -64,7 +65,9 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 	d.Log.Info("started", "name", d.Name, "listen", listener.Addr().String(), "dry_run", d.Service.DryRun)
 	d.Service.OnTurn, d.Service.OnPulse = func(turn reconcile.Turn) { d.observe(ctx, &turn) }, d.pulse
 	awaitPublisher := d.startPublisher(ctx)
+	awaitBackups := d.startBackups(ctx)
 	reconciler.Run(ctx, d.Service)
+	awaitBackups()
 	awaitPublisher()
 	close(lastEvent)
 
@@ -98,6 +101,9 @@ func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 	d.state.observe(turn)
 	if d.Publisher != nil {
 		d.Publisher.observe(d.Name, turn)
+	}
+	if d.Backups != nil {
+		d.Backups.observe(turn)
 	}
 	d.notify(events...)
 	if line := statusLine(turn); line != d.statusLine {

@@ -13,6 +13,9 @@ func (d *Daemon) view(ctx context.Context) *page.View {
 	if d.Timeline != nil {
 		current.Events, current.EventsErr = d.Timeline.read(ctx)
 	}
+	if d.Backups != nil {
+		current.Backups, current.BackupTrouble = d.Backups.describe()
+	}
 	current.Now = d.state.now()
 	d.state.mu.Lock()
 	current.Turn, current.Report = d.state.turn, d.state.status.Report

@@ -56,6 +56,7 @@ const (
 	History
 	Pause
 	Cloud
+	Store // of the backups
 )
 
 // Snapshot is everything that the checks look at.
@@ -76,6 +77,7 @@ type Snapshot struct {
 	ImageVolumes map[string][]string
 	// Managers is all that is known of the swarm while it has no leader.
 	Managers []Manager
+	Backups  *Backups // nil if they are off
 
 	// These lead a fix to the same swarm, with the same settings.
 	DockerFlags []string
@@ -104,6 +106,7 @@ var checks = []struct {
 	{"removed-running", []Input{Nodes, History, Cloud}, removedRunning},
 	{"never-joined", []Input{Nodes, History, Cloud}, neverJoined},
 	{"no-notice", []Input{Cloud}, noNotice},
+	{"backups", []Input{Nodes, Store}, backups},
 	{"cloud-access", []Input{Nodes, Cloud}, cloudAccess},
 }
 
@@ -117,6 +120,7 @@ func Examine(s *Snapshot) *Result {
 	for _, check := range checks {
 		unread := slices.IndexFunc(check.needs, func(input Input) bool { return s.Unread[input] != nil })
 		switch {
+		case slices.Contains(check.needs, Store) && s.Backups == nil: // they are off
 		case slices.Contains(check.needs, Cloud) && !s.HasCloud:
 			result.Skipped = append(result.Skipped, check.name)
 		case unread >= 0:

@@ -68,7 +68,7 @@ func (j *Job) restores() bool { return j.Backup != "" }
 type Facts struct {
 	Order
 	Now    time.Time
-	Engine swarm.Membership
+	Engine swarm.Local
 	Folder fleet.SwarmFolder
 	Job    *Job
 	Place  Place

@@ -82,7 +82,7 @@ func (h *DockerHost) End(ctx context.Context) error { return h.write(ctx, h.Dock
 
 // Leave asks the engine afresh, since the agent may have begun a join after the facts were read.
 func (h *DockerHost) Leave(ctx context.Context) error {
-	engine, err := h.Docker.Membership(ctx)
+	engine, err := h.Docker.Local(ctx)
 	if err != nil || engine.State == swarm.Inactive {
 		return err
 	}

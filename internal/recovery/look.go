@@ -76,7 +76,7 @@ type Recoverer struct {
 }
 
 // Look reads the facts. It stops at those that settle the decision, so that a worker never calls on a store that it has no right to.
-func (r *Recoverer) Look(ctx context.Context, engine *swarm.Membership) (f *Facts, err error) {
+func (r *Recoverer) Look(ctx context.Context, engine *swarm.Local) (f *Facts, err error) {
 	f = &Facts{Order: r.Order, Engine: *engine}
 	defer func() {
 		f.Now = r.Now()

@@ -53,7 +53,7 @@ func (h *DockerHost) Settle(ctx context.Context, job *Job) error {
 }
 
 func (h *DockerHost) correctAddress(ctx context.Context, job *Job) error {
-	engine, err := h.Docker.Membership(ctx)
+	engine, err := h.Docker.Local(ctx)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ type Outcome struct {
 
 // Watch is one turn of an agent: it looks for signs of a leader, and without any, takes the step that is due.
 // While there are such signs it asks neither the cloud nor the store. With dryRun it only decides.
-func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Membership, record *Record, dryRun bool) (Outcome, error) {
+func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Local, record *Record, dryRun bool) (Outcome, error) {
 	job, err := r.Host.Job(ctx)
 	if err != nil {
 		return Outcome{}, err
@@ -60,7 +60,7 @@ func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Membership, record 
 func (d Decision) IsStep() bool { return d.Action != Nothing && d.Action != Wait && d.Action != Blocked }
 
 // seemsLed is a hint, and proves nothing. Only a manager can tell whether there is a leader; others see whether a majority answers.
-func (r *Recoverer) seemsLed(ctx context.Context, engine *swarm.Membership, record *Record) bool {
+func (r *Recoverer) seemsLed(ctx context.Context, engine *swarm.Local, record *Record) bool {
 	if engine.Manager {
 		return engine.ClusterID != ""
 	}

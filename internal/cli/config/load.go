@@ -60,7 +60,7 @@ func loadOver(flags *pflag.FlagSet, readFile func([]key) (*viper.Viper, string, 
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
-	err = errors.Join(s.chooseEngine(), s.checkTogether())
+	err = errors.Join(s.chooseEngine(), s.checkTogether(), s.checkBackup())
 	s.resolveDefaultContext()
 	return s, err
 }

@@ -19,6 +19,8 @@ type Settings struct {
 	Service       Service
 	Notify        Notify
 	Join          Join
+	Backup        Backup
+	Recovery      Recovery
 	LogLevel      slog.Level
 	LogJSON       bool
 

@@ -95,6 +95,7 @@ type Status struct {
 	Pause      *fleet.Pause  `json:"pause"`
 	Operations []Operation   `json:"operations"`
 	JoinRecord *JoinRecord   `json:"join_record,omitempty"`
+	Backup     *BackupStatus `json:"backup,omitempty"`
 	Errors     []string      `json:"errors,omitempty"`
 }
 
@@ -126,6 +127,7 @@ func (p *Printer) Status(status *Status) {
 		p.Say("Pause: none was found.")
 	}
 	p.joinRecord(status.JoinRecord)
+	p.backupStatus(status.Backup, status.Time)
 	if len(status.Operations) == 0 {
 		p.Say("Operations: none.")
 		return

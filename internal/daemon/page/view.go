@@ -62,6 +62,8 @@ type State struct {
 	Report    *reconcile.Report
 	Events    []store.Event // oldest first
 	EventsErr error
+	// Backups is a sentence on the last backup, and BackupTrouble says why they fail. Either may be empty.
+	Backups, BackupTrouble string
 }
 
 // mostEvents is how much of the timeline the page gets.
@@ -76,6 +78,12 @@ func NewView(s *State) *View {
 		Events:   append([]store.Event{}, s.Events[max(len(s.Events)-mostEvents, 0):]...),
 	}
 	slices.Reverse(view.Events)
+	if s.Backups != "" {
+		view.Role += " " + s.Backups
+	}
+	if s.BackupTrouble != "" {
+		view.Trouble = append(view.Trouble, s.BackupTrouble)
+	}
 	if s.Report != nil {
 		view.Groups = groupsOf(s.Report)
 	}
