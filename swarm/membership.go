@@ -14,25 +14,30 @@ const (
 	listenAddress = "0.0.0.0:2377"
 	labelFounder  = "nodekeeper.founder"
 	labelTask     = "com.docker.swarm.task.id"
+	overlayBits   = 24 // the size of one overlay network, as by default
 )
 
 // LocalState is an engine's own view of its place in a swarm.
 type LocalState string
 
-// The states that callers tell apart. An engine can also be "locked".
+// The states of an engine.
 const (
 	Inactive LocalState = "inactive" // in no swarm
 	Pending  LocalState = "pending"
 	Active   LocalState = "active"
 	Errored  LocalState = "error"
+	Locked   LocalState = "locked" // a manager that waits for its unlock key
 )
 
 // Membership is what any engine, a worker too, knows of its swarm.
 type Membership struct {
+	EngineID string // kept in Docker's data folder
 	State    LocalState
 	NodeID   string
 	Manager  bool
 	Managers []string // their addresses, with the port
+	// Address is the one that the engine advertises. RaftAddress is where other nodes are told to find it, if it is a manager.
+	Address, RaftAddress netip.Addr
 
 	// Only a manager whose swarm has a leader knows these.
 	ClusterID string
@@ -45,10 +50,22 @@ func (c *Client) Membership(ctx context.Context) (membership Membership, err err
 	err = c.call(ctx, "ask the engine about itself", func(ctx context.Context) error {
 		info, err := c.docker.Info(ctx)
 		own := &info.Swarm
-		membership = Membership{State: LocalState(own.LocalNodeState), NodeID: own.NodeID, Manager: own.ControlAvailable}
+		membership = Membership{
+			EngineID: info.ID,
+			State:    LocalState(own.LocalNodeState),
+			NodeID:   own.NodeID,
+			Manager:  own.ControlAvailable,
+			Address:  parseAddr(own.NodeAddr),
+		}
 		for _, peer := range own.RemoteManagers {
 			membership.Managers = append(membership.Managers, peer.Addr)
-			membership.Manager = membership.Manager || peer.NodeID == own.NodeID
+			if peer.NodeID != own.NodeID {
+				continue
+			}
+			membership.Manager = true
+			if address := parseAddr(peer.Addr); !address.IsUnspecified() {
+				membership.RaftAddress = address
+			}
 		}
 		if own.Cluster != nil && own.Error == "" {
 			membership.ClusterID, membership.Founder, membership.Nodes = own.Cluster.ID, own.Cluster.Spec.Labels[labelFounder], own.Nodes
@@ -56,6 +73,16 @@ func (c *Client) Membership(ctx context.Context) (membership Membership, err err
 		return err
 	})
 	return membership, err
+}
+
+// EngineLabels gives this engine's own labels, each as KEY=VALUE.
+func (c *Client) EngineLabels(ctx context.Context) (labels []string, err error) {
+	err = c.call(ctx, "ask the engine for its labels", func(ctx context.Context) error {
+		info, err := c.docker.Info(ctx)
+		labels = info.Labels
+		return err
+	})
+	return labels, err
 }
 
 // LocalTasks counts the containers of swarm tasks that run on this engine.
@@ -68,11 +95,17 @@ func (c *Client) LocalTasks(ctx context.Context) (count int, err error) {
 	return count, err
 }
 
-// Init creates a swarm, and labels it with the id of this machine.
-func (c *Client) Init(ctx context.Context, advertise netip.Addr, founder string) error {
+// Init creates a swarm whose overlay networks come from the pool, and labels it with the id of this machine.
+func (c *Client) Init(ctx context.Context, advertise netip.Addr, pool netip.Prefix, founder string) error {
 	return c.call(ctx, "create a swarm", func(ctx context.Context) error {
 		spec := types.Spec{Annotations: types.Annotations{Labels: map[string]string{labelFounder: founder}}}
-		_, err := c.docker.SwarmInit(ctx, types.InitRequest{ListenAddr: listenAddress, AdvertiseAddr: advertise.String(), Spec: spec})
+		_, err := c.docker.SwarmInit(ctx, types.InitRequest{
+			ListenAddr:      listenAddress,
+			AdvertiseAddr:   advertise.String(),
+			DefaultAddrPool: []string{pool.String()},
+			SubnetSize:      overlayBits,
+			Spec:            spec,
+		})
 		return err
 	})
 }

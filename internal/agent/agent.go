@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/swarm"
@@ -27,7 +29,7 @@ type Engine interface {
 	Membership(ctx context.Context) (swarm.Membership, error)
 	Services(ctx context.Context) ([]fleet.Service, error)
 	LocalTasks(ctx context.Context) (int, error)
-	Init(ctx context.Context, advertise netip.Addr, founder string) error
+	Init(ctx context.Context, advertise netip.Addr, pool netip.Prefix, founder string) error
 	Join(ctx context.Context, advertise netip.Addr, manager, token string) error
 	Leave(ctx context.Context, force bool) error
 }
@@ -37,6 +39,8 @@ type Machine struct {
 	ID      string // as fleet.Instance has it
 	Name    string // as Scheduled Events have it
 	Address netip.Addr
+	// Networks gives the ranges around the machine, as far as its cloud tells.
+	Networks func(ctx context.Context) ([]netip.Prefix, error)
 
 	Secret join.Secret // nil: only handle notices
 	// FirstGroup is the first of managers.groups, and List reads it. It is "" on a machine that cannot create the swarm.
@@ -52,28 +56,28 @@ type Agent struct {
 	Engine Engine
 	// Identify asks the metadata service. It is called until it succeeds.
 	Identify func(ctx context.Context) (*Machine, error)
-	Settle   time.Duration
-	StateDir string
-	DryRun   bool
-	Log      *slog.Logger
+	// AddressPool is for the overlay networks of a swarm that this agent creates. If it is zero, the agent chooses.
+	AddressPool netip.Prefix
+	Settle      time.Duration
+	StateDir    string
+	DryRun      bool
+	Log         *slog.Logger
 	// OnPulse is told that the agent is alive. It may not block or be nil.
 	OnPulse func()
-	// Jitter draws a time below its argument, so that a fleet does not call at one moment. Tests seed it.
-	Jitter func(time.Duration) time.Duration
+
+	// steady takes the chance out of every delay, so that a test's seed gives the same history again.
+	steady bool
 }
 
-// retries is a jittered, doubling series of delays.
-type retries struct {
-	jitter func(time.Duration) time.Duration
-	last   time.Duration
+// newDelays is a doubling series of delays that never ends. Its jitter keeps a fleet from calling at one moment.
+func (a *Agent) newDelays() backoff.BackOff {
+	delays := backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstRetry), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(longestRetry), backoff.WithMaxElapsedTime(0))
+	if a.steady {
+		delays.RandomizationFactor = 0
+	}
+	return delays
 }
-
-func (r *retries) next() time.Duration {
-	r.last = min(max(2*r.last, firstRetry), longestRetry)
-	return r.last/2 + r.jitter(r.last)
-}
-
-func (r *retries) reset() { r.last = 0 }
 
 // shared is what the membership loop and the events loop tell each other.
 type shared struct {
@@ -108,14 +112,14 @@ func (a *Agent) Run(ctx context.Context) {
 
 // identify gives nil only when the context has ended.
 func (a *Agent) identify(ctx context.Context) *Machine {
-	log, delays := newOnceLog(a.Log), retries{jitter: a.Jitter}
+	log, delays := newOnceLog(a.Log), a.newDelays()
 	for ctx.Err() == nil {
 		machine, err := a.Identify(ctx)
 		if err == nil {
 			return machine
 		}
 		log.failure(ctx, "cannot tell which machine this is; retrying", err)
-		a.idle(ctx, delays.next(), nil)
+		a.idle(ctx, delays.NextBackOff(), nil)
 	}
 	return nil
 }

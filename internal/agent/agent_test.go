@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -52,13 +51,13 @@ func (b *bench) restart() {
 	b.stop = start(&Agent{
 		Engine: b, StateDir: b.stateDir, DryRun: b.dryRun, Log: slog.New(slog.NewTextHandler(b, nil)),
 		Identify: func(context.Context) (*Machine, error) { return machine, b.do(func() {}) },
-	}, rand.New(rand.NewPCG(1, 1)))
+	})
 }
 
-func start(a *Agent, dice *rand.Rand) (stop func()) {
+func start(a *Agent) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	a.OnPulse, a.Jitter = func() {}, func(limit time.Duration) time.Duration { return time.Duration(dice.Int64N(int64(limit))) }
+	a.OnPulse = func() {}
 	running.Go(func() { a.Run(ctx) })
 	return func() { cancel(); running.Wait() }
 }
@@ -112,7 +111,7 @@ func (b *bench) Approve(_ context.Context, id string) error {
 	return b.do(func() { b.did = append(b.did, "approve "+id) })
 }
 
-func (b *bench) Init(context.Context, netip.Addr, string) error {
+func (b *bench) Init(context.Context, netip.Addr, netip.Prefix, string) error {
 	return b.do(func() { b.did = append(b.did, "init") })
 }
 
@@ -285,4 +284,95 @@ func TestARetirementIsRememberedByAMachineThatHadLeftAlready(t *testing.T) {
 		b.restart()
 		b.after(time.Hour)
 	})
+}
+
+func manager() swarm.Membership {
+	return swarm.Membership{State: swarm.Active, NodeID: "node", Manager: true, ClusterID: "ours"}
+}
+
+func (b *bench) become(engine swarm.Membership) { b.set(func() { b.engine = engine }) }
+
+func TestAnInactiveEngineThatWasAManagerIsLeftAlone(t *testing.T) {
+	for name, before := range map[string]swarm.Membership{"a manager": manager(), "a locked one": {State: swarm.Locked}} {
+		t.Run(name, func(t *testing.T) {
+			onBench(t, func(b *bench) {
+				b.engine = worker()
+				b.restart()
+				b.after(time.Minute)
+				b.become(before)
+				b.after(enginePoll)
+				b.become(swarm.Membership{State: swarm.Inactive})
+				b.after(time.Hour)
+				b.restart()
+				b.after(time.Hour)
+				if log := b.logged(); !strings.Contains(log, "only copy") || strings.Contains(log, "level=ERROR") {
+					t.Errorf("the log is:\n%s", log)
+				}
+				b.become(swarm.Membership{State: swarm.Inactive, EngineID: "after Docker's folder was wiped"})
+				b.after(recordPoll, "join 10.0.0.4:2377")
+			})
+		})
+	}
+}
+
+func TestAManagerThatWasDemotedOrTakenOutByTheAgentJoinsAgain(t *testing.T) {
+	onBench(t, func(b *bench) {
+		b.engine = manager()
+		b.restart()
+		b.after(time.Minute)
+		b.become(worker())
+		b.after(time.Minute)
+		b.become(swarm.Membership{State: swarm.Inactive})
+		b.after(time.Minute, "join 10.0.0.4:2377")
+
+		b.set(func() { b.secret = listing(true) })
+		b.become(swarm.Membership{State: swarm.Pending, NodeID: "node", Manager: true})
+		b.after(time.Minute, "leave force=true", "join 10.0.0.4:2377")
+	})
+}
+
+func TestAWorkerThatWasOffWhileEveryManagerWasReplaced(t *testing.T) {
+	for cluster, want := range map[string][]string{"ours": {"leave force=false", "join 10.0.0.9:2377"}, "theirs": nil} {
+		t.Run(cluster, func(t *testing.T) {
+			onBench(t, func(b *bench) {
+				b.engine = worker()
+				b.restart()
+				b.after(time.Minute)
+				b.stop()
+				record := published()
+				record.Swarm, record.Managers = cluster, []string{"10.0.0.9:2377"}
+				b.secret, b.engine.State = record.Encode(), swarm.Pending
+				b.restart()
+				b.after(reconnectTime - time.Second)
+				b.after(time.Hour, want...)
+			})
+		})
+	}
+}
+
+func TestAwaitJoined(t *testing.T) {
+	foreign := worker()
+	foreign.Managers = []string{"10.9.0.4:2377"}
+	for why, c := range map[string]struct {
+		engine swarm.Membership
+		secret string
+	}{
+		"<nil>":              {worker(), published().Encode()},
+		`state is "pending"`: {swarm.Membership{State: swarm.Pending}, published().Encode()},
+		"no join record":     {manager(), `{"format": 1, "founder": "i-b"}`},
+		"not in swarm ours":  {foreign, published().Encode()},
+	} {
+		onBench(t, func(b *bench) {
+			b.secret = c.secret
+			time.AfterFunc(time.Minute, func() { b.become(c.engine) })
+			ctx, cancel := context.WithTimeout(b.t.Context(), 2*time.Minute)
+			defer cancel()
+			began := time.Now()
+			a := &Agent{Engine: b, OnPulse: func() {}, Identify: func(context.Context) (*Machine, error) { return &Machine{Secret: benchSecret{b}}, nil }}
+			if err := a.AwaitJoined(ctx); !strings.Contains(fmt.Sprint(err), why) || time.Since(began) < time.Minute {
+				t.Errorf("want %s after a minute, got %v after %s", why, err, time.Since(began))
+			}
+			b.after(0)
+		})
+	}
 }

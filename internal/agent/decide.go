@@ -18,6 +18,9 @@ const maxFounderAge = time.Hour
 // republishTime is how long a swarm that was restored has to publish its record, once an operator has emptied the secret.
 const republishTime = 3 * time.Minute
 
+// reconnectTime is how long an engine that has just started has to reach one of the managers that it knows.
+const reconnectTime = 30 * time.Second
+
 // facts is all that a decision rests on. What could not be read is nil or zero.
 type facts struct {
 	now      time.Time
@@ -31,6 +34,10 @@ type facts struct {
 	joining    bool // an agent on this machine began a join minutes ago, and never saw it end
 	joinFailed bool // this process saw that join fail
 	revived    bool // this node has led a swarm since the record listed it as removed
+
+	wasManager     bool      // the engine was last seen as a manager, and the agent has not taken it out since
+	ofRecordsSwarm bool      // this node was once seen with the managers of the record's swarm
+	pendingSince   time.Time // when this process first saw the engine pending
 
 	firstGroup   string       // of managers.groups; "" if this machine cannot be in it
 	listing      *fleet.Group // of that group, read after the record; nil until a decision asks for it
@@ -52,6 +59,7 @@ const (
 	create      action = "create"       // create the swarm
 	enter       action = "join"         // join as a worker
 	abandon     action = "abandon"      // give up the agent's own unfinished join
+	rejoin      action = "rejoin"       // leave as a worker, so as to join again
 	leave       action = "leave"        // leave by force
 	retire      action = "retire"       // leave by force, and stay out
 )
@@ -83,6 +91,9 @@ func decide(f *facts) decision {
 // hasUnfinishedJoin tells a join from a member that has booted while its managers are away: both are pending.
 // An engine in error has no node id even if it holds a manager's data, which a leave would delete. So a note on disk does not count for it.
 func (f *facts) hasUnfinishedJoin() bool {
+	if f.wasManager {
+		return false
+	}
 	unconnected := f.engine.State == swarm.Pending || f.engine.State == swarm.Errored
 	neverAdmitted := f.joining && f.engine.NodeID == "" && f.engine.State == swarm.Pending
 	return unconnected && (f.joinFailed || neverAdmitted)
@@ -114,6 +125,11 @@ func decideInside(f *facts) decision {
 		return because(warn, "the engine's swarm state is %q, and it has no node; if that lasts, see `docker info`", f.engine.State)
 	case !f.record.Published():
 		return because(stay, "the secret holds no join record yet")
+	case f.hasOldRaftAddress():
+		return because(warn, "this manager is at %s, but the swarm and its join record know it as %s, so no node can reach it; give the machine that address",
+			f.engine.Address, f.engine.RaftAddress)
+	case f.hasLostItsManagers():
+		return decideStranded(f)
 	case !isOfAnotherSwarm(f.record, &f.engine):
 		return because(stay, "this node is in the swarm")
 	case aloneInOwnSwarm:
@@ -121,6 +137,28 @@ func decideInside(f *facts) decision {
 	default:
 		return because(warn, "the join record is for swarm %s, which this node does not seem to be in", f.record.Swarm)
 	}
+}
+
+// hasOldRaftAddress finds a swarm that was restored on another machine: a forced new cluster keeps the old manager's address.
+func (f *facts) hasOldRaftAddress() bool {
+	if !f.engine.Address.IsValid() || !f.engine.RaftAddress.IsValid() {
+		return false
+	}
+	return f.engine.RaftAddress != f.engine.Address
+}
+
+// hasLostItsManagers finds a worker that was off while every manager was replaced. Its engine tries only those that it knew.
+func (f *facts) hasLostItsManagers() bool {
+	isPendingWorker := f.engine.State == swarm.Pending && !f.wasManager
+	return isPendingWorker && f.ofRecordsSwarm && isOfAnotherSwarm(f.record, &f.engine)
+}
+
+// decideStranded waits first, in case it is the record that is out of date. A pending engine runs no task, so leaving stops none.
+func decideStranded(f *facts) decision {
+	if left := reconnectTime - f.now.Sub(f.pendingSince); left > 0 {
+		return decision{action: wait, reason: "this node knows none of the record's managers; waiting to see whether one of its own answers", after: left}
+	}
+	return because(rejoin, "every manager that this node knows has been replaced")
 }
 
 // isOfAnotherSwarm goes by the managers' addresses on a worker, which does not know its cluster id.
@@ -139,6 +177,11 @@ func decideOutside(f *facts) decision {
 	switch {
 	case f.retired || listedAsRetired:
 		return because(stayOut, "this machine was retired; to bring it back, run `docker swarm join` on it")
+	case f.wasManager:
+		// A forced new cluster that fails, as under autolock, leaves the engine inactive with the swarm's files intact.
+		// A join or an init that then fails deletes them, and they may be the last copy.
+		return because(warn, "this engine was a manager, and may hold the only copy of the swarm, so the agent leaves it alone; "+
+			"restart Docker to get the manager back, or run `docker swarm join` on it if its data is not needed")
 	case f.notice != "":
 		return because(wait, "this machine does not join while %s", f.notice)
 	case f.record == nil:
@@ -180,7 +223,7 @@ func decideFounder(f *facts) decision {
 	case !ownClaim && oldestOf(f.listing).ID != self.ID:
 		return because(wait, "waiting for %s, the oldest member of %s, to create the swarm", oldestOf(f.listing).Name, f.firstGroup)
 	case f.now.Sub(self.Created) >= maxFounderAge:
-		return because(wait, "the secret holds no join record, but this machine is over an hour old, so a swarm may exist already")
+		return because(wait, "the secret holds no join record, but this machine is over an hour old, so a swarm may exist already; if none does, replace the machines of %s", f.firstGroup)
 	case self.State.Departed():
 		return because(wait, "this machine would create the swarm, but is being terminated")
 	case rivalMayBeCreating:

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -37,6 +38,8 @@ func TestDecide(t *testing.T) {
 		pending = func(f *facts) { f.engine.State = swarm.Pending }
 		noID    = func(f *facts) { f.engine.NodeID = "" }
 		noted   = func(f *facts) { f.joining = true }
+		former  = func(f *facts) { f.wasManager = true }
+		moved   = func(f *facts) { f.record.Managers, f.ofRecordsSwarm = []string{"10.0.0.9:2377"}, true }
 		oldest  = func(f *facts) {
 			outside(f)
 			empty(f)
@@ -49,6 +52,11 @@ func TestDecide(t *testing.T) {
 	}
 	claimed := func(by string, age time.Duration) change {
 		return func(f *facts) { f.record.Founder, f.claimedSince = by, noon.Add(-age) }
+	}
+	raftAt := func(address string) change {
+		return func(f *facts) {
+			f.engine.Address, f.engine.RaftAddress = netip.MustParseAddr("10.0.0.4"), netip.MustParseAddr(address)
+		}
 	}
 	peer := func(edit func(*fleet.Instance)) change { return func(f *facts) { edit(&f.listing.Instances[0]) } }
 	self := func(edit func(*fleet.Instance)) change { return func(f *facts) { edit(&f.listing.Instances[1]) } }
@@ -103,6 +111,18 @@ func TestDecide(t *testing.T) {
 		{"an old note on a member that has booted", stay, []change{pending, noted}},
 		{"somebody else's join", warn, []change{pending, noID}},
 		{"its join finished after all", stay, []change{func(f *facts) { f.joinFailed = true }}},
+
+		{"outside, and it was a manager", warn, []change{outside, former}},
+		{"the oldest, and it was a manager", warn, []change{oldest, former}},
+		{"a failed join beside a manager's data", warn, []change{pending, noID, former, func(f *facts) { f.joinFailed = true }}},
+		{"a pending worker whose managers were replaced", rejoin, []change{pending, moved}},
+		{"the same, just booted", wait, []change{pending, moved, func(f *facts) { f.pendingSince = noon }}},
+		{"the same, and its tasks run", warn, []change{moved}},
+		{"the same, and it was a manager", warn, []change{pending, moved, former}},
+		{"a pending worker under another swarm's record", warn, []change{pending, foreign}},
+		{"a pending worker that knows one of the managers", stay, []change{pending, func(f *facts) { f.ofRecordsSwarm = true }}},
+		{"a manager at its raft address", stay, []change{manager, raftAt("10.0.0.4")}},
+		{"a manager that was restored at another address", warn, []change{manager, raftAt("10.0.0.5")}},
 
 		{"the oldest", claim, []change{oldest}},
 		{"no listing yet", list, []change{oldest, func(f *facts) { f.listing = nil }}},

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
@@ -24,21 +25,15 @@ type Events interface {
 	Approve(ctx context.Context, id string) error
 }
 
-// Event is one scheduled event. Every VM of a placement group sees the events of all of them.
-type Event struct {
-	ID, Type  string
-	VMs       []string
-	ByUser    bool
-	Started   bool
-	NotBefore time.Time // zero if Azure gave none
-}
+// Event is one of them.
+type Event = azure.Event
 
 const (
 	terminate = "Terminate"
 	preempt   = "Preempt"
 )
 
-func (e *Event) isNotice() bool { return e.Type == terminate || e.Type == preempt }
+func isNotice(e Event) bool { return e.Type == terminate || e.Type == preempt }
 
 // eventFacts is all that the answer to one of this VM's events rests on.
 type eventFacts struct {
@@ -128,7 +123,7 @@ func (w *watcher) poll(ctx context.Context) {
 // announce comes before any leave, or the other loop would join again at once.
 func (w *watcher) announce(events []Event) {
 	notice := ""
-	if at := slices.IndexFunc(events, func(e Event) bool { return e.isNotice() }); at >= 0 {
+	if at := slices.IndexFunc(events, isNotice); at >= 0 {
 		notice = "Azure has scheduled the event " + events[at].Type
 	}
 	if before := w.shared.notice.Swap(&notice); before == nil || *before != notice {
@@ -141,7 +136,7 @@ func (w *watcher) announce(events []Event) {
 
 func (w *watcher) answer(ctx context.Context, e *Event) {
 	f := &eventFacts{vm: w.machine.Name}
-	if e.isNotice() {
+	if isNotice(*e) {
 		if err := w.observe(ctx, e, f); err != nil {
 			w.log.failure(ctx, "cannot read the engine; retrying", err)
 		}

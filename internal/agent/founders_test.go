@@ -116,12 +116,13 @@ func (r *region) do(work func()) {
 func (h *host) live(dice *rand.Rand, mortal bool) {
 	machine := &Machine{ID: h.id, Secret: h, FirstGroup: "managers", List: h.list}
 	a := Agent{
+		steady: true, AddressPool: pools[0].pool,
 		Engine: h, Settle: 30 * time.Second, StateDir: h.t.TempDir(), Log: slog.New(slog.DiscardHandler),
 		Identify: func(context.Context) (*Machine, error) { return machine, nil },
 	}
 	time.Sleep(time.Duration(dice.IntN(30_000)) * time.Millisecond)
 	for gone := false; !gone && !h.over(); {
-		stop := start(new(a), h.calls)
+		stop := start(new(a))
 		if h.faulty() {
 			time.Sleep(time.Duration(dice.IntN(150_000)) * time.Millisecond)
 		} else {
@@ -221,7 +222,7 @@ func (h *host) Membership(context.Context) (m swarm.Membership, _ error) {
 func (*host) Services(context.Context) ([]fleet.Service, error) { return nil, nil }
 func (*host) LocalTasks(context.Context) (int, error)           { return 0, nil }
 
-func (h *host) Init(ctx context.Context, _ netip.Addr, _ string) error {
+func (h *host) Init(ctx context.Context, _ netip.Addr, _ netip.Prefix, _ string) error {
 	return h.call(ctx, func() {
 		for _, other := range h.hosts {
 			if rival := other.founder && !other.gone; rival && !h.sizeLags {

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cenkalti/backoff/v4"
 
 	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/swarm"
@@ -33,26 +36,21 @@ type member struct {
 	machine *Machine
 	shared  *shared
 	log     *onceLog
-	delays  retries
-	retired note
-	joining note
-	revived note // of revivedNode
+	delays  backoff.BackOff
+	notes   map[string]*note
 
 	joinFailed   bool
 	joinAttempts int
-	revivedNode  string
 	recordSeen   time.Time
 	claimant     string
 	claimedSince time.Time
+	pendingSince time.Time
 	outsideSince time.Time
 	lastFailure  string
 }
 
 func newMember(a *Agent, machine *Machine, between *shared) *member {
-	return &member{
-		Agent: a, machine: machine, shared: between, log: newOnceLog(a.Log), delays: retries{jitter: a.Jitter},
-		retired: readNote(a.StateDir, "retired", machine.ID), joining: readNote(a.StateDir, "joining", machine.ID),
-	}
+	return &member{Agent: a, machine: machine, shared: between, log: newOnceLog(a.Log), delays: a.newDelays(), notes: map[string]*note{}}
 }
 
 func (m *member) run(ctx context.Context) {
@@ -69,7 +67,10 @@ func (m *member) run(ctx context.Context) {
 
 func (m *member) hasChanged(ctx context.Context, before *swarm.Membership) bool {
 	current, err := m.Engine.Membership(ctx)
-	return err == nil && (current.State != before.State || current.NodeID != before.NodeID)
+	if err != nil {
+		return false
+	}
+	return current.State != before.State || current.NodeID != before.NodeID || current.Manager != before.Manager
 }
 
 // step gives the membership that it saw, and how long to rest.
@@ -79,7 +80,7 @@ func (m *member) step(ctx context.Context) (swarm.Membership, time.Duration) {
 	f, err := m.observe(ctx)
 	if err != nil {
 		m.fail(ctx, "cannot read the engine; retrying", err)
-		return swarm.Membership{}, m.delays.next()
+		return swarm.Membership{}, m.delays.NextBackOff()
 	}
 	d := decide(f)
 	if d.action == list {
@@ -100,32 +101,53 @@ func (m *member) observe(ctx context.Context) (*facts, error) {
 	}
 	if engine.State == swarm.Active || engine.State == swarm.Inactive {
 		m.joinFailed = false
-		m.save(ctx, &m.joining, false)
+		m.save(ctx, m.joiningNote(), false)
 	}
+	m.rememberRole(ctx, &engine)
+	joining := m.joiningNote()
 	f := &facts{
-		instance: m.machine.ID, engine: engine, firstGroup: m.machine.FirstGroup, settle: m.Settle,
-		retired: m.retired.set, joining: m.joining.set && time.Since(m.joining.since) < joinNoteLife, joinFailed: m.joinFailed,
-	}
-	if engine.NodeID != m.revivedNode {
-		m.revivedNode, m.revived = engine.NodeID, readNote(m.StateDir, "revived", engine.NodeID)
+		instance:   m.machine.ID,
+		engine:     engine,
+		firstGroup: m.machine.FirstGroup,
+		settle:     m.Settle,
+		retired:    m.retiredNote().set,
+		joining:    joining.set && time.Since(joining.since) < joinNoteLife,
+		joinFailed: m.joinFailed,
+		revived:    m.revivedNote(&engine).set,
+		wasManager: m.managerNote(&engine).set,
 	}
 	if f.record, err = join.Read(ctx, m.machine.Secret); err != nil {
 		m.fail(ctx, "cannot read the secret; retrying", err)
 	} else {
 		m.shared.record.Store(f.record)
+		m.rememberSwarm(ctx, &engine, f.record)
+		f.ofRecordsSwarm = m.memberNote(&engine, f.record).set
 	}
 	if engine.State == swarm.Inactive {
 		f.notice = m.notice(ctx)
 	}
-	f.alone, f.now = m.isAlone(ctx, &engine), time.Now()
+	f.alone = m.isAlone(ctx, &engine)
+	m.addTimes(f)
+	return f, nil
+}
+
+// addTimes tells the facts since when this process has seen each state.
+func (m *member) addTimes(f *facts) {
+	f.now = time.Now()
 	if f.record != nil && f.record.Founder != m.claimant {
 		m.claimant, m.claimedSince = f.record.Founder, f.now
 	}
 	if f.record != nil && f.record.Published() {
 		m.recordSeen = f.now
 	}
-	f.claimedSince, f.recordSeen, f.revived = m.claimedSince, m.recordSeen, m.revived.set
-	return f, nil
+	if f.engine.State != swarm.Pending {
+		m.pendingSince = time.Time{}
+	} else if m.pendingSince.IsZero() {
+		m.pendingSince = f.now
+	}
+	f.claimedSince = m.claimedSince
+	f.recordSeen = m.recordSeen
+	f.pendingSince = m.pendingSince
 }
 
 func (m *member) isAlone(ctx context.Context, engine *swarm.Membership) bool {
@@ -151,22 +173,13 @@ func (m *member) notice(ctx context.Context) string {
 	return notice
 }
 
-func (m *member) save(ctx context.Context, n *note, set bool) {
-	if m.DryRun {
-		return
-	}
-	if err := n.save(set); err != nil {
-		m.log.failure(ctx, "cannot write to the state directory, so a restart forgets what the agent knows", err)
-	}
-}
-
 func (m *member) fail(ctx context.Context, message string, err error) {
 	m.lastFailure = err.Error()
 	m.log.failure(ctx, message, err)
 }
 
 func (m *member) reportOverdue(ctx context.Context, f *facts, d decision) {
-	meansToJoin := d.action != stayOut && f.notice == ""
+	meansToJoin := d.action != stayOut && d.action != warn && f.notice == ""
 	isOutside := f.engine.State == swarm.Inactive || d.action == abandon
 	switch {
 	case !isOutside || !meansToJoin:
@@ -189,19 +202,19 @@ func (m *member) carryOut(ctx context.Context, f *facts, d decision) time.Durati
 		if d.after > 0 {
 			return d.after
 		}
-		return m.delays.next()
+		return m.delays.NextBackOff()
 	case m.DryRun:
 		m.log.say(ctx, slog.LevelInfo, fmt.Sprintf("dry run: would %s, since %s", d.action, d.reason))
 		return recordPoll
 	}
 	if err := m.act(ctx, f, d); err != nil {
 		m.fail(ctx, fmt.Sprintf("cannot %s; retrying", d.action), err)
-		return m.delays.next()
+		return m.delays.NextBackOff()
 	}
 	if d.action == abandon {
-		return m.delays.next()
+		return m.delays.NextBackOff()
 	}
-	m.delays.reset()
+	m.delays.Reset()
 	return firstRetry
 }
 
@@ -211,26 +224,32 @@ func (m *member) settleDown(ctx context.Context, f *facts, d decision) time.Dura
 		level = slog.LevelWarn
 	}
 	if d.action == keepRevived { // while its engine restarts, it has no leader either
-		m.save(ctx, &m.revived, true)
+		m.save(ctx, m.revivedNote(&f.engine), true)
 	}
 	if d.action == stayOut {
-		m.save(ctx, &m.retired, true)
+		m.save(ctx, m.retiredNote(), true)
 	}
 	// A retired machine that is a member again was joined by an operator.
 	if isMember := d.action == stay && f.engine.State == swarm.Active; isMember && f.record.Published() {
-		m.save(ctx, &m.retired, false)
+		m.save(ctx, m.retiredNote(), false)
 	}
 	if f.record != nil {
 		m.log.forgetAllBut(d.reason)
 	}
 	m.log.say(ctx, level, d.reason)
-	m.delays.reset()
-	return recordPoll - m.Jitter(recordJitter)
+	m.delays.Reset()
+	if m.steady {
+		return recordPoll
+	}
+	return recordPoll - rand.N(recordJitter) //nolint:gosec // it only spreads the load
 }
 
 func (m *member) act(ctx context.Context, f *facts, d decision) error {
 	if d.action == enter {
 		return m.join(ctx, f.record)
+	}
+	if d.action == create {
+		return m.create(ctx, f, d)
 	}
 	if err := m.confirm(ctx, f, d); err != nil {
 		return err
@@ -239,19 +258,34 @@ func (m *member) act(ctx context.Context, f *facts, d decision) error {
 	case claim:
 		m.Log.Info("claiming the secret", "reason", d.reason)
 		return m.machine.Secret.Write(ctx, (&join.Record{Founder: m.machine.ID}).Encode())
-	case create:
-		m.log.say(ctx, slog.LevelInfo, "creating the swarm", "reason", d.reason)
-		return m.Engine.Init(ctx, m.machine.Address, m.machine.ID)
 	case abandon:
 		m.log.say(ctx, slog.LevelInfo, "giving up a join that did not finish")
 		return m.Engine.Leave(ctx, false)
+	case rejoin:
+		m.log.say(ctx, slog.LevelWarn, "leaving the swarm to join it again", "reason", d.reason, "node", f.engine.NodeID)
+		return m.Engine.Leave(ctx, false) // without force, a manager refuses
 	case leave, retire:
-		m.save(ctx, &m.retired, d.action == retire)
+		// This comes first, since the leave may take effect and lose its answer. If it fails, the next look notes the role again.
+		m.save(ctx, m.managerNote(&f.engine), false)
+		m.save(ctx, m.retiredNote(), d.action == retire)
 		m.log.say(ctx, slog.LevelWarn, "leaving the swarm, which stops this machine's tasks", "reason", d.reason, "node", f.engine.NodeID)
 		return m.Engine.Leave(ctx, true)
 	default:
 		return fmt.Errorf("nothing carries out the step %q", d.action)
 	}
+}
+
+// create chooses the pool first, so that nothing slow comes between the last look at the secret and the new swarm.
+func (m *member) create(ctx context.Context, f *facts, d decision) error {
+	pool, err := m.addressPool(ctx)
+	if err != nil {
+		return err
+	}
+	if err := m.confirm(ctx, f, d); err != nil {
+		return err
+	}
+	m.log.say(ctx, slog.LevelInfo, "creating the swarm", "reason", d.reason, "address_pool", pool.String())
+	return m.Engine.Init(ctx, m.machine.Address, pool, m.machine.ID)
 }
 
 // confirm reads the engine and the secret once more, since a listing can take minutes, and neither cloud has a conditional write.
@@ -273,13 +307,13 @@ func (m *member) confirm(ctx context.Context, before *facts, d decision) error {
 func (m *member) join(ctx context.Context, record *join.Record) error {
 	manager := record.Managers[m.joinAttempts%len(record.Managers)]
 	m.joinAttempts++
-	m.save(ctx, &m.joining, true)
+	m.save(ctx, m.joiningNote(), true)
 	if err := m.Engine.Join(ctx, m.machine.Address, manager, record.Token); err != nil {
 		m.joinFailed = true
 		return errors.New(strings.ReplaceAll(err.Error(), record.Token, "(the token)"))
 	}
 	m.joinAttempts = 0
-	m.save(ctx, &m.joining, false)
+	m.save(ctx, m.joiningNote(), false)
 	m.Log.Info("joined the swarm as a worker", "swarm", record.Swarm, "manager", manager)
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // note is one fact that outlasts a restart: a file in the state directory that holds the time.
-// Its name holds the id of the machine or node, so that an image taken from this machine does not pass the fact on.
+// Its name holds the id of the machine, engine or node, so that an image taken from this machine does not pass the fact on.
 type note struct {
 	path  string
 	set   bool

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
-	"github.com/nodekeeper/nodekeeper/internal/agent"
 	"github.com/nodekeeper/nodekeeper/internal/cli/config"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
@@ -23,9 +22,6 @@ import (
 )
 
 const flagDiscover = "discover"
-
-// azureClouds turns the metadata service's azEnvironment, in lower case, into azure.cloud.
-var azureClouds = map[string]string{"azureusgovernmentcloud": "usgov", "azureusgovernment": "usgov", "azurechinacloud": "china"}
 
 // discovery is where this machine is, and the groups there.
 type discovery struct {
@@ -208,7 +204,7 @@ func groupsOfNodes(findings map[string]fleet.Finding, cloudName string) (inSwarm
 
 // locateMachine gives a provider of every group that is near this machine.
 func (s *session) locateMachine(ctx context.Context) (*discovery, reconcile.Provider, error) {
-	vm, azureErr := agent.ReadAzureMetadata(ctx, s.settings.Azure.MetadataEndpoint)
+	vm, azureErr := azure.ReadMetadata(ctx, s.settings.Azure.MetadataEndpoint)
 	if azureErr == nil {
 		return s.nearAzureVM(vm)
 	}
@@ -220,14 +216,14 @@ func (s *session) locateMachine(ctx context.Context) (*discovery, reconcile.Prov
 		"--aws-group, or --azure-subscription and --azure-resource-group (%w; %w)", azureErr, awsErr)
 }
 
-func (s *session) nearAzureVM(vm *agent.AzureMetadata) (*discovery, reconcile.Provider, error) {
+func (s *session) nearAzureVM(vm *azure.Metadata) (*discovery, reconcile.Provider, error) {
 	found := &discovery{
 		cloud: cloud.Azure, where: "resource group " + vm.ResourceGroup, groupsKey: "scale_sets", groupsFlag: "azure-scale-set",
 		place: []placeSetting{{"subscription", "azure-subscription", vm.Subscription}, {"resource_group", "azure-resource-group", vm.ResourceGroup}},
 	}
 	options := azure.Options{Subscription: vm.Subscription, ResourceGroup: vm.ResourceGroup, Cloud: s.settings.Azure.Cloud, Endpoint: s.settings.Azure.Endpoint}
-	if national, known := azureClouds[strings.ToLower(vm.Environment)]; known {
-		options.Cloud = national
+	if vm.NationalCloud != "" {
+		options.Cloud = vm.NationalCloud
 	}
 	if options.Cloud != "public" {
 		found.place = append(found.place, placeSetting{"cloud", "azure-cloud", options.Cloud})

@@ -48,6 +48,27 @@ func (m *Metadata) GroupsInVPC(ctx context.Context) ([]string, error) {
 	return rules.GroupsBeside(ctx, c, m.InstanceID)
 }
 
+// Networks gives the ranges of the instance's VPC.
+func (m *Metadata) Networks(ctx context.Context) ([]netip.Prefix, error) {
+	mac, err := m.optional(ctx, "mac")
+	if err != nil {
+		return nil, err
+	}
+	listed, err := m.optional(ctx, "network/interfaces/macs/"+mac+"/vpc-ipv4-cidr-blocks")
+	if err != nil {
+		return nil, err
+	}
+	var networks []netip.Prefix
+	for block := range strings.FieldsSeq(listed) {
+		network, err := netip.ParsePrefix(block)
+		if err != nil {
+			return nil, fmt.Errorf("read the VPC's ranges from AWS's metadata service: %w", err)
+		}
+		networks = append(networks, network)
+	}
+	return networks, nil
+}
+
 // Notice says why the instance is about to go or stop. It is "" if nothing of the kind is announced.
 func (m *Metadata) Notice(ctx context.Context) (string, error) {
 	target, targetErr := m.optional(ctx, "autoscaling/target-lifecycle-state")

@@ -17,6 +17,8 @@ const (
 	// secretTimeout is well under the default of managers.settle, which must outlast a founder's write.
 	secretTimeout = 10 * time.Second
 	vaultSecrets  = "Microsoft.KeyVault/vaults/secrets"
+	// vaultAPIVersion is pinned because vaults of the government and China clouds have refused the SDK's own.
+	vaultAPIVersion = "7.4"
 )
 
 // Secret is one secret in a Key Vault.
@@ -40,6 +42,7 @@ func NewSecret(address, cloud string) (*Secret, error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare Azure credentials: %w", err)
 	}
+	options.APIVersion = vaultAPIVersion
 	options.Retry.MaxRetries = -1 // callers retry, and read again before they write
 	vault, err := azsecrets.NewClient(vaultURL, credential, &azsecrets.ClientOptions{ClientOptions: options})
 	if err != nil {

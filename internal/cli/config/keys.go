@@ -71,6 +71,7 @@ func keys(s *Settings) []key {
 		one("drain.timeout", text.Duration(defaults.DrainTimeout), &s.Policy.DrainTimeout, span(time.Second)),
 		one("updates.timeout", "0s", &s.Policy.UpdateTimeout, span(0)),
 		one("join.secret", "", &s.Join.Secret, secretName),
+		one("join.address_pool", "", &s.Join.AddressPool, addressPool),
 		one("service.listen", "127.0.0.1:9477", &s.Service.Listen, listenAddress),
 		one("service.resync", "30s", &s.Service.Resync, span(time.Second)),
 		one("service.audit", "5m", &s.Service.Audit, span(time.Second)),

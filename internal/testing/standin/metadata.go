@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 )
+
+const macAddress = "0e:00:00:00:00:01"
 
 // Metadata serves one machine's metadata, as its own cloud would. Its Env points both clouds' clients here,
 // and must come after that of the cloud's stand-in. On Azure a VM that is Deleting has a Terminate event,
@@ -44,6 +47,10 @@ func serveEC2Metadata(w http.ResponseWriter, r *http.Request, m *sim.Machine) {
 		fmt.Fprint(w, "stand-in")
 	case "/latest/dynamic/instance-identity/document":
 		sendJSON(w, http.StatusOK, object{"instanceId": m.ID, "region": sim.Region, "privateIp": m.Addr})
+	case "/latest/meta-data/mac":
+		fmt.Fprint(w, macAddress)
+	case "/latest/meta-data/network/interfaces/macs/" + macAddress + "/vpc-ipv4-cidr-blocks":
+		fmt.Fprint(w, netip.PrefixFrom(m.Addr, 16).Masked())
 	case "/latest/meta-data/autoscaling/target-lifecycle-state":
 		fmt.Fprint(w, map[bool]string{true: "Terminated", false: "InService"}[m.Doomed()])
 	default:

@@ -85,6 +85,9 @@ func KeyVault(tb testing.TB) *Secret {
 func (s *Secret) serveAzure(w http.ResponseWriter, r *http.Request) {
 	var input struct{ Value string }
 	switch {
+	case !strings.HasPrefix(r.URL.Query().Get("api-version"), "7."):
+		// As a vault of a national cloud has done with versions that it did not know yet.
+		AzureError(http.StatusBadRequest, "BadParameter", 0)(w, r)
 	case r.Header.Get("Authorization") == "":
 		// The SDK wants the resource to be the vault's host less its first label.
 		w.Header().Set("Www-Authenticate", `Bearer authorization="`+s.URL+"/"+sim.Subscription+`", resource="`+strings.Replace(s.URL, "127.", "", 1)+`"`)
