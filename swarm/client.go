@@ -30,6 +30,7 @@ const (
 // Client is a connection to one engine. It is safe for concurrent use.
 type Client struct {
 	docker *client.Client
+	raw    rawClient
 	host   string
 	// For messages: where the TLS certificates are kept, and what turned TLS on.
 	certificates, tlsAskedBy string
@@ -63,11 +64,12 @@ func newClient(host string, readTLS func() (*tls.Config, error)) (*Client, error
 	if err != nil {
 		return nil, fmt.Errorf("docker host %q: %w", host, err)
 	}
+	raw := newRawClient(docker, transport.TLSClientConfig != nil)
 	// This comes last, because Docker's client can set up only a plain http.Transport.
 	if os.Getenv(client.EnvOverrideAPIVersion) == "" {
 		httpClient.Transport = newRenegotiator(httpClient.Transport, docker, address.Path)
 	}
-	return &Client{docker: docker, host: host, certificates: certificateFolder(), tlsAskedBy: "DOCKER_TLS_VERIFY or DOCKER_CERT_PATH"}, nil
+	return &Client{docker: docker, raw: raw, host: host, certificates: certificateFolder(), tlsAskedBy: "DOCKER_TLS_VERIFY or DOCKER_CERT_PATH"}, nil
 }
 
 // IsLocal reports whether the engine is reached through a socket of this machine. A loopback port does not count: it is often a tunnel.

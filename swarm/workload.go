@@ -115,20 +115,6 @@ func (c *Client) RollBack(ctx context.Context, id string, version uint64) error 
 	})
 }
 
-// ForceUpdate has a service replace its tasks by its own update policy, unless it has changed since that version.
-// The manager keeps the registry credentials that it has stored.
-func (c *Client) ForceUpdate(ctx context.Context, id string, version uint64) error {
-	return c.call(ctx, "force an update of service "+id, func(ctx context.Context) error {
-		service, _, err := c.docker.ServiceInspectWithRaw(ctx, id, types.ServiceInspectOptions{})
-		if err != nil {
-			return err
-		}
-		service.Spec.TaskTemplate.ForceUpdate++
-		_, err = c.docker.ServiceUpdate(ctx, id, types.Version{Index: version}, service.Spec, types.ServiceUpdateOptions{RegistryAuthFrom: types.RegistryAuthFromSpec})
-		return err
-	})
-}
-
 // Volumes lists the cluster volumes.
 func (c *Client) Volumes(ctx context.Context) (volumes []fleet.Volume, err error) {
 	err = c.call(ctx, "list volumes", func(ctx context.Context) error {
