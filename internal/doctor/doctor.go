@@ -91,6 +91,7 @@ var checks = []struct {
 	{"paused", []Input{Nodes, Pause}, paused},
 	{"held-network", []Input{Nodes, Tasks, Networks}, heldNetworks},
 	{"address-pressure", []Input{Nodes, Services, Tasks, Networks}, addressPressure},
+	{"network-overlap", []Input{Nodes, Networks}, overlappingNetworks},
 	{"unallocated", []Input{Nodes, Services, Tasks, Networks}, unallocated},
 	{"unschedulable", []Input{Nodes, Services}, unschedulable},
 	{"stuck-update", []Input{Nodes, Services, Tasks}, stuckUpdates},

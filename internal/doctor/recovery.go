@@ -55,7 +55,10 @@ func lostQuorum(s *Snapshot) Finding {
 	}
 	const risk = " That drops every other manager from raft, and loses any change that this one had not received." +
 		" Run it on one manager only: on two, or while the others still have a leader, it splits the swarm." +
-		" Back up /var/lib/docker/swarm first, and afterwards remove the old managers and promote new ones."
+		// Whether autolock is on cannot be read without a quorum, so the warning is always there.
+		" Do not run it if the swarm uses autolock: it then always fails, and leaves the engine outside the swarm until Docker is restarted and unlocked." +
+		" First stop nodekeeper-agent on this machine, if it runs, and back up /var/lib/docker/swarm." +
+		" Afterwards start the agent again, remove the old managers and promote new ones."
 	recovery := s.docker("swarm", "init", "--force-new-cluster", "--advertise-addr", address)
 	switch beyondRepair := gone > 0 && len(s.Managers)-gone < needed; {
 	case beyondRepair && localLeaves:
