@@ -1,13 +1,18 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
@@ -23,6 +28,11 @@ const (
 	// secretAudit is how often a secret that should be current is read, in case someone has changed it.
 	secretAudit         = time.Minute
 	longestPublishRetry = 30 * time.Second
+
+	// Each write is a version, and Secrets Manager refuses writes once a day has made well over 100.
+	// So removals are written at once a few times in a row, and then share one write in each gap: 54 a day at most.
+	removalBurst = 6
+	removalGap   = 30 * time.Minute
 )
 
 // PublishedSwarm is what the publisher reads of the swarm.
@@ -41,6 +51,10 @@ type Publisher struct {
 	view atomic.Pointer[join.Swarm] // from the last turn; nil unless this copy may write
 	wake chan struct{}
 
+	groups map[string]join.Group // only observe uses it
+
+	removalWrites *rate.Limiter
+
 	known   *join.Record // what the secret held when it was last read or written
 	knownAt time.Time
 	failing bool
@@ -48,46 +62,63 @@ type Publisher struct {
 
 // NewPublisher makes a publisher for the secret of that name.
 func NewPublisher(name string, secret join.Secret, source PublishedSwarm) *Publisher {
-	return &Publisher{name: name, secret: secret, swarm: source, wake: make(chan struct{}, 1)}
+	return &Publisher{
+		name:          name,
+		secret:        secret,
+		swarm:         source,
+		wake:          make(chan struct{}, 1),
+		removalWrites: rate.NewLimiter(rate.Every(removalGap), removalBurst),
+	}
 }
 
 // observe never blocks. It copies what it needs, since the report's verdicts belong to the loop.
 func (p *Publisher) observe(owner string, turn *reconcile.Turn) {
 	if !turn.Leader || turn.Report == nil || turn.Report.DryRun {
 		p.view.Store(nil)
+		p.groups = nil
 		return
 	}
-	p.view.Store(viewOf(owner, turn.Report))
+	p.groups = groupsOf(turn.Report, p.groups)
+	p.view.Store(&join.Swarm{Owner: owner, Nodes: nodesOf(turn.Report), Groups: slices.Collect(maps.Values(p.groups))})
 	select {
 	case p.wake <- struct{}{}:
 	default:
 	}
 }
 
-func viewOf(owner string, report *reconcile.Report) *join.Swarm {
-	view := &join.Swarm{Owner: owner}
-	listings := map[string]*fleet.Group{}
+func nodesOf(report *reconcile.Report) []join.Node {
+	var nodes []join.Node
 	for i := range report.Nodes {
+		if report.Nodes[i].Removed() {
+			continue
+		}
 		v := report.Nodes[i].Verdict
-		if v.Group != nil {
-			listings[v.Group.ID] = v.Group
-		}
-		if !report.Nodes[i].Removed() {
-			view.Nodes = append(view.Nodes, join.Node{Node: *v.Node, Instance: v.Finding.Machine.ID})
-		}
+		// While its group cannot be read, only the node's label names its machine.
+		adoption, _ := v.Node.Adoption()
+		nodes = append(nodes, join.Node{Node: *v.Node, Instance: cmp.Or(v.Finding.Machine.ID, adoption.Instance)})
 	}
+	return nodes
+}
+
+// groupsOf gives the report's groups by id. One that could not be read stays as it was before.
+func groupsOf(report *reconcile.Report, before map[string]join.Group) map[string]join.Group {
+	groups := map[string]join.Group{}
 	for _, row := range report.Groups {
-		group := join.Group{Name: row.Name}
-		// A report shows a group's machines only through its nodes, so those of a group with no node are not known.
-		if listing := listings[row.ID]; listing != nil && listing.Err == nil {
-			group.Machines = map[string]bool{}
-			for i := range listing.Instances {
-				group.Machines[listing.Instances[i].ID] = listing.Instances[i].State != fleet.Gone
-			}
+		group := join.Group{Name: row.Name, Machines: map[string]bool{}}
+		if row.Group.Err != nil {
+			group.Machines = before[row.ID].Machines
+			group.UnreadSince = cmp.Or(before[row.ID].UnreadSince, report.Time)
+			groups[row.ID] = group
+			continue
 		}
-		view.Groups = append(view.Groups, group)
+		// A machine that is being terminated needs no entry, so a scale-in uses up no write.
+		for i := range row.Group.Instances {
+			machine := &row.Group.Instances[i]
+			group.Machines[machine.ID] = !machine.State.Departed()
+		}
+		groups[row.ID] = group
 	}
-	return view
+	return groups
 }
 
 func (p *Publisher) run(ctx context.Context, announce func(Event)) {
@@ -152,10 +183,10 @@ func (p *Publisher) attempt(ctx context.Context, announce func(Event)) bool {
 	return !p.failing
 }
 
-// publish always reads the secret just before it writes, since neither cloud has a conditional write.
+// publish always reads the secret just before it writes, since the write is not conditional.
 func (p *Publisher) publish(ctx context.Context, facts *join.Swarm) (wrote bool, err error) {
 	if p.known != nil && time.Since(p.knownAt) < secretAudit {
-		if next, err := facts.Next(p.known); err == nil && next.Encode() == p.known.Encode() {
+		if next, err := facts.Next(p.known); err == nil && !p.isDue(facts.Change(p.known, next)) {
 			return false, nil
 		}
 	}
@@ -168,16 +199,29 @@ func (p *Publisher) publish(ctx context.Context, facts *join.Swarm) (wrote bool,
 	if err != nil {
 		return false, fmt.Errorf("%w; if that is out of date, set the secret to %s", err, join.Empty)
 	}
-	if wrote = next.Encode() != current.Encode(); wrote {
-		if p.view.Load() == nil { // the lease was lost meanwhile
-			return false, nil
-		}
-		if err := p.secret.Write(ctx, next.Encode()); err != nil {
-			return false, err
-		}
+	change := facts.Change(current, next)
+	if !p.isDue(change) {
+		p.known, p.knownAt = current, time.Now()
+		return false, nil
+	}
+	if p.view.Load() == nil { // the lease was lost meanwhile
+		return false, nil
+	}
+	if err := p.secret.Write(ctx, next.Encode()); err != nil {
+		return false, err
+	}
+	if change == join.NewRemovals {
+		p.removalWrites.Allow()
 	}
 	p.known, p.knownAt = next, time.Now()
-	return wrote, nil
+	return true, nil
+}
+
+func (p *Publisher) isDue(change join.Change) bool {
+	if change == join.NewRemovals {
+		return p.removalWrites.Tokens() >= 1
+	}
+	return change == join.Urgent
 }
 
 // announce logs an event that comes from beside the loop, and sends it.

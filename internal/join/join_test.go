@@ -97,26 +97,31 @@ func TestWhichRemovalsAreListed(t *testing.T) {
 	joinedADayBefore := removal("old", "i-1", "leaving")
 	joinedADayBefore.Joined = noon.Add(-24 * time.Hour)
 	machineGone := func(s *Swarm) { s.Groups[0].Machines = map[string]bool{} }
+	unreadSince := func(since time.Duration) func(*Swarm) {
+		return func(s *Swarm) { s.Groups[0] = Group{Name: "workers", UnreadSince: noon.Add(since)} }
+	}
 	for name, c := range map[string]struct {
 		history       []store.Removal
 		carried, want []Removed
 		change        func(*Swarm)
 	}{
-		"failed":                          {history: []store.Removal{failed}, carried: listed, want: listed},
-		"retired":                         {history: []store.Removal{removal("old", "i-1", "leaving")}, want: []Removed{{"old", "i-1", false}}},
-		"retired, and unmanaged":          {history: []store.Removal{{ID: "old", Class: "leaving"}}, want: []Removed{{Node: "old"}}},
-		"scaled in":                       {history: []store.Removal{removal("old", "i-1", "scaled-in")}},
-		"pruned from the history":         {carried: listed, want: listed},
-		"its machine is gone":             {history: []store.Removal{failed}, carried: listed, change: machineGone},
-		"pruned, and gone":                {carried: listed, change: machineGone},
-		"its group is unread":             {history: []store.Removal{failed}, want: listed, change: func(s *Swarm) { s.Groups[0].Machines = nil }},
-		"gone, and another unread":        {history: []store.Removal{failed}, change: func(s *Swarm) { machineGone(s); s.Groups = append(s.Groups, Group{Name: "other"}) }},
-		"it has a new node":               {carried: listed, change: successor(fleet.NodeReady, time.Minute)},
-		"its new node is Down":            {history: []store.Removal{failed}, change: successor(fleet.NodeDown, time.Minute)},
-		"a newer node had joined by then": {history: []store.Removal{joinedADayBefore}, change: successor(fleet.NodeDown, -time.Hour)},
-		"it has an older node":            {history: []store.Removal{failed}, want: listed, change: successor(fleet.NodeDown, -time.Hour)},
-		"a backup brought it back":        {history: []store.Removal{removal("down", "i-1", "failed")}, carried: []Removed{{"boss", "", true}}},
-		"retired, and failed later":       {history: []store.Removal{failed, removal("older", "i-1", "leaving")}, want: listed},
+		"failed":                           {history: []store.Removal{failed}, carried: listed, want: listed},
+		"retired":                          {history: []store.Removal{removal("old", "i-1", "leaving")}, want: []Removed{{"old", "i-1", false}}},
+		"retired, and unmanaged":           {history: []store.Removal{{ID: "old", Class: "leaving"}}, want: []Removed{{Node: "old"}}},
+		"scaled in":                        {history: []store.Removal{removal("old", "i-1", "scaled-in")}},
+		"pruned from the history":          {carried: listed, want: listed},
+		"its machine is gone":              {history: []store.Removal{failed}, carried: listed, change: machineGone},
+		"pruned, and gone":                 {carried: listed, change: machineGone},
+		"its group is unread":              {history: []store.Removal{failed}, want: listed, change: unreadSince(-time.Minute)},
+		"expired, and its group is unread": {history: []store.Removal{failed}, change: unreadSince(time.Minute)},
+		"listed, and its group is unread":  {history: []store.Removal{failed}, carried: listed, want: listed, change: unreadSince(time.Minute)},
+		"gone, and another unread":         {history: []store.Removal{failed}, change: func(s *Swarm) { machineGone(s); s.Groups = append(s.Groups, Group{Name: "other", UnreadSince: noon}) }},
+		"it has a new node":                {carried: listed, change: successor(fleet.NodeReady, time.Minute)},
+		"its new node is Down":             {history: []store.Removal{failed}, change: successor(fleet.NodeDown, time.Minute)},
+		"a newer node had joined by then":  {history: []store.Removal{joinedADayBefore}, change: successor(fleet.NodeDown, -time.Hour)},
+		"it has an older node":             {history: []store.Removal{failed}, want: listed, change: successor(fleet.NodeDown, -time.Hour)},
+		"a backup brought it back":         {history: []store.Removal{removal("down", "i-1", "failed")}, carried: []Removed{{"boss", "", true}}},
+		"retired, and failed later":        {history: []store.Removal{failed, removal("older", "i-1", "leaving")}, want: listed},
 	} {
 		s := ours()
 		if s.History = c.history; c.change != nil {
@@ -142,5 +147,29 @@ func TestARecordFitsKeyVault(t *testing.T) {
 	record, err := s.Next(&Record{})
 	if err != nil || len(record.Encode()) > 25_000 || record.Removed[0].Node != s.History[mostRemoved].ID {
 		t.Errorf("%v, or the record has %d bytes, or lacks the newest removal", err, len(record.Encode()))
+	}
+}
+
+func TestWhichChangesAreWorthAWrite(t *testing.T) {
+	for name, c := range map[string]struct {
+		want   Change
+		change func(s *Swarm, current *Record)
+	}{
+		"none":                     {Nothing, func(*Swarm, *Record) {}},
+		"an empty secret":          {Urgent, func(_ *Swarm, r *Record) { *r = Record{} }},
+		"a new token":              {Urgent, func(s *Swarm, _ *Record) { s.WorkerToken = "new" }},
+		"a new manager":            {Urgent, func(s *Swarm, _ *Record) { s.Managers = []string{"10.0.0.4:2377", "10.0.0.5:2377"} }},
+		"a removal":                {NewRemovals, func(s *Swarm, _ *Record) { s.History = []store.Removal{removal("old", "i-1", "failed")} }},
+		"a machine has gone":       {Nothing, func(_ *Swarm, r *Record) { r.Removed = []Removed{{"old", "i-gone", false}} }},
+		"a machine has rejoined":   {Nothing, func(_ *Swarm, r *Record) { r.Removed = []Removed{{"old", "i-demoted", true}} }},
+		"a retired one has":        {Urgent, func(_ *Swarm, r *Record) { r.Removed = []Removed{{"old", "i-demoted", false}} }},
+		"a backup restored a node": {Urgent, func(_ *Swarm, r *Record) { r.Removed = []Removed{{"down", "i-down", true}} }},
+	} {
+		s := ours()
+		current := &Record{Swarm: "ours", Owner: "default", Token: "token", Managers: s.Managers}
+		c.change(s, current)
+		if next, err := s.Next(current); err != nil || s.Change(current, next) != c.want {
+			t.Errorf("%s: want %d for %+v (%v)", name, c.want, next, err)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/store"
@@ -32,10 +33,12 @@ type Node struct {
 	Instance string
 }
 
-// Group is a configured group. Machines holds the ids of its members, and is nil if they are not known.
+// Group is a configured group, as it was last read.
 type Group struct {
 	Name     string
-	Machines map[string]bool
+	Machines map[string]bool // the ids of the members that are neither gone nor going
+	// UnreadSince is zero while the group can be read.
+	UnreadSince time.Time
 }
 
 // Next gives the record that the secret should hold in place of the current one, or says why that must stay.
@@ -87,9 +90,13 @@ func (s *Swarm) removed(carried []Removed) []Removed {
 	}
 	// Only a machine's latest removal counts: it may have been retired once, and joined again by hand.
 	seenMachines := map[string]bool{}
+	listed := map[string]bool{}
+	for _, entry := range carried {
+		listed[entry.Node] = true
+	}
 	consider := func(entry Removed, removal *store.Removal) {
 		isLatest := entry.Instance == "" || !seenMachines[entry.Instance]
-		if !settled[entry.Node] && isLatest && s.awaitsAgent(entry.Instance, removal) {
+		if !settled[entry.Node] && isLatest && s.awaitsAgent(entry.Instance, removal, listed[entry.Node]) {
 			entries = append(entries, entry)
 		}
 		settled[entry.Node], seenMachines[entry.Instance] = true, true
@@ -116,7 +123,7 @@ func entryOf(removal *store.Removal) Removed {
 
 // awaitsAgent reports whether a removed node's machine may exist, and has no new node.
 // The removal is zero where the history has lost it.
-func (s *Swarm) awaitsAgent(instance string, removal *store.Removal) bool {
+func (s *Swarm) awaitsAgent(instance string, removal *store.Removal, listed bool) bool {
 	if slices.Contains([]policy.Class{policy.Overprovisioned, policy.ScaledIn, policy.Replaced, policy.Superseded}, policy.Class(removal.Class)) {
 		return false
 	}
@@ -127,11 +134,25 @@ func (s *Swarm) awaitsAgent(instance string, removal *store.Removal) bool {
 		joinedSince := !removal.Time.IsZero() && n.Joined.After(cmp.Or(removal.Joined, removal.Time))
 		return n.Instance == instance && (joinedSince || n.State == fleet.NodeReady)
 	}
-	mayHoldIt := func(g Group) bool {
-		mayBeItsGroup := removal.Group == "" || removal.Group == g.Name
-		return g.Machines[instance] || g.Machines == nil && mayBeItsGroup
-	}
+	mayHoldIt := func(g Group) bool { return g.mayHold(instance, removal, listed) }
 	return !slices.ContainsFunc(s.Nodes, isSuccessor) && slices.ContainsFunc(s.Groups, mayHoldIt)
+}
+
+// mayHold keeps an unread group from changing the record: what is listed stays, and what had expired does not come back.
+func (g *Group) mayHold(instance string, removal *store.Removal, listed bool) bool {
+	switch {
+	case g.Machines[instance]:
+		return true
+	case g.UnreadSince.IsZero():
+		return false
+	case listed:
+		return true
+	case removal.Group != "" && removal.Group != g.Name:
+		return false
+	default:
+		// The machine of a later removal may be newer than the last reading.
+		return !removal.Time.Before(g.UnreadSince)
+	}
 }
 
 // State is how the secret stands to this swarm.
