@@ -192,7 +192,11 @@ func TestAnAgentLeavesOnlyWhenItsNodeWasRemoved(t *testing.T) {
 	if slices.Contains(cutOff.containers(), oldTask) {
 		t.Error("the removed worker still runs its old task")
 	}
-	r.Eventually("the record drops the machine that has a new node", func() bool { return !strings.Contains(r.secret.Value(), cutOff.NodeID) })
+	removedNode := cutOff.NodeID
+	cutOff.NodeID = cutOff.info("{{.Swarm.NodeID}}")
+	r.awaitAdoption(manager.vm, cutOff.vm)
+	manager.Docker("swarm", "join-token", "--rotate", "-q", "worker")
+	r.Eventually("the next write drops the machine that has a new node", func() bool { return !strings.Contains(r.secret.Value(), removedNode) })
 
 	retired.agent.kill()
 	r.startUnits(retired)

@@ -111,6 +111,9 @@ func TestTheMetadataClientAgainstAWSsMock(t *testing.T) {
 			if got := instance.InstanceID + " " + instance.Region + " " + instance.Address.String(); got != "i-1234567890abcdef0 us-east-1 10.0.7.10" {
 				t.Errorf("the instance is %s", got)
 			}
+			if networks, err := instance.Networks(t.Context()); err != nil || len(networks) == 0 {
+				t.Errorf("the VPC's ranges are %v: %v", networks, err)
+			}
 			notice, err := instance.Notice(t.Context())
 			if err != nil || !strings.Contains(notice, c.notice) || (notice == "") != (c.notice == "") {
 				t.Errorf("want a notice of %q, got %q and %v", c.notice, notice, err)

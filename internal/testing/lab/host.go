@@ -42,6 +42,20 @@ func (h *Host) Socket() string { return h.folder + ".sock" }
 // DockerHost is its engine's address, as -H takes it.
 func (h *Host) DockerHost() string { return "unix://" + h.Socket() }
 
+// ConfigFile is what its engine reads in place of the system's daemon.json. It has a folder to itself, and outlasts a reimage.
+func (h *Host) ConfigFile() string { return filepath.Join(h.folder+".etc", "daemon.json") }
+
+// Configure writes ConfigFile. The engine reads it at its next boot or reload.
+func (h *Host) Configure(config string) {
+	h.lab.tb.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(h.ConfigFile()), 0o700), os.WriteFile(h.ConfigFile(), []byte(config), 0o600)); err != nil {
+		h.lab.tb.Fatal(err)
+	}
+}
+
+// SwarmFolder is where its engine keeps the swarm's files.
+func (h *Host) SwarmFolder() string { return filepath.Join(h.folder, "swarm") }
+
 // Command prepares a program that runs on the host's network.
 func (h *Host) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	return exec.CommandContext(ctx, "nsenter", append([]string{"--net=/run/netns/" + h.netns, program}, args...)...) //nolint:gosec // the tests choose the commands
@@ -77,16 +91,13 @@ func (h *Host) Boot() {
 	tb := h.lab.tb
 	tb.Helper()
 	log, err := os.OpenFile(h.folder+".log", os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	if err == nil {
-		defer log.Close()
-		err = os.WriteFile(h.folder+".json", []byte("{}"), 0o600) // in place of the system's daemon.json
-	}
 	if err != nil {
 		tb.Fatal(err)
 	}
+	defer log.Close()
 	h.power = h.Command(context.Background(), "unshare", slices.Concat([]string{
 		"--uts", "--pid", "--mount", "--fork", "--kill-child", "--mount-proc", "sh", "-c", bootScript, "boot", h.Name,
-		"--config-file", h.folder + ".json", "--data-root", h.folder, "--exec-root", "/run/docker", "--pidfile", "/run/docker.pid",
+		"--config-file", h.ConfigFile(), "--data-root", h.folder, "--exec-root", "/run/docker", "--pidfile", "/run/docker.pid",
 		"-H", h.DockerHost(), "--iptables=false", "--ip-forward=false", "--bridge=none", "--cgroup-parent", "/" + h.netns,
 	}, h.flags)...)
 	h.power.Env, h.power.Stdout, h.power.Stderr = []string{"PATH=" + os.Getenv("PATH")}, log, log
@@ -102,14 +113,26 @@ func (h *Host) answers() bool {
 	return err == nil
 }
 
+// Reload has the engine read ConfigFile again.
+func (h *Host) Reload() error { return h.signalEngine(syscall.SIGHUP) }
+
+// signalEngine signals the host's first process.
+func (h *Host) signalEngine(signal syscall.Signal) error {
+	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", h.power.Process.Pid)) // none is no number
+	first, err := strconv.Atoi(strings.TrimSpace(string(children)))
+	if err != nil {
+		return err
+	}
+	return syscall.Kill(first, signal)
+}
+
 // PowerOff cuts the power: every process of the host dies at once.
 func (h *Host) PowerOff() {
 	if h.power == nil {
 		return
 	}
 	// The host's first process is gone only once all of its others are, and unshare waits for it.
-	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", h.power.Process.Pid))
-	if first, err := strconv.Atoi(strings.TrimSpace(string(children))); err != nil || syscall.Kill(first, syscall.SIGKILL) != nil {
+	if h.signalEngine(syscall.SIGKILL) != nil {
 		_ = h.power.Process.Kill()
 	}
 	_ = h.power.Wait() // it reports the kill

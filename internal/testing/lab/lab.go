@@ -108,6 +108,7 @@ func (l *Lab) AddHost(name string, address netip.Addr, engineFlags ...string) *H
 	l.ip("-n", h.netns, "address", "add", address.String()+"/8", "dev", "eth0")
 	l.ip("-n", h.netns, "link", "set", "eth0", "up")
 	l.ip("-n", h.netns, "link", "set", "lo", "up")
+	h.Configure("{}")
 	h.Boot()
 	l.checkEngineVersion(h)
 	return h
