@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -10,9 +11,11 @@ type armTemplate struct {
 		Type      string `json:"type"`
 		Default   any    `json:"defaultValue"`
 		MinLength int    `json:"minLength"`
+		Allowed   []any  `json:"allowedValues"`
 	} `json:"parameters"`
 	Variables map[string]any `json:"variables"`
 	Resources map[string]struct {
+		DependsOn  []string `json:"dependsOn"`
 		Properties struct {
 			Template    *armTemplate `json:"template"`
 			FailsLoudly bool         `json:"treatFailureAsDeploymentFailure"`
@@ -76,5 +79,16 @@ func TestARMDemandsAScaleSetToPromoteFrom(t *testing.T) {
 	check := readARMTemplate(t).Resources["promotionCheck"].Properties.Template
 	if sets := check.Parameters["promoteFrom"]; sets.MinLength != 1 {
 		t.Errorf("promoteFrom is %+v", sets)
+	}
+}
+
+func TestARMInstallsOnManagersOnlyIfTheirSetIsUpgradedByHand(t *testing.T) {
+	resources := readARMTemplate(t).Resources
+	if !slices.Contains(resources["install"].DependsOn, "upgradePolicyChecks") {
+		t.Fatalf("the install waits only for %v", resources["install"].DependsOn)
+	}
+	policy := resources["upgradePolicyChecks"].Properties.Template.Parameters["upgradePolicyOfTheManagers"]
+	if !slices.Equal(policy.Allowed, []any{"Manual"}) {
+		t.Errorf("the policy may be %v", policy.Allowed)
 	}
 }

@@ -69,7 +69,7 @@ func evaluationFile(t *testing.T, expression string) string {
 	writeFile(t, filepath.Join(dir, "sink.bicep"), "param results array\noutput copy array = results\n")
 	path := filepath.Join(dir, "evaluate.bicepparam")
 	writeFile(t, path, "using 'sink.bicep'\n"+
-		"import { renderSettings, roleActions, secretActions, workerSettings, preamble, installScript } from 'render.bicep'\n"+
+		"import { blocking, networkActions, renderSettings, roleActions, secretActions, workerSettings, preamble, installScript } from 'render.bicep'\n"+
 		"param results = ["+expression+"]\n")
 	return path
 }
@@ -84,4 +84,25 @@ func evaluate[T any](t *testing.T, expressions []string) []T {
 
 func TestARMLetsWorkersOnlyReadTheSecret(t *testing.T) {
 	wantEqual(t, "a worker's actions", "Microsoft.KeyVault/vaults/secrets/getSecret/action", evaluate[string](t, []string{"join(secretActions('worker'), ' ')"})[0])
+}
+
+func TestARMGrantsOnlyTheNetworksReadsElsewhere(t *testing.T) {
+	wantEqual(t, "the actions", "networkInterfaces/read virtualNetworks/read virtualNetworks/subnets/read virtualNetworks/checkIpAddressAvailability/read",
+		strings.ReplaceAll(evaluate[string](t, []string{"join(networkActions(), ' ')"})[0], "Microsoft.Network/", ""))
+}
+
+func TestARMSetsTheNationalCloudUnlessTheSettingsDo(t *testing.T) {
+	render := func(environment, extra string) string {
+		options := armOptions(nil)
+		options["environment"] = environment
+		return "renderSettings(" + bicepLiteral(t, options) + ", " + extra + ")"
+	}
+	var clouds []string
+	for _, settings := range evaluate[string](t, []string{
+		render("AzureCloud", "{}"), render("AzureUSGovernment", "{}"), render("AzureChinaCloud", "{}"),
+		render("AzureUSGovernment", "{'azure.cloud': 'usgov'}"), render("AzureChinaCloud", "{azure: {cloud: 'china'}}"),
+	}) {
+		clouds = append(clouds, settingsInForce(t, settings)["azure.cloud"])
+	}
+	wantEqual(t, "azure.cloud", "public usgov china usgov china", strings.Join(clouds, " "))
 }

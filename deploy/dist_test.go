@@ -3,10 +3,14 @@
 package deploy_test
 
 import (
+	"debug/buildinfo"
 	"debug/elf"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,9 +35,44 @@ func onlyMatch(t *testing.T, pattern string) string {
 func TestDistHasAChecksumForEveryPackage(t *testing.T) {
 	check := command(t, "sha256sum", "--check", "SHA256SUMS")
 	check.Dir = "../dist"
-	if printed := output(t, check); strings.Count(printed, ": OK") != 7 {
-		t.Errorf("want three formats for two architectures, and the image:\n%s", printed)
+	if printed := output(t, check); strings.Count(printed, ": OK") != 9 {
+		t.Errorf("want three formats and an SBOM for two architectures, and the image:\n%s", printed)
 	}
+}
+
+func TestDistSBOMNamesEveryModuleOfItsBinary(t *testing.T) {
+	for _, arch := range []string{"amd64", "arm64"} {
+		dir := t.TempDir()
+		output(t, command(t, "tar", "-xf", distFile(t, arch+".tar.gz"), "-C", dir))
+		built, err := buildinfo.ReadFile(filepath.Join(dir, "nodekeeper", "nodekeeper"))
+		must(t, err)
+		type component struct{ Name, Version string }
+		listed := decodeJSON[struct{ Components []component }](t, readFile(t, distFile(t, arch+".cdx.json"))).Components
+		for _, module := range built.Deps {
+			if !slices.Contains(listed, component{module.Path, module.Version}) && !slices.Contains(listed, component{module.Path, strings.TrimSuffix(module.Version, "+incompatible")}) {
+				t.Errorf("the SBOM for %s lacks %s %s", arch, module.Path, module.Version)
+			}
+		}
+		if len(built.Deps) == 0 {
+			t.Errorf("the binary for %s names no module", arch)
+		}
+	}
+}
+
+// The check is the one that docs/install.md gives.
+func TestAReleaseIsSignedWithTheGivenKey(t *testing.T) {
+	keys := t.TempDir()
+	key, signers := filepath.Join(keys, "key"), filepath.Join(keys, "signers")
+	output(t, command(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key))
+	writeFile(t, signers, "nodekeeper "+readFile(t, key+".pub"))
+	sums := filepath.Join(buildLaterRelease(t, runtime.GOARCH, "SIGNING_KEY="+key), "SHA256SUMS")
+	verify := func(text string) *exec.Cmd {
+		cmd := command(t, "ssh-keygen", "-Y", "verify", "-n", "nodekeeper-release", "-I", "nodekeeper", "-f", signers, "-s", sums+".sig")
+		cmd.Stdin = strings.NewReader(text)
+		return cmd
+	}
+	output(t, verify(readFile(t, sums)))
+	refusal(t, verify(readFile(t, sums)+packageSum+"  another.deb\n"), "incorrect signature")
 }
 
 func TestDistBinariesAreStaticStrippedAndSmall(t *testing.T) {
@@ -68,7 +107,10 @@ func TestDistPackagesAreCompleteAndNameTheirArchitecture(t *testing.T) {
 			if isPackage := list[0] != "tar"; isPackage && !strings.Contains(contents, "/usr/libexec/docker/cli-plugins/docker-nodekeeper") {
 				t.Errorf("%s lacks the docker plugin:\n%s", list[2], contents)
 			}
-			for _, part := range []string{"nodekeeper.service", "nodekeeper-agent.service", "nodekeeper.yaml", "install.sh", "install.md", "LICENSE", "bash", "zsh", "fish"} {
+			for _, part := range []string{
+				"nodekeeper.service", "nodekeeper-agent.service", "nodekeeper-label.service", "nodekeeper-firewall.service",
+				"nodekeeper.yaml", "install.sh", "firewall.sh", "install.md", "LICENSE", "bash", "zsh", "fish",
+			} {
 				if !strings.Contains(contents, part) {
 					t.Errorf("%s lacks %s:\n%s", list[2], part, contents)
 				}

@@ -55,6 +55,7 @@ func TestInstallScript(t *testing.T) {
 				{"a failed first install leaves nothing", l.failFirstInstall},
 				{"an install starts an unprivileged service", l.installFirst},
 				{"a second run changes nothing", l.installAgain},
+				{"a package in S3 is fetched by the AWS command", l.fetchFromS3},
 				{"bad input leaves the service alone", l.refuseBadInput},
 				{"an upgrade that cannot start is undone", l.failUpgrade},
 				{"an upgrade keeps the settings", l.upgrade},
@@ -95,6 +96,18 @@ func (l lifecycle) installAgain(t *testing.T) {
 	output(t, l.install(t, l.first, goodSettings, "AZURE_CLIENT_ID="+clientID, "PACKAGE_SHA256="+strings.ToUpper(l.first.sha256)))
 	wantEqual(t, "files", before, l.footprint(t))
 	wantEqual(t, "process", pid, l.unit(t, "MainPID"))
+}
+
+func (l lifecycle) fetchFromS3(t *testing.T) {
+	writeFile(t, l.path("/root/bucket/nodekeeper package"), readFile(t, l.first.path))
+	writeFile(t, l.path("/usr/local/bin/aws"), `#!/bin/sh
+		[ "$1 $2 $4" = 's3 cp s3://bucket/$(false)' ] && cp '/root/bucket/nodekeeper package' "$5"`)
+	l.run(t, "chmod", "+x", "/usr/local/bin/aws")
+	defer l.run(t, "rm", "-r", "/root/bucket", "/usr/local/bin/aws")
+	const inS3 = "PACKAGE_URL=s3://bucket/$(false)"
+	wantEqual(t, "the script", "nodekeeper install: already up to date\n", output(t, l.install(t, l.first, "", inS3)))
+	refusal(t, l.install(t, l.later, "", inS3), "wrong checksum")
+	refusal(t, l.install(t, l.first, "", "PACKAGE_URL=s3://bucket/absent"), "could not download")
 }
 
 func (l lifecycle) refuseBadInput(t *testing.T) {

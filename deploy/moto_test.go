@@ -102,7 +102,7 @@ func TestAWSModuleAppliesAgainstMoto(t *testing.T) {
 	// moto has no Systems Manager associations, so there is no manager_tag.
 	writeFile(t, filepath.Join(w.dir, "terraform.tfvars.json"), encodeJSON(t, map[string]any{
 		"group_names": []string{"workers"}, "manager_role_names": []string{"manager"}, "manager_tag": nil,
-		"package_url": packageURL, "package_sha256": packageSum,
+		"package_url": packageURLs["aws"], "package_sha256": packageSum,
 	}))
 	apply := func(switches []string) {
 		args := []string{"apply", "-auto-approve"}

@@ -12,14 +12,12 @@ import (
 func switchesOf(t *testing.T, action string) []string {
 	t.Helper()
 	var scope []string
-	if strings.HasPrefix(action, "Microsoft.Compute/virtualMachines/") || strings.HasPrefix(action, "Microsoft.Network/") {
+	if strings.HasPrefix(action, "Microsoft.Compute/virtualMachines/") {
 		scope = []string{"flexible"}
 	}
 	switch {
 	case strings.HasPrefix(action, "secretsmanager:"), strings.HasPrefix(action, "Microsoft.KeyVault/"):
 		return []string{"agent"}
-	case strings.HasSuffix(action, "/networkInterfaces/read"):
-		return append([]string{"promote"}, scope...)
 	case strings.Contains(action, "LifecycleAction"), action == "ec2:DescribeSpotInstanceRequests":
 		return []string{"drain"}
 	case strings.HasSuffix(action, "/read"), strings.Contains(action, ":Describe"):

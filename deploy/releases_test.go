@@ -40,12 +40,13 @@ func serve(t *testing.T, path string) release {
 }
 
 // buildLaterRelease packages the same source as laterVersion, and gives the folder.
-func buildLaterRelease(t *testing.T, arch string) string {
+func buildLaterRelease(t *testing.T, arch string, variables ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	build := command(t, "deploy/package/build.sh", dir, arch)
 	build.Dir = ".."
 	build.Env = append(os.Environ(), "VERSION="+laterVersion, "LDFLAGS=-X github.com/nodekeeper/nodekeeper/internal/cli.version="+laterVersion)
+	build.Env = append(build.Env, variables...)
 	output(t, build)
 	return dir
 }

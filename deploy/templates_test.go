@@ -22,12 +22,17 @@ const (
 	groupName     = "group " + awkward
 	resourceGroup = "resources " + awkward
 	claimGlob     = `host "1" $x's`
-	packageURL    = "https://packages.example/it's/$(false);`false`?sig=a%2B&b=${c}@SETTINGS@"
 	packageSum    = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 	subscription  = "00000000-0000-0000-0000-000000000001"
 	managerCount  = 5
 	clientID      = "22222222-2222-2222-2222-222222222222"
 )
+
+// The module for AWS refuses a query, which user data would show.
+var packageURLs = map[string]string{
+	"azure": "https://packages.example/it's/$(false);`false`?sig=a%2B&b=${c}@SETTINGS@",
+	"aws":   "https://packages.example/it's/$(false);`false`/a%2B&b=${c}@SETTINGS@",
+}
 
 // joinSecrets are those of the modules' mocks.
 var joinSecrets = map[string]string{
@@ -141,7 +146,9 @@ func checkDelivery(t *testing.T, r rendering, cloud string, switches []string) {
 	t.Helper()
 	want := map[string]string{
 		"AGENT":           map[bool]string{true: "on", false: "off"}[slices.Contains(switches, "agent")],
-		"PACKAGE_URL":     packageURL,
+		"LABEL_ENGINE":    "on",
+		"BLOCK_METADATA":  map[bool]string{true: "off", false: "on"}[slices.Contains(switches, "dry_run")],
+		"PACKAGE_URL":     packageURLs[cloud],
 		"PACKAGE_SHA256":  packageSum,
 		"SETTINGS_BASE64": base64.StdEncoding.EncodeToString([]byte(r.Settings)),
 		"AZURE_CLIENT_ID": map[string]string{"azure": clientID}[cloud],
@@ -174,12 +181,15 @@ func checkWorkerScript(t *testing.T, script, cloud string) {
 		t.Fatalf("this does not end with install.sh:\n%s", script)
 	}
 	wantEqual(t, "AGENT", "only\n", output(t, command(t, "sh", "-c", preamble+"printenv AGENT")))
+	wantEqual(t, "LABEL_ENGINE and BLOCK_METADATA", map[string]string{"azure": "on\non\n", "aws": "on\noff\n"}[cloud],
+		output(t, command(t, "sh", "-c", preamble+"printenv LABEL_ENGINE BLOCK_METADATA")))
 	inForce := settingsInForce(t, output(t, command(t, "sh", "-c", preamble+"printenv SETTINGS_BASE64 | base64 -d")))
 	wantEqual(t, "a worker's secret, groups and claims", joinSecrets[cloud]+" [] []", inForce["join.secret"]+" "+inForce["managers.groups"]+" "+inForce["claim"])
 }
 
 func armOptions(switches []string) map[string]any {
 	options := map[string]any{
+		"environment": "AzureCloud", "blockMetadata": true,
 		"name": ownerName, "subscription": subscription, "resourceGroup": resourceGroup, "scaleSets": []string{groupName},
 		"dryRun": slices.Contains(switches, "dry_run"), "promoteFrom": []string{groupName}, "managerCount": managerCount, "joinSecret": joinSecrets["azure"],
 	}
@@ -196,7 +206,8 @@ func renderARM(t *testing.T, switchSets [][]string) []rendering {
 		options := bicepLiteral(t, armOptions(switches))
 		settings := fmt.Sprintf("renderSettings(%s, %s)", options, bicepLiteral(t, extraSettings))
 		script := func(agent, settings string) string {
-			return fmt.Sprintf("'${preamble(%s, '%s', '%s', '%s', %s)}${installScript()}'", bicepLiteral(t, packageURL), packageSum, clientID, agent, settings)
+			return fmt.Sprintf("'${preamble(%s, '%s', '%s', '%s', blocking(%s), %s)}${installScript()}'",
+				bicepLiteral(t, packageURLs["azure"]), packageSum, clientID, agent, options, settings)
 		}
 		agent, actions := "off", "roleActions("+options+")"
 		if slices.Contains(switches, "agent") {
@@ -217,7 +228,7 @@ func renderAzureModule(t *testing.T, switchSets [][]string) []rendering {
 		"manager_vm_names": []string{"manager"}, "manager_scale_set_names": []string{"managers"}, "location": "westeurope",
 		"join_secret":   map[string]string{"key_vault_id": "/subscriptions/" + subscription + "/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm"},
 		"principal_ids": []string{clientID}, "identity_client_id": clientID, "promote_from": []string{groupName}, "manager_count": managerCount,
-		"package_url": packageURL, "package_sha256": packageSum, "extra_settings": extraSettings,
+		"package_url": packageURLs["azure"], "package_sha256": packageSum, "extra_settings": extraSettings,
 	}, switchSets) {
 		extension := planned[struct {
 			Protected string `json:"protected_settings"`
@@ -278,7 +289,7 @@ func renderAWSModule(t *testing.T, switchSets [][]string) []rendering {
 	for _, p := range planEach(t, "aws", map[string]any{
 		"name": ownerName, "group_names": []string{groupName}, "manager_role_names": []string{"manager"},
 		"manager_tag": map[string]any{"key": "Name", "values": []string{"manager"}}, "promote_from": []string{groupName}, "manager_count": managerCount,
-		"package_url": packageURL, "package_sha256": packageSum, "extra_settings": extraSettings,
+		"package_url": packageURLs["aws"], "package_sha256": packageSum, "extra_settings": extraSettings,
 	}, switchSets) {
 		policy := planned[struct{ Policy string }](t, p, "aws_iam_policy")
 		renderings = append(renderings, rendering{

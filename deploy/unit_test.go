@@ -91,9 +91,9 @@ func TestUnit(t *testing.T) {
 }
 
 // bootManager gives a machine whose Docker socket is the lab host's, and whose Azure is the stand-in.
-func bootManager(t *testing.T, host *lab.Host, azure *standin.Server) machine {
+func bootManager(t *testing.T, host *lab.Host, azure *standin.Server, nspawnArgs ...string) machine {
 	t.Helper()
-	m := bootMachine(t, "--bind", host.Socket()+":/run/docker.sock")
+	m := bootMachine(t, append(nspawnArgs, "--bind", host.Socket()+":/run/docker.sock")...)
 
 	// As on a real host, only the group may use the socket.
 	const dockerGroup = 990

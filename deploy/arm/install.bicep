@@ -8,6 +8,7 @@ param location string
 param packageSha256 string
 param identityClientId string
 param agent 'off' | 'on' | 'only'
+param blockMetadata string
 
 @secure()
 param packageUrl string
@@ -15,7 +16,7 @@ param packageUrl string
 @secure()
 param settings string
 
-var standaloneScript = '${preamble(packageUrl, packageSha256, identityClientId, agent, settings)}${installScript()}'
+var standaloneScript = '${preamble(packageUrl, packageSha256, identityClientId, agent, blockMetadata, settings)}${installScript()}'
 
 // Azure does not show protected values, so this is how a change to one of them is made visible.
 var revision = uniqueString(standaloneScript)
@@ -33,6 +34,8 @@ resource runCommands 'Microsoft.Compute/virtualMachines/runCommands@2024-03-01' 
         [
           { name: 'PACKAGE_SHA256', value: packageSha256 }
           { name: 'AGENT', value: agent }
+          { name: 'LABEL_ENGINE', value: 'on' }
+          { name: 'BLOCK_METADATA', value: blockMetadata }
           { name: 'REVISION', value: revision }
         ],
         empty(identityClientId) ? [] : [{ name: 'AZURE_CLIENT_ID', value: identityClientId }]

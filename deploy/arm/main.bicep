@@ -1,13 +1,16 @@
 metadata description = 'Installs nodekeeper on the managers of a running swarm. Deploy it to the resource group of the scale sets.'
 
-import { renderSettings, roleActions, workerSettings } from 'render.bicep'
+import { blocking, renderSettings, roleActions, workerSettings } from 'render.bicep'
 
 // To nodekeeper an empty list means every set in the resource group.
 @description('The scale sets whose dead nodes are removed. A scale set of managers counts only if it is named here too.')
 @minLength(1)
 param scaleSetNames resourceName[]
 
-@description('The managers: names of VMs, or of Uniform scale sets.')
+@description('The resource groups of the virtual networks of the scale sets, if those are elsewhere. The managers may read the networks there.')
+param networkResourceGroups resourceName[] = []
+
+@description('The managers: names of VMs, or of Uniform scale sets with the Manual upgrade policy.')
 @minLength(1)
 param managerNames resourceName[]
 
@@ -70,7 +73,7 @@ param workerPrincipalIds objectId[] = []
 @maxLength(36)
 param workerIdentityClientId string = ''
 
-@description('Promote workers of promoteFrom whenever the swarm has fewer than managerCount managers, and grant the read of their addresses.')
+@description('Promote workers of promoteFrom whenever the swarm has fewer than managerCount managers.')
 param promote bool = false
 
 @description('With promote, the scale sets whose workers may become managers, best first. Each must be in scaleSetNames, and its VMs need nodekeeper.')
@@ -85,8 +88,11 @@ param repair bool = false
 @description('Grant what "nodekeeper retire --cascade" needs to delete a VM.')
 param cascade bool = false
 
-@description('Extend promote and cascade to Flexible scale sets. Those rights cover every VM and network interface in the resource group.')
+@description('Extend cascade to Flexible scale sets. That right covers every VM in the resource group.')
 param flexible bool = false
+
+@description('Keep containers from the protected settings of extensions, and on the managers from the managed identity too. A dry run blocks nothing.')
+param blockMetadata bool = true
 
 @description('Any other settings, with dotted or nested keys: {"policy.failed.grace": "2h"}.')
 @secure()
@@ -101,6 +107,7 @@ type objectId = string
 
 var options = {
   name: name
+  environment: environment().name
   subscription: subscription().subscriptionId
   resourceGroup: resourceGroup().name
   scaleSets: scaleSetNames
@@ -114,15 +121,29 @@ var options = {
   repair: repair
   cascade: cascade
   flexible: flexible
+  blockMetadata: blockMetadata
 }
 var settings = renderSettings(options, extraSettings)
 var actions = roleActions(options)
+var managerScaleSets = managerKind == 'ScaleSets' ? managerNames : []
 var suffix = uniqueString(toLower(resourceGroup().id), name)
 
 module promotionCheck 'promotion.bicep' = if (promote) {
   name: 'nodekeeper-promotion-${suffix}'
   params: { promoteFrom: promoteFrom }
 }
+
+module upgradePolicyChecks 'manual.bicep' = [
+  for scaleSet in managerScaleSets: {
+    name: 'nodekeeper-policy-${uniqueString(suffix, scaleSet)}'
+    params: {
+      upgradePolicyOfTheManagers: reference(
+        resourceId(managerResourceGroup, 'Microsoft.Compute/virtualMachineScaleSets', scaleSet),
+        '2024-03-01'
+      ).upgradePolicy.mode
+    }
+  }
+]
 
 resource role 'Microsoft.Authorization/roleDefinitions@2022-04-01' = {
   name: guid('nodekeeper', suffix)
@@ -148,6 +169,14 @@ resource assignments 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
   }
 ]
 
+module networks 'network.bicep' = [
+  for group in union(networkResourceGroups, []): {
+    name: 'nodekeeper-network-${suffix}'
+    scope: resourceGroup(group)
+    params: { principalIds: principalIds, suffix: suffix }
+  }
+]
+
 module secret 'secret.bicep' = if (agent && !empty(keyVaultName)) {
   name: 'nodekeeper-secret-${suffix}'
   params: {
@@ -165,15 +194,16 @@ module install 'install.bicep' = {
   scope: resourceGroup(managerResourceGroup)
   params: {
     vmNames: managerKind == 'VirtualMachines' ? managerNames : []
-    scaleSetNames: managerKind == 'ScaleSets' ? managerNames : []
+    scaleSetNames: managerScaleSets
     location: location
     packageUrl: packageUrl
     packageSha256: packageSha256
     identityClientId: identityClientId
     agent: agent ? 'on' : 'off'
+    blockMetadata: blocking(options)
     settings: settings
   }
-  dependsOn: [assignments, promotionCheck, secret]
+  dependsOn: [assignments, promotionCheck, upgradePolicyChecks, secret]
 }
 
 module installOnWorkers 'install.bicep' = if (agent) {
@@ -186,6 +216,7 @@ module installOnWorkers 'install.bicep' = if (agent) {
     packageSha256: packageSha256
     identityClientId: workerIdentityClientId
     agent: 'only'
+    blockMetadata: blocking(options)
     settings: workerSettings(options)
   }
   dependsOn: [install]

@@ -3,6 +3,7 @@
 @export()
 type options = {
   name: string
+  environment: string
   subscription: string
   resourceGroup: string
   scaleSets: string[]
@@ -16,6 +17,7 @@ type options = {
   repair: bool
   cascade: bool
   flexible: bool
+  blockMetadata: bool
 }
 
 func secretSetting(o options) object => o.agent && !empty(o.joinSecret) ? { 'join.secret': o.joinSecret } : {}
@@ -36,10 +38,17 @@ func ownSettings(o options) object =>
     o.repair ? { 'policy.failed.action': 'repair' } : {}
   )
 
+func nationalCloud(o options) string => { AzureUSGovernment: 'usgov', AzureChinaCloud: 'china' }[?o.environment] ?? ''
+
+func namesCloud(extra object) bool => contains(extra, 'azure.cloud') || contains(extra.?azure ?? {}, 'cloud')
+
+func cloudSetting(o options, extra object) object =>
+  empty(nationalCloud(o)) || namesCloud(extra) ? {} : { 'azure.cloud': nationalCloud(o) }
+
 // Unlike union, toObject fails on a key that is given twice, so neither value wins in silence.
 @export()
 func renderSettings(o options, extra object) string =>
-  string(toObject(concat(items(ownSettings(o)), items(extra)), item => item.key, item => item.value))
+  string(toObject(concat(items(ownSettings(o)), items(cloudSetting(o, extra)), items(extra)), item => item.key, item => item.value))
 
 // Without the extra settings, which may hold the webhook's URL.
 @export()
@@ -56,8 +65,6 @@ func secretActions(role string) array =>
 func chooseActions(o options, permissions object) array =>
   concat(
     permissions.read,
-    o.promote ? permissions.promote : [],
-    o.promote && o.flexible ? permissions.promote_flexible : [],
     o.repair ? permissions.repair : [],
     o.cascade ? permissions.cascade : [],
     o.cascade && o.flexible ? permissions.cascade_flexible : []
@@ -67,16 +74,27 @@ func chooseActions(o options, permissions object) array =>
 func roleActions(o options) array => chooseActions(o, loadJsonContent('../permissions.json', 'azure'))
 
 @export()
+func networkActions() array =>
+  filter(loadJsonContent('../permissions.json', 'azure.read'), action => startsWith(action, 'Microsoft.Network/'))
+
+@export()
+func blocking(o options) string => o.blockMetadata && !o.dryRun ? 'on' : 'off'
+
+@export()
 func installScript() string => loadTextContent('../install/install.sh')
 
 func fill(text string, marker string, value string) string => replace(text, '@${marker}@', base64(value))
 
 @export()
-func preamble(url string, sha256 string, clientId string, agent string, settings string) string =>
+func preamble(url string, sha256 string, clientId string, agent string, block string, settings string) string =>
   fill(
     fill(
       fill(
-        fill(fill(loadTextContent('../install/preamble.sh'), 'AGENT', agent), 'PACKAGE_URL', url),
+        fill(
+          fill(fill(loadTextContent('../install/preamble.sh'), 'AGENT', agent), 'BLOCK_METADATA', block),
+          'PACKAGE_URL',
+          url
+        ),
         'PACKAGE_SHA256',
         sha256
       ),

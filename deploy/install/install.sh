@@ -4,11 +4,13 @@
 #   install.sh [install]   reads the variables below
 #   install.sh uninstall   removes the package and its settings; the swarm is not touched
 #
-#   PACKAGE_URL      https, http or file URL of a deb or rpm
+#   PACKAGE_URL      https, http, s3 or file URL of a deb or rpm
 #   PACKAGE_SHA256   its checksum
 #   SETTINGS_BASE64  the settings file; if empty, the installed one is kept
 #   AZURE_CLIENT_ID  a user-assigned identity; read together with SETTINGS_BASE64
 #   AGENT            off, on, or only for a worker; if empty, it stays as it is
+#   LABEL_ENGINE     on or off: the unit nodekeeper-label; if empty, it stays as it is
+#   BLOCK_METADATA   the same for nodekeeper-firewall
 #   ONLY_IF_ABSENT   if set, a machine that has nodekeeper is left as it is
 set -eu
 umask 077
@@ -49,8 +51,8 @@ mirror() {
 check_inputs() {
 	case $PACKAGE_URL in
 	*[![:graph:]]* | *[\"\\]*) die 'PACKAGE_URL holds a space, a double quote or a backslash; percent-encode it' ;;
-	https://?* | http://?* | file:///?*) ;;
-	*) die 'set PACKAGE_URL to the https, http or file URL of a deb or rpm' ;;
+	https://?* | http://?* | s3://?* | file:///?*) ;;
+	*) die 'set PACKAGE_URL to the https, http, s3 or file URL of a deb or rpm' ;;
 	esac
 	case ${#PACKAGE_SHA256}:$PACKAGE_SHA256 in
 	*:*[!0-9a-fA-F]*) die 'PACKAGE_SHA256 must be hex digits only' ;;
@@ -60,6 +62,12 @@ check_inputs() {
 	case $AZURE_CLIENT_ID in
 	*[!0-9a-fA-F-]*) die 'AZURE_CLIENT_ID must be a GUID' ;;
 	esac
+	for value in "$LABEL_ENGINE" "$BLOCK_METADATA"; do
+		case $value in
+		on | off | '') ;;
+		*) die 'LABEL_ENGINE and BLOCK_METADATA must be on or off' ;;
+		esac
+	done
 }
 
 # Lists the services for which "systemctl $1" holds.
@@ -105,12 +113,20 @@ stage_settings() {
 	[ -z "$AZURE_CLIENT_ID" ] || printf 'AZURE_CLIENT_ID=%s\n' "$AZURE_CLIENT_ID" >"$work/identity"
 }
 
+fetch() {
+	case $PACKAGE_URL in
+	s3://*) aws s3 cp --only-show-errors "$PACKAGE_URL" "$work/package" ;;
+	*)
+		# The URL can hold a token, so it stays out of the process list and the log.
+		printf 'url = "%s"\n' "$PACKAGE_URL" |
+			curl --disable --config - --globoff --fail --silent --show-error --location --proto-redir '=https,http' \
+				--connect-timeout 20 --max-time 300 --retry 4 --retry-max-time 300 --output "$work/package"
+		;;
+	esac
+}
+
 download() {
-	# The URL can hold a token, so it stays out of the process list and the log.
-	printf 'url = "%s"\n' "$PACKAGE_URL" |
-		curl --disable --config - --globoff --fail --silent --show-error --location --proto-redir '=https,http' \
-			--connect-timeout 20 --max-time 300 --retry 4 --retry-max-time 300 --output "$work/package" ||
-		die 'could not download the package'
+	fetch || die 'could not download the package'
 	actual=$(digest "$work/package")
 	[ "$actual" = "$(printf %s "$PACKAGE_SHA256" | tr A-F a-f)" ] ||
 		die "wrong checksum: the download has $actual, not $PACKAGE_SHA256"
@@ -216,6 +232,20 @@ finish() {
 	exit "$status"
 }
 
+# Turns on or off a unit that Docker's own start runs. An older package has none.
+switch_unit() {
+	[ -f "${unit%/*}/$1.service" ] || return 0
+	case $2 in
+	off) systemctl disable --quiet --now "$1" ;;
+	on) systemctl enable --quiet "$1" && { ! systemctl is-active --quiet docker || systemctl reload-or-restart "$1"; } ;;
+	esac
+}
+
+switch_docker_units() {
+	switch_unit nodekeeper-firewall "$BLOCK_METADATA" || die 'containers are not blocked; see journalctl -u nodekeeper-firewall'
+	switch_unit nodekeeper-label "$LABEL_ENGINE" || say 'the engine has no label; see journalctl -u nodekeeper-label' >&2
+}
+
 package_is_current() { same "$work/package" "$kept" && same "$work/new$binary" "$binary"; }
 settings_are_current() { same "$work/nodekeeper.yaml" "$settings" && same "$work/identity" "$identity"; }
 
@@ -229,7 +259,7 @@ describe_service() {
 service_is_current() { [ "$was_active $was_enabled" = "$services $services" ] && [ "$(describe_service)" = "$(cat "$started" 2>/dev/null)" ]; }
 
 install_nodekeeper() {
-	: "${PACKAGE_URL:=}" "${PACKAGE_SHA256:=}" "${SETTINGS_BASE64:=}" "${AZURE_CLIENT_ID:=}" "${AGENT:=}"
+	: "${PACKAGE_URL:=}" "${PACKAGE_SHA256:=}" "${SETTINGS_BASE64:=}" "${AZURE_CLIENT_ID:=}" "${AGENT:=}" "${LABEL_ENGINE:=}" "${BLOCK_METADATA:=}"
 	if [ -n "${ONLY_IF_ABSENT:-}" ] && [ -f "$binary" ]; then
 		say 'already installed'
 		return
@@ -245,6 +275,7 @@ install_nodekeeper() {
 
 	save_install
 	if package_is_current && settings_are_current && service_is_current; then
+		switch_docker_units
 		say 'already up to date'
 		return
 	fi
@@ -268,6 +299,7 @@ install_nodekeeper() {
 	mirror "$work/package" "$kept"
 	describe_service >"$started"
 	phase=finished
+	switch_docker_units
 	say "running $(env -i "$binary" version)"
 }
 

@@ -1,9 +1,10 @@
 #!/bin/sh
-# Builds a tar.gz, a deb and an rpm for each architecture, one image for all of them, and their checksums.
-# Usage, from the top of the repository: VERSION=... LDFLAGS=... NFPM=... build.sh FOLDER ARCH...
+# Builds a tar.gz, a deb, an rpm and an SBOM for each architecture, one image for all of them, and their checksums.
+# With SIGNING_KEY, the path of an SSH key, it also signs the checksums.
+# Usage, from the top of the repository: VERSION=... LDFLAGS=... NFPM=... CYCLONEDX=... build.sh FOLDER ARCH...
 set -eu
 umask 022
-: "${VERSION:?}" "${LDFLAGS:?}" "${NFPM:?}"
+: "${VERSION:?}" "${LDFLAGS:?}" "${NFPM:?}" "${CYCLONEDX:?}"
 
 mkdir -p "$1"
 out=$(cd "$1" && pwd)
@@ -20,7 +21,7 @@ stage=$work/nodekeeper
 mkdir -p "$stage/completions" "$stage/docs" "$work/scripts"
 install -m 644 LICENSE deploy/systemd/*.service deploy/package/nodekeeper.yaml deploy/stack.yaml "$stage"
 install -m 644 docs/*.md "$stage/docs"
-install -m 755 deploy/install/install.sh "$stage"
+install -m 755 deploy/install/install.sh deploy/package/firewall.sh "$stage"
 cp deploy/package/postinstall.sh deploy/package/preremove.sh deploy/package/postremove.sh "$work/scripts"
 
 export CGO_ENABLED=0
@@ -37,11 +38,12 @@ for arch; do
 	cp "$stage/nodekeeper" "$work/binaries/$arch"
 	name=nodekeeper_${plain_version}_linux_$arch
 	tar -C "$work" --owner=0 --group=0 --sort=name -czf "$out/$name.tar.gz" nodekeeper
+	"$CYCLONEDX" bin -json -std -version "v$PACKAGE_VERSION" -output "$out/$name.cdx.json" "$stage/nodekeeper"
 	for format in deb rpm; do
 		(cd "$stage" && PACKAGE_ARCH=$arch "$NFPM" package --config "$repo/deploy/package/nfpm.yaml" --packager "$format" --target "$out/$name.$format")
 	done
 done
 deploy/package/image.sh "$out/nodekeeper_${plain_version}_image.tar" "$plain_version" "$work"/binaries/*
 
-cd "$out"
-sha256sum nodekeeper_* >SHA256SUMS
+(cd "$out" && sha256sum nodekeeper_* >SHA256SUMS)
+[ -z "${SIGNING_KEY:-}" ] || ssh-keygen -Y sign -n nodekeeper-release -f "$SIGNING_KEY" "$out/SHA256SUMS"

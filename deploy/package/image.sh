@@ -44,6 +44,13 @@ store() {
 # Prints the fields by which one document refers to a blob. Usage: refer KIND DIGEST
 refer() { printf '"mediaType":"%s.%s","digest":"sha256:%s","size":%d' "$type" "$1" "$2" "$(wc -c <"$layout/blobs/sha256/$2")"; }
 
+# Prints an entry of index.json. Usage: named KIND DIGEST TAG
+# The containerd store keeps the name as it is written, and looks an image up by its full name.
+named() {
+	printf '{%s,"annotations":{"org.opencontainers.image.ref.name":"%s","io.containerd.image.name":"docker.io/library/nodekeeper:%s"}}' \
+		"$(refer "$1" "$2")" "$3" "$3"
+}
+
 if ! certificates >"$root/etc/ssl/certs/ca-certificates.crt" || ! grep -q 'BEGIN CERTIFICATE' "$root/etc/ssl/certs/ca-certificates.crt"; then
 	echo 'image.sh: found no CA certificates; install ca-certificates, or name a PEM file with CA_CERTIFICATES' >&2
 	exit 1
@@ -51,7 +58,7 @@ fi
 
 # With no /etc/passwd, USER and HOME tell nodekeeper who it runs as.
 process='{"Entrypoint":["/usr/bin/nodekeeper"],"Cmd":["run"],"Env":["PATH=/usr/bin","USER=root","HOME=/"]}'
-manifests='' docker_images=''
+manifests='' named_manifests='' docker_images=''
 for binary; do
 	arch=$(basename "$binary")
 	platform=$(printf '"architecture":"%s","os":"linux"' "$arch")
@@ -62,13 +69,14 @@ for binary; do
 	manifest=$(printf '{"schemaVersion":2,"mediaType":"%s.manifest.v1+json","config":{%s},"layers":[{%s}]}' \
 		"$type" "$(refer config.v1+json "$config")" "$(refer layer.v1.tar+gzip "$layer")" | store)
 	manifests=$manifests,$(printf '{%s,"platform":{%s}}' "$(refer manifest.v1+json "$manifest")" "$platform")
+	named_manifests=$named_manifests,$(named manifest.v1+json "$manifest" "$tag-$arch")
 	docker_images=$docker_images,$(printf '{"Config":"blobs/sha256/%s","RepoTags":["nodekeeper:%s-%s"],"Layers":["blobs/sha256/%s"]}' "$config" "$tag" "$arch" "$layer")
 done
 
 index_of() { printf '{"schemaVersion":2,"mediaType":"%s.index.v1+json","manifests":[%s]}' "$type" "$1"; }
 index=$(index_of "${manifests#,}" | store)
-names=$(printf '"org.opencontainers.image.ref.name":"%s","io.containerd.image.name":"nodekeeper:%s"' "$tag" "$tag")
-index_of "{$(refer index.v1+json "$index"),\"annotations\":{$names}}" >"$layout/index.json"
+# Docker's containerd store loads only this list. It has the classic store's tags too, so that one command suits both.
+index_of "$(named index.v1+json "$index" "$tag")$named_manifests" >"$layout/index.json"
 echo '{"imageLayoutVersion":"1.0.0"}' >"$layout/oci-layout"
 # Docker's classic image store loads only this list, and has one architecture to a tag.
 echo "[${docker_images#,}]" >"$layout/manifest.json"

@@ -12,9 +12,12 @@ contents:
   - {src: /usr/bin/nodekeeper, dst: /usr/libexec/docker/cli-plugins/docker-nodekeeper, type: symlink}
   - {src: nodekeeper.service, dst: /usr/lib/systemd/system/nodekeeper.service}
   - {src: nodekeeper-agent.service, dst: /usr/lib/systemd/system/nodekeeper-agent.service}
+  - {src: nodekeeper-label.service, dst: /usr/lib/systemd/system/nodekeeper-label.service}
+  - {src: nodekeeper-firewall.service, dst: /usr/lib/systemd/system/nodekeeper-firewall.service}
   - {dst: /etc/nodekeeper, type: dir, file_info: {mode: 0755}}
   - {src: nodekeeper.yaml, dst: /etc/nodekeeper/nodekeeper.yaml, type: config|noreplace, file_info: {mode: 0640}}
   - {src: install.sh, dst: /usr/share/nodekeeper/install.sh}
+  - {src: firewall.sh, dst: /usr/share/nodekeeper/firewall.sh}
   - {src: docs/*.md, dst: /usr/share/doc/nodekeeper/}
   - {src: LICENSE, dst: /usr/share/doc/nodekeeper/LICENSE}
   - {src: completions/nodekeeper.bash, dst: /usr/share/bash-completion/completions/nodekeeper}

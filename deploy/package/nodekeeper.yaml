@@ -51,6 +51,7 @@
 # Where the lease holder keeps the join record, for "systemctl enable --now nodekeeper-agent".
 #join:
 #  secret: ""                   # a Secrets Manager name or ARN, or a Key Vault secret's URL
+#  address_pool: ""             # for the overlay networks of a swarm that the agent creates; empty lets it choose
 
 #drain:
 #  enabled: true

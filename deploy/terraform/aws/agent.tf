@@ -9,12 +9,11 @@ resource "aws_secretsmanager_secret" "join" {
 locals {
   secret_arn = one(aws_secretsmanager_secret.join[*].arn)
 
-  # Without extra_settings, which may hold the webhook's URL.
+  # Without dry_run, which a worker would keep until it is replaced. Managers in a dry run publish no record to join by.
   worker_settings = jsonencode({
-    "aws.region"      = data.aws_region.current.region
-    "aws.groups"      = var.group_names
-    "join.secret"     = local.secret_arn
-    "service.dry_run" = var.dry_run
+    "aws.region"  = data.aws_region.current.region
+    "aws.groups"  = var.group_names
+    "join.secret" = local.secret_arn
   })
 }
 
@@ -25,11 +24,11 @@ resource "aws_iam_policy" "workers" {
   description = "Lets nodekeeper's agent read the join record"
   policy = jsonencode({
     Version = "2012-10-17"
-    Statement = [{
+    Statement = concat(local.package_statements, [{
       Effect   = "Allow"
       Action   = [for action in local.permissions.agent : action if strcontains(action, ":Get")]
       Resource = [local.secret_arn]
-    }]
+    }])
   })
 }
 

@@ -15,9 +15,12 @@ locals {
     worker     = merge(local.inputs, { Settings = base64encode(local.worker_settings) })
   }
   manager_agent = var.agent ? "on" : "off"
+  # A worker's role can only read the join record, and its containers may need it.
+  manager_blocks = var.block_metadata && !var.dry_run ? "on" : "off"
   scripts = {
     for kind, filling in local.fillings : kind => join("", [
-      replace(replace(replace(replace(local.preamble,
+      replace(replace(replace(replace(replace(local.preamble,
+        "@BLOCK_METADATA@", base64encode(kind == "worker" ? "off" : local.manager_blocks)),
         "@AGENT@", base64encode(kind == "worker" ? "only" : local.manager_agent)),
         "@PACKAGE_URL@", filling.PackageUrl),
         "@PACKAGE_SHA256@", filling.PackageSha256),

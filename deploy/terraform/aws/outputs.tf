@@ -11,18 +11,24 @@ output "association_id" {
 output "settings" {
   description = "The settings file that the managers get."
   value       = local.settings
+  sensitive   = true
 }
 
 output "cloud_init" {
   description = "A user-data script that installs nodekeeper on a manager that lacks it. It never upgrades."
   value       = local.scripts.standalone
   sensitive   = true
+
+  # An instance that boots with it may need its role at once, to fetch the package.
+  depends_on = [aws_iam_role_policy_attachment.managers]
 }
 
 output "worker_cloud_init" {
   description = "With agent, a user-data script that installs only the agent, on a worker that lacks nodekeeper."
   value       = var.agent ? local.scripts.worker : null
   sensitive   = true
+
+  depends_on = [aws_iam_role_policy_attachment.workers]
 }
 
 output "join_secret" {

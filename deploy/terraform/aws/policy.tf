@@ -40,6 +40,16 @@ locals {
     Action   = var.agent ? local.permissions.agent : []
     Resource = [local.secret_arn]
   }
+
+  # The install script fetches a package from S3 with the instance's role. Its URL holds no token.
+  package_objects = regexall("^s3://(.+)$", nonsensitive(var.package_url))
+  package_statements = [for object in local.package_objects : {
+    Sid      = "Package"
+    Effect   = "Allow"
+    Action   = ["s3:GetObject"]
+    Resource = ["arn:${data.aws_partition.current.partition}:s3:::${object[0]}"]
+  }]
+  statements = concat([local.read_statement, local.write_statement, local.secret_statement], local.package_statements)
 }
 
 resource "aws_iam_policy" "nodekeeper" {
@@ -47,7 +57,7 @@ resource "aws_iam_policy" "nodekeeper" {
   description = "What nodekeeper may do to its Auto Scaling groups"
   policy = jsonencode({
     Version   = "2012-10-17"
-    Statement = [for statement in [local.read_statement, local.write_statement, local.secret_statement] : statement if length(statement.Action) > 0]
+    Statement = [for statement in local.statements : statement if length(statement.Action) > 0]
   })
 }
 

@@ -29,13 +29,19 @@ variable "manager_tag" {
 }
 
 variable "package_url" {
-  description = "URL of the deb or rpm that `make dist` built. Every manager, present and future, must be able to fetch it."
+  description = "URL of the deb or rpm that `make dist` built: s3://BUCKET/KEY, which each instance fetches with its role, or a public one. Every manager, present and future, must be able to fetch it."
   type        = string
   sensitive   = true
 
   validation {
-    condition     = can(regex("^https?://[!#-\\[\\]-~]+$", var.package_url))
-    error_message = "Give an https or http URL. Percent-encode spaces, double quotes and backslashes."
+    condition     = can(regex("^(https?://[!#-\\[\\]-~]+|s3://[a-z0-9.-]+/[\\w./+=@-]+)$", var.package_url))
+    error_message = "Give an s3, https or http URL. Percent-encode spaces, double quotes and backslashes; an S3 key may hold only letters, digits and _./+=@-."
+  }
+
+  # User data and Systems Manager show it to whoever may describe them, and to any code on the instance.
+  validation {
+    condition     = !can(regex("\\?|^https?://[^/]*@", var.package_url))
+    error_message = "The URL must hold no query and no password, since it is not kept secret. Put a private package in S3, and give s3://BUCKET/KEY."
   }
 }
 
@@ -160,6 +166,13 @@ variable "cascade" {
   nullable    = false
 }
 
+variable "block_metadata" {
+  description = "Keep containers on the managers from the metadata service, and so from the managers' role. A dry run blocks nothing."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
 variable "extra_settings" {
   description = "Any other settings, with dotted or nested keys: { \"policy.failed.grace\" = \"2h\" }."
   type        = any
@@ -174,5 +187,13 @@ variable "extra_settings" {
   validation {
     condition     = length(setintersection(try(keys(var.extra_settings), []), keys(local.own_settings))) == 0
     error_message = "A key in extra_settings is one that this module sets. Use the module's variable for it."
+  }
+
+  # nodekeeper reads a key in any letter case, dotted or nested.
+  validation {
+    condition = !contains(try(flatten([
+      for key, value in var.extra_settings : [lower(key), [for inner in try(keys(value), []) : lower("${key}.${inner}")]]
+    ]), []), "notify.url")
+    error_message = "User data and Systems Manager would show notify.url, which is a secret. Put it in a file on the managers, and set notify.url_file."
   }
 }

@@ -6,6 +6,7 @@ output "role_definition_id" {
 output "settings" {
   description = "The settings file that the managers get."
   value       = local.settings
+  sensitive   = true
 }
 
 output "cloud_init" {

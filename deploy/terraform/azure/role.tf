@@ -2,8 +2,6 @@ locals {
   permissions = jsondecode(file("${path.module}/../../permissions.json")).azure
   actions = concat(
     local.permissions.read,
-    var.promote ? local.permissions.promote : [],
-    var.promote && var.flexible ? local.permissions.promote_flexible : [],
     var.repair ? local.permissions.repair : [],
     var.cascade ? local.permissions.cascade : [],
     var.cascade && var.flexible ? local.permissions.cascade_flexible : [],

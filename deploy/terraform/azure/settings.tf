@@ -21,5 +21,12 @@ locals {
     local.uses_secret ? { "join.secret" = local.secret_url } : {},
     var.repair ? { "policy.failed.action" = "repair" } : {},
   )
-  settings = jsonencode(merge(var.extra_settings, local.own_settings))
+
+  # azurerm does not say which cloud it is in, but a national cloud's regions are named after it.
+  region         = var.location == null ? "" : lower(replace(var.location, " ", ""))
+  national_cloud = one([for cloud, pattern in { usgov = "^us(gov|dod)", china = "^china" } : cloud if can(regex(pattern, local.region))])
+  cloud_is_given = can(var.extra_settings["azure.cloud"]) || can(var.extra_settings.azure.cloud)
+  cloud_setting  = local.national_cloud == null || local.cloud_is_given ? {} : { "azure.cloud" = local.national_cloud }
+
+  settings = jsonencode(merge(var.extra_settings, local.cloud_setting, local.own_settings))
 }

@@ -19,6 +19,18 @@ variable "scale_set_names" {
   }
 }
 
+variable "network_resource_group_names" {
+  description = "The resource groups of the scale sets' virtual networks, if those are elsewhere. The managers may read the networks there."
+  type        = set(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for name in var.network_resource_group_names : can(regex("^[^/]+$", name))])
+    error_message = "Give the resource groups' names, not their ids."
+  }
+}
+
 variable "manager_vm_names" {
   description = "Managers that are plain VMs or members of a Flexible scale set. Each gets a run command."
   type        = set(string)
@@ -32,7 +44,7 @@ variable "manager_vm_names" {
 }
 
 variable "manager_scale_set_names" {
-  description = "Uniform scale sets of managers. Each gets a CustomScript extension, and must not have one already. If azurerm manages the set, read docs/install.md first: it may reimage every manager."
+  description = "Uniform scale sets of managers, with the Manual upgrade policy. Each gets a CustomScript extension, and must not have one already. If azurerm manages the set, read docs/install.md first: it may reimage every manager."
   type        = set(string)
   default     = []
   nullable    = false
@@ -50,7 +62,7 @@ variable "manager_resource_group_name" {
 }
 
 variable "location" {
-  description = "The region of the VMs in manager_vm_names."
+  description = "The managers' region. manager_vm_names needs it, and a government or China region also sets azure.cloud."
   type        = string
   default     = null
 
@@ -172,7 +184,7 @@ variable "worker_identity_client_id" {
 }
 
 variable "promote" {
-  description = "Promote workers of promote_from whenever the swarm has fewer than manager_count managers, and grant the read of their addresses."
+  description = "Promote workers of promote_from whenever the swarm has fewer than manager_count managers."
   type        = bool
   default     = false
   nullable    = false
@@ -217,9 +229,16 @@ variable "cascade" {
 }
 
 variable "flexible" {
-  description = "Extend promote and cascade to Flexible scale sets. Those rights cover every VM and network interface in the resource group."
+  description = "Extend cascade to Flexible scale sets. That right covers every VM in the resource group."
   type        = bool
   default     = false
+  nullable    = false
+}
+
+variable "block_metadata" {
+  description = "Keep containers from the extensions' protected settings, and on the managers from the managed identity too. A dry run blocks nothing."
+  type        = bool
+  default     = true
   nullable    = false
 }
 

@@ -174,6 +174,70 @@ run "spot_notices_are_read_in_the_whole_region" {
   }
 }
 
+run "a_private_package_is_fetched_with_the_role" {
+  command = plan
+
+  variables {
+    agent       = true
+    package_url = "s3://packages/nodekeeper_1.0_linux_amd64.rpm"
+  }
+
+  assert {
+    condition = alltrue([
+      for policy in [aws_iam_policy.nodekeeper.policy, aws_iam_policy.workers[0].policy] :
+      [for statement in jsondecode(policy).Statement : statement.Resource if contains(statement.Action, "s3:GetObject")] == [["arn:aws:s3:::packages/nodekeeper_1.0_linux_amd64.rpm"]]
+    ])
+    error_message = "Managers and workers must be able to read that one object."
+  }
+}
+
+run "no_token_or_webhook_goes_into_user_data" {
+  command = plan
+
+  variables {
+    package_url    = "https://packages.example/nodekeeper.rpm?X-Amz-Signature=abc"
+    extra_settings = { "notify.url" = "https://hooks.example/secret" }
+  }
+
+  expect_failures = [var.package_url, var.extra_settings]
+}
+
+run "nor_a_password_or_a_nested_webhook" {
+  command = plan
+
+  variables {
+    package_url    = "https://user:password@packages.example/nodekeeper.rpm"
+    extra_settings = { Notify = { URL = "https://hooks.example/secret" }, claim = ["web-*"] }
+  }
+
+  expect_failures = [var.package_url, var.extra_settings]
+}
+
+run "a_wildcard_in_a_key_grants_no_other_object" {
+  command = plan
+
+  variables {
+    package_url    = "s3://packages/*"
+    extra_settings = { notify = { url_file = "/etc/nodekeeper/webhook" } }
+  }
+
+  expect_failures = [var.package_url]
+}
+
+run "workers_keep_no_dry_run" {
+  command = plan
+
+  variables {
+    agent   = true
+    dry_run = true
+  }
+
+  assert {
+    condition     = !strcontains(base64decode(regex("SETTINGS_BASE64='([^']+)'", output.worker_cloud_init)[0]), "dry_run")
+    error_message = "A worker would stay in the dry run until it is replaced."
+  }
+}
+
 run "workers_only_read_the_secret" {
   command = plan
 

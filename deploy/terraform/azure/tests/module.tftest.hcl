@@ -8,6 +8,9 @@ mock_provider "azurerm" {
       resource_versionless_id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm/secrets/nodekeeper-join"
     }
   }
+  mock_resource "azurerm_resource_group_template_deployment" {
+    defaults = { output_content = "{\"mode\": {\"type\": \"String\", \"value\": \"Manual\"}}" }
+  }
   mock_resource "azurerm_role_definition" {
     defaults = {
       role_definition_resource_id = "/subscriptions/00000000-0000-0000-0000-000000000001/providers/Microsoft.Authorization/roleDefinitions/00000000-0000-0000-0000-000000000002"
@@ -74,6 +77,69 @@ run "managers_in_a_scale_set_elsewhere" {
   assert {
     condition     = jsondecode(output.settings)["azure.scale_sets"] == ["workers"]
     error_message = "Installing on a scale set must not put its nodes under nodekeeper."
+  }
+}
+
+run "managers_that_upgrade_themselves_are_refused" {
+  command = plan
+
+  variables {
+    manager_scale_set_names = ["managers"]
+  }
+
+  override_resource {
+    target = azurerm_resource_group_template_deployment.upgrade_policy
+    values = { output_content = "{\"mode\": {\"type\": \"String\", \"value\": \"Automatic\"}}" }
+  }
+
+  expect_failures = [azurerm_virtual_machine_scale_set_extension.install]
+}
+
+run "a_network_in_another_resource_group" {
+  command = plan
+
+  variables {
+    network_resource_group_names = ["hub"]
+  }
+
+  assert {
+    condition = toset(azurerm_role_definition.network["hub"].permissions[0].actions) == toset([
+      "Microsoft.Network/networkInterfaces/read", "Microsoft.Network/virtualNetworks/read",
+      "Microsoft.Network/virtualNetworks/subnets/read", "Microsoft.Network/virtualNetworks/checkIpAddressAvailability/read",
+    ])
+    error_message = "The role there is not exactly the network's reads."
+  }
+
+  assert {
+    condition     = endswith(azurerm_role_assignment.network["hub/0"].scope, "/resourceGroups/hub") && azurerm_role_assignment.network["hub/0"].principal_id == var.principal_ids[0]
+    error_message = "The managers do not have the role there."
+  }
+}
+
+run "a_national_region_sets_the_cloud" {
+  command = plan
+
+  variables {
+    location = "USGov Virginia"
+  }
+
+  assert {
+    condition     = jsondecode(output.settings)["azure.cloud"] == "usgov"
+    error_message = "The managers would ask the public cloud."
+  }
+}
+
+run "unless_the_settings_name_it" {
+  command = plan
+
+  variables {
+    location       = "chinanorth3"
+    extra_settings = { azure = { cloud = "china" } }
+  }
+
+  assert {
+    condition     = !contains(keys(jsondecode(output.settings)), "azure.cloud")
+    error_message = "nodekeeper refuses a key that is given twice."
   }
 }
 

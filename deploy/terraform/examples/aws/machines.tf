@@ -17,6 +17,8 @@ locals {
         "for try in $(seq 30); do dnf install -y docker && break; sleep 10; done",
         "systemctl enable --now docker",
         "/root/install-nodekeeper.sh",
+        # Without this, a refresh could replace every machine with one that never joins. A failure leaves the hook to end in ABANDON.
+        "nodekeeper agent wait --timeout 12m",
         "aws autoscaling complete-lifecycle-action --region ${var.region} --auto-scaling-group-name '${group}' --lifecycle-hook-name installed --lifecycle-action-result CONTINUE --instance-id \"$(cat /var/lib/cloud/data/instance-id)\"",
       ]
     })])
@@ -63,21 +65,24 @@ resource "aws_autoscaling_group" "node" {
     max_healthy_percentage = 110
   }
 
-  # An instance is in service only once its user data has installed everything, and the apply waits for that.
+  # An instance is in service only once it has joined the swarm, and the apply waits for that.
   initial_lifecycle_hook {
     name                 = "installed"
     lifecycle_transition = "autoscaling:EC2_INSTANCE_LAUNCHING"
     heartbeat_timeout    = 900
     default_result       = "ABANDON"
   }
-  wait_for_capacity_timeout = "20m"
+  # Long enough for an instance that was abandoned to be replaced.
+  wait_for_capacity_timeout = "35m"
+  # Otherwise one failed launch taints the group, and the next apply replaces every manager.
+  ignore_failed_scaling_activities = true
 
   depends_on = [aws_route_table_association.private, aws_iam_role_policy.launch_hook, aws_iam_role_policy_attachment.systems_manager]
 }
 
 # Here and not in the module, which knows the groups only by name, and so could not wait for them.
 resource "aws_autoscaling_lifecycle_hook" "drain" {
-  for_each = local.drains ? local.groups : {}
+  for_each = var.drain ? local.groups : {}
 
   name                   = "nodekeeper"
   autoscaling_group_name = aws_autoscaling_group.node[each.key].name

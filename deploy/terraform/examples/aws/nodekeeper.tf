@@ -1,8 +1,3 @@
-locals {
-  # A dry run answers no hook.
-  drains = var.drain && !var.dry_run
-}
-
 module "nodekeeper" {
   source = "../../aws"
 
@@ -14,12 +9,12 @@ module "nodekeeper" {
   agent          = true
   promote        = true
   promote_from   = [local.groups.manager]
-  drain          = local.drains
+  drain          = var.drain
   lifecycle_hook = { name = "nodekeeper", create = false }
 
   package_url    = var.package_url
   package_sha256 = var.package_sha256
-  dry_run        = var.dry_run
+  block_metadata = var.block_metadata
   repair         = var.repair
   cascade        = var.cascade
   extra_settings = var.extra_settings

@@ -12,7 +12,7 @@ resource "aws_iam_role" "node" {
   })
 }
 
-# An instance tells its own group that it is installed. IAM cannot narrow this to one hook.
+# An instance tells its own group that it has joined. IAM cannot narrow this to one hook.
 resource "aws_iam_role_policy" "launch_hook" {
   for_each = local.groups
 
@@ -32,6 +32,18 @@ resource "aws_iam_role_policy" "launch_hook" {
 resource "aws_iam_role_policy_attachment" "systems_manager" {
   role       = aws_iam_role.node["manager"].name
   policy_arn = "arn:${data.aws_partition.current.partition}:iam::aws:policy/AmazonSSMManagedInstanceCore"
+
+  depends_on = [aws_iam_role_policy.no_parameters]
+}
+
+# That policy also lets an instance read every Parameter Store value of the account, which nothing here needs.
+resource "aws_iam_role_policy" "no_parameters" {
+  name = "no-parameters"
+  role = aws_iam_role.node["manager"].name
+  policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Deny", Action = ["ssm:GetParameter", "ssm:GetParameters"], Resource = "*" }]
+  })
 }
 
 resource "aws_iam_instance_profile" "node" {

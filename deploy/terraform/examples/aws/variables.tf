@@ -16,7 +16,7 @@ variable "instance_type" {
 }
 
 variable "package_url" {
-  description = "URL of the amd64 rpm that `make dist` built."
+  description = "URL of the amd64 rpm that `make dist` built: s3://BUCKET/KEY, or a public one."
   type        = string
   sensitive   = true
 }
@@ -30,12 +30,6 @@ variable "workers" {
   description = "How many workers to run. Lower it to see nodekeeper remove their nodes."
   type        = number
   default     = 3
-}
-
-variable "dry_run" {
-  description = "Report what would be done, and write nothing. No swarm is created, and no machine joins."
-  type        = bool
-  default     = false
 }
 
 variable "drain" {
@@ -54,6 +48,12 @@ variable "cascade" {
   description = "Allow `nodekeeper retire --cascade`."
   type        = bool
   default     = false
+}
+
+variable "block_metadata" {
+  description = "Keep containers from the managers' cloud identity."
+  type        = bool
+  default     = true
 }
 
 variable "extra_settings" {

@@ -25,3 +25,9 @@ resource "azurerm_role_assignment" "deployer" {
   role_definition_name = "Key Vault Secrets Officer"
   principal_id         = data.azurerm_client_config.current.object_id
 }
+
+# A new role takes up to ten minutes to apply, and until then the vault refuses the secret.
+resource "time_sleep" "deployer_role" {
+  create_duration = "10m"
+  triggers        = { key_vault_id = azurerm_role_assignment.deployer.scope }
+}

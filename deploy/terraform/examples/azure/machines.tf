@@ -1,6 +1,7 @@
 locals {
   # Plain names, since the install script holds them before the sets exist.
   scale_sets = { manager = "managers", worker = "workers" }
+  managers   = 3
 
   cloud_config = join("\n", ["#cloud-config", jsonencode({
     apt            = { conf = "DPkg::Lock::Timeout \"300\";" }
@@ -9,6 +10,8 @@ locals {
   })])
   # cloud-init also exits with an error after a mere warning, so Docker itself shows whether it has done its work.
   await_docker = "#!/bin/sh\ncloud-init status --wait >/dev/null\ndocker version >/dev/null || exit 1\n"
+  # The machines' own roles can take ten minutes to apply.
+  await_join = "nodekeeper agent wait --timeout 30m\n"
 }
 
 resource "azurerm_linux_virtual_machine_scale_set" "node" {
@@ -19,15 +22,14 @@ resource "azurerm_linux_virtual_machine_scale_set" "node" {
   resource_group_name  = local.resource_group
   location             = var.location
   sku                  = var.vm_size
-  instances            = each.key == "manager" ? 3 : var.workers
+  instances            = each.key == "manager" ? local.managers : var.workers
   zones                = ["1", "2", "3"]
-  zone_balance         = each.key == "manager"
   admin_username       = "swarm"
   custom_data          = base64encode(local.cloud_config)
 
   # Azure could delete the founder as a surplus VM.
   overprovision = false
-  # A reimage gives no notice, so nothing may start one by itself.
+  # By default a reimage gives no notice, so nothing may start one by itself.
   upgrade_mode = "Manual"
 
   admin_ssh_key {
@@ -63,14 +65,14 @@ resource "azurerm_linux_virtual_machine_scale_set" "node" {
     version   = "latest"
   }
 
-  # Part of the set, so that a VM is provisioned only once it is installed, and a failed install fails the apply.
+  # Part of the set, so that a VM is provisioned only once it has joined the swarm, and one that does not fails the apply.
   extension {
     name                 = "nodekeeper"
     publisher            = "Microsoft.Azure.Extensions"
     type                 = "CustomScript"
     type_handler_version = "2.1"
     force_update_tag     = substr(sha256(module.nodekeeper.extension_scripts[each.key]), 0, 32)
-    protected_settings   = jsonencode({ script = base64encode("${local.await_docker}${module.nodekeeper.extension_scripts[each.key]}") })
+    protected_settings   = jsonencode({ script = base64encode("${local.await_docker}${module.nodekeeper.extension_scripts[each.key]}${local.await_join}") })
   }
 
   # The notice gives nodekeeper time to drain. The agent ends it as soon as that is done.
@@ -79,5 +81,30 @@ resource "azurerm_linux_virtual_machine_scale_set" "node" {
     timeout = "PT10M"
   }
 
+  # Strict balance is off, since it refuses a replacement while a zone is down.
+  # A set that has it keeps it: a change would make azurerm recreate the set, with every manager.
+  lifecycle {
+    ignore_changes = [zone_balance]
+  }
+
   depends_on = [azurerm_subnet_nat_gateway_association.outbound]
+}
+
+# Deleting a VM lowers the set's capacity, and Azure then replaces nothing. This has no rules, and only restores the minimum.
+resource "azurerm_monitor_autoscale_setting" "managers" {
+  name                = "${var.name}-managers"
+  resource_group_name = local.resource_group
+  location            = var.location
+  target_resource_id  = azurerm_linux_virtual_machine_scale_set.node["manager"].id
+
+  profile {
+    name = "three-managers"
+
+    capacity {
+      minimum = local.managers
+      default = local.managers
+      # Above the maximum Azure deletes VMs of its own choice, so there is room to replace all three at once.
+      maximum = 2 * local.managers
+    }
+  }
 }

@@ -16,4 +16,5 @@ output "join_secret" {
 output "settings" {
   description = "The settings file on the managers."
   value       = module.nodekeeper.settings
+  sensitive   = true
 }

@@ -37,12 +37,6 @@ variable "workers" {
   default     = 3
 }
 
-variable "dry_run" {
-  description = "Report what would be done, and write nothing. No swarm is created, and no machine joins."
-  type        = bool
-  default     = false
-}
-
 variable "drain" {
   description = "Drain a node, and demote a manager, before its machine goes."
   type        = bool
@@ -59,6 +53,12 @@ variable "cascade" {
   description = "Allow `nodekeeper retire --cascade`."
   type        = bool
   default     = false
+}
+
+variable "block_metadata" {
+  description = "Keep containers from the managers' cloud identity."
+  type        = bool
+  default     = true
 }
 
 variable "extra_settings" {

@@ -62,6 +62,27 @@ run "a_private_swarm_with_nodekeeper" {
   }
 
   assert {
+    condition = alltrue([
+      for text in values(local.user_data) :
+      can(regex("(?s)^set -e\n.*\nnodekeeper agent wait [^\n|;]*\naws autoscaling complete-lifecycle-action [^\n]*$", join("\n", yamldecode(text).runcmd)))
+    ])
+    error_message = "An instance can complete its launch hook before it has joined."
+  }
+
+  assert {
+    condition     = alltrue([for group in aws_autoscaling_group.node : group.ignore_failed_scaling_activities == true])
+    error_message = "One failed launch would taint a group."
+  }
+
+  assert {
+    condition = (
+      aws_iam_role_policy.no_parameters.role == aws_iam_role_policy_attachment.systems_manager.role &&
+      jsondecode(aws_iam_role_policy.no_parameters.policy).Statement == [{ Effect = "Deny", Action = ["ssm:GetParameter", "ssm:GetParameters"], Resource = "*" }]
+    )
+    error_message = "A manager can read the account's parameters."
+  }
+
+  assert {
     condition     = alltrue([for text in values(local.user_data) : length(text) < 16000])
     error_message = "EC2 takes 16 KB of user data."
   }

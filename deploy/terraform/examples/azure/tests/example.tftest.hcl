@@ -40,7 +40,12 @@ mock_provider "azurerm" {
   mock_resource "azurerm_nat_gateway" {
     defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.Network/natGateways/outbound" }
   }
+  mock_resource "azurerm_linux_virtual_machine_scale_set" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.Compute/virtualMachineScaleSets/managers" }
+  }
 }
+
+mock_provider "time" {}
 
 variables {
   location       = "westeurope"
@@ -74,6 +79,28 @@ run "a_private_swarm_with_nodekeeper" {
       strcontains(base64decode(jsondecode(one(azurerm_linux_virtual_machine_scale_set.node[role].extension).protected_settings).script), "AGENT=$(printf %s '${base64encode(agent)}'")
     ])
     error_message = "A set does not install the agent."
+  }
+
+  assert {
+    condition = alltrue([
+      for set in azurerm_linux_virtual_machine_scale_set.node :
+      can(regex("\nnodekeeper agent wait [^\n|;]*\n$", base64decode(jsondecode(one(set.extension).protected_settings).script)))
+    ])
+    error_message = "The apply can succeed with a machine that never joins."
+  }
+
+  assert {
+    condition = (
+      azurerm_linux_virtual_machine_scale_set.node["manager"].zone_balance != true &&
+      azurerm_monitor_autoscale_setting.managers.profile[0].capacity[0].minimum == 3 &&
+      length(azurerm_monitor_autoscale_setting.managers.profile[0].rule) == 0
+    )
+    error_message = "A deleted manager may not be replaced."
+  }
+
+  assert {
+    condition     = time_sleep.deployer_role.create_duration == "10m" && time_sleep.deployer_role.triggers.key_vault_id == azurerm_key_vault.swarm.id
+    error_message = "Nothing waits for the role on the vault."
   }
 
   assert {
