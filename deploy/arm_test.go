@@ -28,7 +28,8 @@ type armTemplate struct {
 
 func readARMTemplate(t *testing.T) armTemplate {
 	t.Helper()
-	return decodeJSON[armTemplate](t, readFile(t, "arm/azuredeploy.json"))
+	// Bicep writes a list, and not an object, for a module that has no resource and no type of its own.
+	return decodeJSON[armTemplate](t, strings.ReplaceAll(readFile(t, "arm/azuredeploy.json"), `"resources": []`, `"resources": {}`))
 }
 
 func TestARMSwitchesAreOffAndReachTheirOwnOption(t *testing.T) {

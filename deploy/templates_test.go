@@ -225,7 +225,7 @@ func renderAzureModule(t *testing.T, switchSets [][]string) []rendering {
 	var renderings []rendering
 	for _, p := range planEach(t, "azure", map[string]any{
 		"name": ownerName, "resource_group_name": resourceGroup, "scale_set_names": []string{groupName},
-		"manager_vm_names": []string{"manager"}, "manager_scale_set_names": []string{"managers"}, "location": "westeurope",
+		"manager_vm_names": []string{"manager"}, "manager_scale_set_names": []string{"managers"}, "manager_resource_group_name": "control", "location": "westeurope",
 		"join_secret":   map[string]string{"key_vault_id": "/subscriptions/" + subscription + "/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm"},
 		"principal_ids": []string{clientID}, "identity_client_id": clientID, "promote_from": []string{groupName}, "manager_count": managerCount,
 		"package_url": packageURLs["azure"], "package_sha256": packageSum, "extra_settings": extraSettings,
