@@ -15,6 +15,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
+	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/internal/recovery"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 )
@@ -34,7 +35,7 @@ agent does, and exits 3 without it. Two swarms with one cluster id can never be 
 	}
 	flags := command.Flags()
 	flags.StringVar(&order.From, flagFrom, "", "the backup's `name`, as backup list gives it (default: the newest that opens)")
-	flags.StringVar(&advertise, "advertise-addr", "", "the IP `address` at which other nodes reach this one (default: the cloud's, or the engine's choice)")
+	flags.StringVar(&advertise, "advertise-addr", "", "the IP `address` at which other nodes reach this one (default: the engine's choice)")
 	flags.BoolVar(&order.Vouched, "managers-are-gone", false, "vouch, in place of the cloud, that the other managers will never start again")
 	flags.BoolVar(&dryRun, flagDryRun, false, "check that the backup opens, say what would be done, and change nothing")
 	flags.BoolVarP(&yes, "yes", "y", false, "do not ask")
@@ -105,7 +106,7 @@ func (s *session) newRecoverer(ctx context.Context, order recovery.Order, instan
 	}
 	secret, err := s.openSecret(ctx, s.settings.AWS.Region)
 	if secret != nil && err == nil {
-		r.Record = recovery.RecordIn(secret)
+		r.Record = func(ctx context.Context) (*join.Record, error) { return join.Read(ctx, secret) }
 	}
 	return r, exitWith(exitUsage, err)
 }
@@ -119,7 +120,7 @@ func (s *session) decideRecovery(ctx context.Context, r *recovery.Recoverer) (*r
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
 	tell("asking the engine; one with no leader takes 20 s to answer")
-	engine, err := s.swarm.Local(ctx)
+	engine, err := s.swarm.Membership(ctx)
 	if err != nil {
 		return nil, recovery.Decision{}, err
 	}

@@ -44,6 +44,12 @@ func runCommand() *cobra.Command {
 		if d.Backups, err = s.serviceBackups(ctx); err != nil {
 			return err
 		}
+		if d.Backups != nil && d.Publisher != nil {
+			d.Backups.OnStoreID = d.Publisher.ListVoters()
+		}
+		if s.settings.Recovery.Auto {
+			s.beforePromotion = d.Publisher.AnnounceCandidate
+		}
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", service.Listen)
 		if err != nil {
 			return fmt.Errorf("%w; stop the other copy, or change service.listen", err)

@@ -9,6 +9,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
 	"github.com/nodekeeper/nodekeeper/internal/join"
+	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
 )
@@ -72,6 +73,11 @@ func (s *session) joinRecordStatus(ctx context.Context, nodes []fleet.Node) (*re
 	if own.JoinInfo, err = s.swarm.JoinInfo(ctx); err != nil {
 		return status, err
 	}
+	recovery, err := store.ReadRecovery(ctx, s.swarm)
+	if err != nil {
+		return status, err
+	}
+	own.Generation = recovery.Generation
 	for i := range nodes {
 		adoption, _ := nodes[i].Adoption()
 		own.Nodes = append(own.Nodes, join.Node{Node: nodes[i], Instance: adoption.Instance})

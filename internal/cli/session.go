@@ -48,7 +48,7 @@ type session struct {
 	// onRequest is told of each cloud request. Set it before the first.
 	onRequest func(provider, result string)
 
-	// beforePromotion is as in reconcile.Config.
+	// beforePromotion is as in reconcile.Config. It applies with recovery.auto.
 	beforePromotion func(context.Context, *fleet.Node) error
 
 	dockerCommands *strings.Replacer           // aims those that messages quote at this run's engine
@@ -98,6 +98,7 @@ func withOutputFlag(command *cobra.Command) *cobra.Command {
 
 func openSession(command *cobra.Command, use cloudUse) (*session, error) {
 	s := &session{command: command, out: report.NewPrinter(command.OutOrStdout()), onRequest: func(string, string) {}}
+	s.beforePromotion = refusePromotion
 	s.dockerCommands, s.inventories = strings.NewReplacer(), map[string]*cloud.Inventory{}
 	if flag := command.Flags().Lookup("output"); flag != nil {
 		if s.json = flag.Value.String() == "json"; !s.json && flag.Value.String() != "table" {
@@ -154,6 +155,8 @@ func (s *session) reconciler(progress func(string)) *reconcile.Reconciler {
 	if s.settings.Backup.Store != "" {
 		config.Swarm = recovery.Guarded{Client: s.swarm}
 		config.Recoverable = true
+	}
+	if s.settings.Recovery.Auto {
 		config.BeforePromotion = s.beforePromotion
 	}
 	return reconcile.New(config)

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/store"
@@ -14,8 +15,11 @@ import (
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
-// mostRemoved keeps a record under the 25 KB that Key Vault allows a secret.
-const mostRemoved = 200
+// These keep a record under the 25 KB that Key Vault allows a secret.
+const (
+	mostRemoved = 200
+	mostBytes   = 25_000
+)
 
 // Swarm is what the lease holder knows when it writes the record.
 type Swarm struct {
@@ -24,18 +28,24 @@ type Swarm struct {
 	Nodes   []Node
 	Groups  []Group
 	History []store.Removal // newest first
+
+	Generation int
+	Raft       *Raft // nil if the swarm has no backups
 }
 
 // Node is a node of the swarm, with the id of its machine if that is known.
 type Node struct {
 	fleet.Node
-	Instance string
+	Instance      string
+	MachineIsGone bool
 }
 
-// Group is a configured group. Machines holds the ids of its members, and is nil if they are not known.
+// Group is a configured group, as it was last read.
 type Group struct {
 	Name     string
-	Machines map[string]bool
+	Machines map[string]bool // the ids of the members that are neither gone nor going
+	// UnreadSince is zero while the group can be read.
+	UnreadSince time.Time
 }
 
 // Next gives the record that the secret should hold in place of the current one, or says why that must stay.
@@ -46,7 +56,16 @@ func (s *Swarm) Next(current *Record) (*Record, error) {
 	if s.WorkerToken == "" || len(s.Managers) == 0 {
 		return nil, errors.New("the engine gave no worker token, or no manager's address")
 	}
-	return &Record{Swarm: s.ClusterID, Owner: s.Owner, Token: s.WorkerToken, Managers: s.Managers, Removed: s.removed(current.Removed)}, nil
+	next := &Record{Swarm: s.ClusterID, Owner: s.Owner, Token: s.WorkerToken, Managers: s.Managers, Removed: s.removed(current.Removed), Generation: s.Generation}
+	if s.Raft != nil {
+		next.Store = cmp.Or(s.Raft.Store, current.Store)
+		next.Voters = s.voters()
+		next.Restored = s.restoredNode()
+	}
+	for len(next.Removed) > 0 && len(next.Encode()) > mostBytes {
+		next.Removed = next.Removed[:len(next.Removed)-1]
+	}
+	return next, nil
 }
 
 // mayOverwrite keeps one swarm from taking the new machines of another. The cluster id alone
@@ -62,6 +81,10 @@ func (s *Swarm) mayOverwrite(current *Record) error {
 		return fmt.Errorf("it holds the record of swarm %s, and this is %s", current.Swarm, s.ClusterID)
 	case current.Owner != s.Owner:
 		return fmt.Errorf("it holds the record of the nodekeeper named %q, and this is %q", current.Owner, s.Owner)
+	case current.Generation > s.Generation:
+		return fmt.Errorf("it holds the record of generation %d, and this swarm is of generation %d: it has been recovered elsewhere", current.Generation, s.Generation)
+	case current.Generation < s.Generation: // only the winner of a claim raises it
+		return nil
 	case !current.HasManager(s.Managers) && !slices.ContainsFunc(current.Managers, s.hasReadyNodeAt):
 		return fmt.Errorf("none of its managers (%s) is in this swarm, which may be a restored backup", strings.Join(current.Managers, ", "))
 	default:
@@ -87,9 +110,13 @@ func (s *Swarm) removed(carried []Removed) []Removed {
 	}
 	// Only a machine's latest removal counts: it may have been retired once, and joined again by hand.
 	seenMachines := map[string]bool{}
+	listed := map[string]bool{}
+	for _, entry := range carried {
+		listed[entry.Node] = true
+	}
 	consider := func(entry Removed, removal *store.Removal) {
 		isLatest := entry.Instance == "" || !seenMachines[entry.Instance]
-		if !settled[entry.Node] && isLatest && s.awaitsAgent(entry.Instance, removal) {
+		if !settled[entry.Node] && isLatest && s.awaitsAgent(entry.Instance, removal, listed[entry.Node]) {
 			entries = append(entries, entry)
 		}
 		settled[entry.Node], seenMachines[entry.Instance] = true, true
@@ -116,7 +143,7 @@ func entryOf(removal *store.Removal) Removed {
 
 // awaitsAgent reports whether a removed node's machine may exist, and has no new node.
 // The removal is zero where the history has lost it.
-func (s *Swarm) awaitsAgent(instance string, removal *store.Removal) bool {
+func (s *Swarm) awaitsAgent(instance string, removal *store.Removal, listed bool) bool {
 	if slices.Contains([]policy.Class{policy.Overprovisioned, policy.ScaledIn, policy.Replaced, policy.Superseded}, policy.Class(removal.Class)) {
 		return false
 	}
@@ -127,11 +154,25 @@ func (s *Swarm) awaitsAgent(instance string, removal *store.Removal) bool {
 		joinedSince := !removal.Time.IsZero() && n.Joined.After(cmp.Or(removal.Joined, removal.Time))
 		return n.Instance == instance && (joinedSince || n.State == fleet.NodeReady)
 	}
-	mayHoldIt := func(g Group) bool {
-		mayBeItsGroup := removal.Group == "" || removal.Group == g.Name
-		return g.Machines[instance] || g.Machines == nil && mayBeItsGroup
-	}
+	mayHoldIt := func(g Group) bool { return g.mayHold(instance, removal, listed) }
 	return !slices.ContainsFunc(s.Nodes, isSuccessor) && slices.ContainsFunc(s.Groups, mayHoldIt)
+}
+
+// mayHold keeps an unread group from changing the record: what is listed stays, and what had expired does not come back.
+func (g *Group) mayHold(instance string, removal *store.Removal, listed bool) bool {
+	switch {
+	case g.Machines[instance]:
+		return true
+	case g.UnreadSince.IsZero():
+		return false
+	case listed:
+		return true
+	case removal.Group != "" && removal.Group != g.Name:
+		return false
+	default:
+		// The machine of a later removal may be newer than the last reading.
+		return !removal.Time.Before(g.UnreadSince)
+	}
 }
 
 // State is how the secret stands to this swarm.

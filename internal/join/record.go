@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
 const format = 1
@@ -32,6 +34,12 @@ type Record struct {
 	Token    string    `json:"token,omitempty"` // the worker token. Never show it
 	Managers []string  `json:"managers,omitempty"`
 	Removed  []Removed `json:"removed,omitempty"`
+
+	// The rest serves a recovery. An older nodekeeper reads past it, and drops it when it writes.
+	Generation int           `json:"generation,omitempty"` // each recovery raises it
+	Store      string        `json:"store,omitempty"`      // the id of backup.store
+	Voters     []fleet.Voter `json:"voters,omitempty"`
+	Restored   string        `json:"restored,omitempty"` // the node that a backup was restored as, until it is replaced
 }
 
 // Removed is a node that was removed while its machine exists.
@@ -56,7 +64,7 @@ func (r *Record) HasManager(addresses []string) bool {
 
 // Encode gives the secret's value.
 func (r *Record) Encode() string {
-	value, _ := json.Marshal(stored{Format: format, Record: *r}) //nolint:errchkjson // strings and booleans always encode
+	value, _ := json.Marshal(stored{Format: format, Record: *r}) //nolint:errchkjson // every field encodes, and the times are an engine's
 	return string(value)
 }
 

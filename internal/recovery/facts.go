@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/backup"
+	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
@@ -23,14 +24,6 @@ type Order struct {
 	Vouched   bool
 	From      string         // the backup to restore; empty for the newest that opens
 	Advertise netip.AddrPort // zero lets the engine choose
-}
-
-// Record is what the join record says about the swarm's managers.
-type Record struct {
-	Swarm      string
-	Generation int
-	Store      string
-	Voters     []fleet.Voter
 }
 
 // Place is this machine, as its cloud lists it.
@@ -68,14 +61,14 @@ func (j *Job) restores() bool { return j.Backup != "" }
 type Facts struct {
 	Order
 	Now    time.Time
-	Engine swarm.Local
+	Engine swarm.Membership
 	Folder fleet.SwarmFolder
 	Job    *Job
 	Place  Place
 
-	Swarm        string    // the cluster id to recover
-	Record       *Record   // nil with no join.secret
-	RecordReadAt time.Time // when that read began
+	Swarm        string       // the cluster id to recover
+	Record       *join.Record // nil with no join.secret
+	RecordReadAt time.Time    // when that read began
 	// LeaderlessSince is since when this process has seen no sign of a leader.
 	LeaderlessSince time.Time
 

@@ -82,7 +82,7 @@ func (h *DockerHost) End(ctx context.Context) error { return h.write(ctx, h.Dock
 
 // Leave asks the engine afresh, since the agent may have begun a join after the facts were read.
 func (h *DockerHost) Leave(ctx context.Context) error {
-	engine, err := h.Docker.Local(ctx)
+	engine, err := h.Docker.Membership(ctx)
 	if err != nil || engine.State == swarm.Inactive {
 		return err
 	}
@@ -90,7 +90,9 @@ func (h *DockerHost) Leave(ctx context.Context) error {
 }
 
 // ClearFolder implements Host.
-func (h *DockerHost) ClearFolder(ctx context.Context) error { return h.write(ctx, h.Docker.ClearFolder) }
+func (h *DockerHost) ClearFolder(ctx context.Context) error {
+	return h.write(ctx, h.Docker.ClearFolder)
+}
 
 // writeFolder looks once more at what it would overwrite.
 func (h *DockerHost) writeFolder(ctx context.Context, archive io.Reader) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/backup"
+	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
@@ -66,17 +67,18 @@ type Recoverer struct {
 	Store   backup.Store
 	Cloud   Cloud
 	// Record reads the join record. It is nil with no join.secret.
-	Record func(ctx context.Context) (*Record, error)
+	Record func(ctx context.Context) (*join.Record, error)
 	// Report is told of each step.
 	Report func(kind, message string)
 	Now    func() time.Time
 
 	leaderlessSince time.Time
 	goneSince       map[string]time.Time // by machine id
+	reported        []string             // the kinds of trouble, in this outage
 }
 
 // Look reads the facts. It stops at those that settle the decision, so that a worker never calls on a store that it has no right to.
-func (r *Recoverer) Look(ctx context.Context, engine *swarm.Local) (f *Facts, err error) {
+func (r *Recoverer) Look(ctx context.Context, engine *swarm.Membership) (f *Facts, err error) {
 	f = &Facts{Order: r.Order, Engine: *engine}
 	defer func() {
 		f.Now = r.Now()

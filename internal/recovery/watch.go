@@ -2,8 +2,10 @@ package recovery
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
@@ -23,13 +25,14 @@ type Outcome struct {
 
 // Watch is one turn of an agent: it looks for signs of a leader, and without any, takes the step that is due.
 // While there are such signs it asks neither the cloud nor the store. With dryRun it only decides.
-func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Local, record *Record, dryRun bool) (Outcome, error) {
+func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Membership, record *join.Record, dryRun bool) (Outcome, error) {
 	job, err := r.Host.Job(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
 	if job == nil && r.seemsLed(ctx, engine, record) {
 		r.leaderlessSince = time.Time{}
+		r.reported = nil
 		return Outcome{Decision: because(Nothing, "the swarm seems to have a leader")}, nil
 	}
 	if r.leaderlessSince.IsZero() {
@@ -39,6 +42,9 @@ func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Local, record *Reco
 	outcome := Outcome{Again: min(max(r.Now().Sub(r.leaderlessSince)/10, quickestPoll), slowestPoll)}
 	f, err := r.Look(ctx, engine)
 	if err != nil {
+		if f.Place.Machine.Group != "" { // a worker has no right to most of what is read
+			r.reportTrouble("recovery-error", "cannot tell whether to recover the swarm: "+err.Error())
+		}
 		return outcome, err
 	}
 	outcome.Decision = Decide(f)
@@ -46,21 +52,35 @@ func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Local, record *Reco
 	if outcome.Action == Wait {
 		outcome.Again = min(outcome.Again, max(f.LeaderlessSince.Add(f.After).Sub(f.Now), quickestPoll))
 	}
+	if outcome.Action == Blocked && f.Place.Unfit == "" && !dryRun {
+		r.reportTrouble("recovery-blocked", "cannot recover the swarm: "+outcome.Reason)
+	}
 	if !outcome.IsStep() || dryRun {
 		return outcome, nil
 	}
 	if err := r.Act(ctx, f, outcome.Decision); err != nil {
+		r.reportTrouble("recovery-error", "a step of the recovery failed, and is tried again: "+err.Error())
 		return outcome, err
 	}
 	outcome.Again = time.Second
 	return outcome, nil
 }
 
+// reportTrouble reports each kind once in an outage, and none in an outage as short as a manager's reboot.
+func (r *Recoverer) reportTrouble(kind, message string) {
+	if r.Now().Sub(r.leaderlessSince) >= r.After && !slices.Contains(r.reported, kind) {
+		r.reported = append(r.reported, kind)
+		r.Report(kind, message)
+	}
+}
+
 // IsStep reports whether there is something for Act to do.
-func (d Decision) IsStep() bool { return d.Action != Nothing && d.Action != Wait && d.Action != Blocked }
+func (d Decision) IsStep() bool {
+	return d.Action != Nothing && d.Action != Wait && d.Action != Blocked
+}
 
 // seemsLed is a hint, and proves nothing. Only a manager can tell whether there is a leader; others see whether a majority answers.
-func (r *Recoverer) seemsLed(ctx context.Context, engine *swarm.Local, record *Record) bool {
+func (r *Recoverer) seemsLed(ctx context.Context, engine *swarm.Membership, record *join.Record) bool {
 	if engine.Manager {
 		return engine.ClusterID != ""
 	}

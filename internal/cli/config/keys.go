@@ -76,6 +76,8 @@ func keys(s *Settings) []key {
 		one("drain.timeout", text.Duration(defaults.DrainTimeout), &s.Policy.DrainTimeout, span(time.Second)),
 		one("updates.timeout", "0s", &s.Policy.UpdateTimeout, span(0)),
 		one("join.secret", "", &s.Join.Secret, secretName),
+		one("join.address_pool", "", &s.Join.AddressPool, addressPool),
+		one("join.poll", "30s", &s.Join.Poll, span(time.Second)),
 		one("backup.store", "", &s.Backup.Store, storeName),
 		one("backup.key_file", "", &s.Backup.KeyFile, notAKey(anyText)),
 		one("backup.key_secret", "", &s.Backup.KeySecret, notAKey(secretName)),
