@@ -2,18 +2,12 @@ package swarm
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/netip"
 	"time"
 
 	types "github.com/docker/docker/api/types/swarm"
-	"github.com/moby/swarmkit/v2/api"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
@@ -36,51 +30,6 @@ func (c *Client) ForceNewCluster(ctx context.Context, advertise netip.AddrPort) 
 		return fmt.Errorf("force a new cluster: %w", c.explain(err))
 	}
 	return nil
-}
-
-// SetRaftAddress tells this manager, which must lead, the address at which other nodes find it.
-// A forced new cluster keeps the address of the machine that the files came from, and Docker's API cannot change it (moby/moby#34306).
-// Raft's own Join call does, when a member makes it with its own certificate.
-func (c *Client) SetRaftAddress(ctx context.Context, address netip.AddrPort) error {
-	var settings *tls.Config
-	err := c.withFolder(ctx, true, func(ctx context.Context, f folder) (err error) {
-		settings, err = f.nodeTLS(ctx)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	connection, err := grpc.NewClient("passthrough:///"+address.String(), grpc.WithTransportCredentials(credentials.NewTLS(settings)), grpc.WithNoProxy())
-	if err != nil {
-		return fmt.Errorf("correct the raft address: %w", err)
-	}
-	defer connection.Close()
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if _, err := api.NewRaftMembershipClient(connection).Join(ctx, &api.JoinRequest{Addr: address.String()}); err != nil {
-		return fmt.Errorf("correct the raft address, which needs a connection to %s: %w", address, err)
-	}
-	return nil
-}
-
-func (f folder) nodeTLS(ctx context.Context) (*tls.Config, error) {
-	root, rootErr := f.readFile(ctx, rootCert)
-	cert, certErr := f.readFile(ctx, nodeCert)
-	key, keyErr := f.readFile(ctx, nodeKey)
-	if err := errors.Join(rootErr, certErr, keyErr); err != nil {
-		return nil, err
-	}
-	block, _ := pem.Decode(key)
-	roots := x509.NewCertPool()
-	if block == nil || !roots.AppendCertsFromPEM(root) {
-		return nil, errors.New("the swarm's folder lacks the node's key or the root certificate")
-	}
-	block.Headers = nil // they hold the raft key, and are no part of the TLS key
-	pair, err := tls.X509KeyPair(cert, pem.EncodeToMemory(block))
-	if err != nil {
-		return nil, fmt.Errorf("read the node's certificate: %w", err)
-	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: "swarm-manager", MinVersion: tls.VersionTLS12}, nil
 }
 
 // ForceSnapshot has raft write a snapshot and drop the log before it.
