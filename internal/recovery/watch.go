@@ -76,7 +76,7 @@ func (r *Recoverer) reportTrouble(kind, message string) {
 
 // IsStep reports whether there is something for Act to do.
 func (d Decision) IsStep() bool {
-	return d.Action != Nothing && d.Action != Wait && d.Action != Blocked
+	return !slices.Contains([]Action{"", Nothing, Wait, Blocked}, d.Action)
 }
 
 // seemsLed is a hint, and proves nothing. Only a manager can tell whether there is a leader; others see whether a majority answers.
