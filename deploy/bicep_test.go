@@ -87,7 +87,7 @@ func TestARMLetsWorkersOnlyReadTheSecret(t *testing.T) {
 }
 
 func TestARMGrantsOnlyTheNetworksReadsElsewhere(t *testing.T) {
-	wantEqual(t, "the actions", "networkInterfaces/read virtualNetworks/read virtualNetworks/subnets/read virtualNetworks/checkIpAddressAvailability/read",
+	wantEqual(t, "the actions", "networkInterfaces/read virtualNetworks/read virtualNetworks/checkIpAddressAvailability/read",
 		strings.ReplaceAll(evaluate[string](t, []string{"join(networkActions(), ' ')"})[0], "Microsoft.Network/", ""))
 }
 

@@ -32,8 +32,8 @@ var (
 	}
 )
 
-// No typed client reads network interfaces, so those reads are known by the permission that their errors name.
-var interfaceRead = regexp.MustCompile(`^Microsoft\.[\w/]+/networkInterfaces/read$`)
+// No typed client reads the network, so those reads are known by the permission that their errors name.
+var networkRead = regexp.MustCompile(`^Microsoft\.(Network/[\w/]+|[\w/]+/networkInterfaces)/read$`)
 
 var azurePackage = regexp.MustCompile(`/sdk/resourcemanager/|/azsecrets$`)
 
@@ -89,7 +89,7 @@ func azureActions(t *testing.T, info *types.Info) []string {
 	}
 	for _, typed := range info.Types {
 		isText := typed.Value != nil && typed.Value.Kind() == constant.String
-		if isText && interfaceRead.MatchString(constant.StringVal(typed.Value)) {
+		if isText && networkRead.MatchString(constant.StringVal(typed.Value)) {
 			actions[constant.StringVal(typed.Value)] = true
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -28,7 +29,7 @@ func scrape(t *testing.T) []string {
 	t.Helper()
 	service := daemon.NewMetrics("test")
 	service.CountRequest("aws", "ok")
-	service.Observe(&reconcile.Turn{Leader: true, Quorum: reconcile.Quorum{Managers: policy.Managers{Members: 3, Reachable: 2}}, Report: &reconcile.Report{
+	service.Observe(&reconcile.Turn{Leader: true, Quorum: reconcile.Quorum{Managers: fleet.Managers{Members: 3, Reachable: 2}}, Report: &reconcile.Report{
 		Alerts: []policy.Alert{{Kind: policy.AlertPromotionFailed}},
 		Nodes:  []reconcile.NodeReport{{Group: "workers", Class: policy.Failed, Action: policy.Hold, Rule: policy.GuardBrake}},
 		Groups: []reconcile.GroupReport{{Name: "workers", ReadAt: new(time.Now())}},

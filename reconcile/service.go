@@ -63,6 +63,8 @@ type Turn struct {
 	Pause  *fleet.Pause
 	Report *Report // nil on a standby, and with SwarmErr
 	Quorum Quorum
+	// Gate is for what runs beside the loop.
+	Gate *gate.Gate
 
 	SwarmErr error // the swarm could not be read
 	LeaseErr error
@@ -146,7 +148,7 @@ func (l *loop) idleUntil(ctx context.Context, next time.Time) {
 
 // turn does what is due, and says when to turn again at the latest.
 func (l *loop) turn(ctx context.Context) time.Time {
-	var turn Turn
+	turn := Turn{Gate: &gate.Gate{DryRun: l.DryRun, Lease: l.lease.Term}}
 	next := time.Now().Add(l.Resync)
 	if l.DryRun || l.lease.Held() {
 		if turn.Report, turn.SwarmErr = l.lead(ctx); turn.SwarmErr == nil {

@@ -148,10 +148,10 @@ func (w *watcher) answer(ctx context.Context, e *Event) {
 	switch d.action {
 	case approve:
 		w.log.say(ctx, slog.LevelInfo, "approving "+subject, "reason", d.reason)
-		err = w.machine.Events.Approve(ctx, e.ID)
+		err = w.approveEvent(ctx, w.machine, e.ID)
 	case leave:
 		w.log.say(ctx, slog.LevelWarn, "leaving the swarm for "+subject, "reason", d.reason)
-		err = w.Engine.Leave(ctx, false) // without force, in case it has just been promoted
+		err = w.leaveSwarm(ctx, false) // without force, in case it has just been promoted
 	default:
 		w.log.say(ctx, slog.LevelInfo, subject+": "+d.reason)
 	}

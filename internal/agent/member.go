@@ -257,19 +257,19 @@ func (m *member) act(ctx context.Context, f *facts, d decision) error {
 	switch d.action {
 	case claim:
 		m.Log.Info("claiming the secret", "reason", d.reason)
-		return m.machine.Secret.Write(ctx, (&join.Record{Founder: m.machine.ID}).Encode())
+		return m.writeRecord(ctx, m.machine, &join.Record{Founder: m.machine.ID})
 	case abandon:
 		m.log.say(ctx, slog.LevelInfo, "giving up a join that did not finish")
-		return m.Engine.Leave(ctx, false)
+		return m.leaveSwarm(ctx, false)
 	case rejoin:
 		m.log.say(ctx, slog.LevelWarn, "leaving the swarm to join it again", "reason", d.reason, "node", f.engine.NodeID)
-		return m.Engine.Leave(ctx, false) // without force, a manager refuses
+		return m.leaveSwarm(ctx, false) // without force, a manager refuses
 	case leave, retire:
 		// This comes first, since the leave may take effect and lose its answer. If it fails, the next look notes the role again.
 		m.save(ctx, m.managerNote(&f.engine), false)
 		m.save(ctx, m.retiredNote(), d.action == retire)
 		m.log.say(ctx, slog.LevelWarn, "leaving the swarm, which stops this machine's tasks", "reason", d.reason, "node", f.engine.NodeID)
-		return m.Engine.Leave(ctx, true)
+		return m.leaveSwarm(ctx, true)
 	default:
 		return fmt.Errorf("nothing carries out the step %q", d.action)
 	}
@@ -285,7 +285,7 @@ func (m *member) create(ctx context.Context, f *facts, d decision) error {
 		return err
 	}
 	m.log.say(ctx, slog.LevelInfo, "creating the swarm", "reason", d.reason, "address_pool", pool.String())
-	return m.Engine.Init(ctx, m.machine.Address, pool, m.machine.ID)
+	return m.initSwarm(ctx, m.machine, pool)
 }
 
 // confirm reads the engine and the secret once more, since a listing can take minutes, and neither cloud has a conditional write.
@@ -308,7 +308,7 @@ func (m *member) join(ctx context.Context, record *join.Record) error {
 	manager := record.Managers[m.joinAttempts%len(record.Managers)]
 	m.joinAttempts++
 	m.save(ctx, m.joiningNote(), true)
-	if err := m.Engine.Join(ctx, m.machine.Address, manager, record.Token); err != nil {
+	if err := m.joinSwarm(ctx, m.machine, manager, record.Token); err != nil {
 		m.joinFailed = true
 		return errors.New(strings.ReplaceAll(err.Error(), record.Token, "(the token)"))
 	}

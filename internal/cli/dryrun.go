@@ -1,6 +1,11 @@
 package cli
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/nodekeeper/nodekeeper/internal/gate"
+	"github.com/nodekeeper/nodekeeper/internal/store"
+)
 
 const flagDryRun = "dry-run"
 
@@ -22,4 +27,10 @@ func (s *session) applyDryRunSetting() error {
 	// The other commands are orders, and exit 0 would say that the order was carried out.
 	// A script would then delete the machine of a node that `retire` has not drained.
 	return fmt.Errorf("%s, so nothing was changed; to override it once, set NODEKEEPER_SERVICE_DRY_RUN=false", setting)
+}
+
+// records gives raft's store for a command's own notes, such as the pause and the events.
+func (s *session) records() store.Records {
+	through := &gate.Gate{DryRun: s.settings.Service.DryRun}
+	return through.Records(s.swarm, gate.Write{Kind: gate.Bookkeeping})
 }

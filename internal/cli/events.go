@@ -63,7 +63,7 @@ func (s *session) record(ctx context.Context, events ...store.Event) {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	if err := store.AddEvents(ctx, s.swarm, events...); err != nil {
+	if err := store.AddEvents(ctx, s.records(), events...); err != nil {
 		s.warn("`nodekeeper events` will not show this: " + err.Error())
 	}
 }

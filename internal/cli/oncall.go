@@ -39,12 +39,12 @@ func pauseCommand() *cobra.Command {
 			pause.Until = engine.Time.Add(time.Duration(length))
 			end = pause.Until.UTC().Format(time.RFC3339)
 		}
-		if err := store.WritePause(ctx, s.swarm, pause); err != nil {
+		if err := store.WritePause(ctx, s.records(), pause); err != nil {
 			return err
 		}
 		s.record(ctx, store.Event{Time: engine.Time, Type: "paused", Message: "paused by " + pause.By + " until " + end, Reason: reason, By: pause.By})
 		time.Sleep(store.PauseDelay) // so that what it says next is true
-		s.out.Say("Paused until %s. No node is removed, drained, repaired, promoted or labelled, and no hook is completed. Only a manager's hook still gets heartbeats.", end)
+		s.out.Say("Paused until %s. No node is removed, drained, repaired, promoted or labelled, and no hook is completed. Hooks still get their heartbeats.", end)
 		return nil
 	})
 }
@@ -57,7 +57,7 @@ func resumeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		switch wasPaused, err := store.Resume(ctx, s.swarm); {
+		switch wasPaused, err := store.Resume(ctx, s.records()); {
 		case err != nil:
 			return err
 		case wasPaused:
@@ -80,7 +80,7 @@ func (s *session) allowPromotions(ctx context.Context) error {
 	if err != nil || engine.Time.Sub(promotion.Started) < policy.PromotionTime {
 		return err
 	}
-	if err := promotion.Forget(ctx, s.swarm); err != nil {
+	if err := promotion.Forget(ctx, s.records()); err != nil {
 		return err
 	}
 	s.out.Say("Promotions were stopped because the promotion of %s did not finish. They are allowed again.", promotion.Hostname)

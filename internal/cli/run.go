@@ -29,8 +29,8 @@ func runCommand() *cobra.Command {
 			Service: reconcile.Service{Resync: service.Resync, Audit: service.Audit, Poll: service.Poll, Lease: service.Lease, DryRun: dryRun},
 		}
 		s.onRequest = d.Metrics.CountRequest
-		d.Timeline = daemon.NewTimeline(s.swarm)
-		d.Notified = store.Notified{Records: s.swarm, Owner: d.Name}
+		d.Timeline = daemon.NewTimeline(s.records())
+		d.Notified = store.Notified{Records: s.records(), Owner: d.Name}
 		address, err := s.settings.Notify.WebhookURL()
 		if err != nil {
 			return exitWith(exitUsage, err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -48,7 +49,7 @@ type Publisher struct {
 	secret join.Secret
 	swarm  PublishedSwarm
 
-	view atomic.Pointer[join.Swarm] // from the last turn; nil unless this copy may write
+	view atomic.Pointer[publisherView] // from the last turn; nil unless this copy may write
 	wake chan struct{}
 
 	groups map[string]join.Group // only observe uses it
@@ -58,6 +59,12 @@ type Publisher struct {
 	known   *join.Record // what the secret held when it was last read or written
 	knownAt time.Time
 	failing bool
+}
+
+// publisherView is what a turn gives the publisher.
+type publisherView struct {
+	swarm join.Swarm
+	gate  *gate.Gate
 }
 
 // NewPublisher makes a publisher for the secret of that name.
@@ -79,7 +86,8 @@ func (p *Publisher) observe(owner string, turn *reconcile.Turn) {
 		return
 	}
 	p.groups = groupsOf(turn.Report, p.groups)
-	p.view.Store(&join.Swarm{Owner: owner, Nodes: nodesOf(turn.Report), Groups: slices.Collect(maps.Values(p.groups))})
+	facts := join.Swarm{Owner: owner, Nodes: nodesOf(turn.Report), Groups: slices.Collect(maps.Values(p.groups))}
+	p.view.Store(&publisherView{swarm: facts, gate: turn.Gate})
 	select {
 	case p.wake <- struct{}{}:
 	default:
@@ -153,7 +161,7 @@ func (p *Publisher) attempt(ctx context.Context, announce func(Event)) bool {
 		p.known = nil // another copy may write meanwhile
 		return true
 	}
-	facts := *view
+	facts := view.swarm
 	var err error
 	if facts.JoinInfo, err = p.swarm.JoinInfo(ctx); errors.Is(err, fleet.ErrNoQuorum) || errors.Is(err, fleet.ErrNotManager) {
 		return false // the loop meets the same fault, and reports it
@@ -162,9 +170,9 @@ func (p *Publisher) attempt(ctx context.Context, announce func(Event)) bool {
 	if err == nil {
 		// What a damaged or unread history lacks is carried over from the record.
 		facts.History, _ = store.History(ctx, p.swarm)
-		wrote, err = p.publish(ctx, &facts)
+		wrote, err = p.publish(ctx, &facts, view.gate)
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || errors.Is(err, gate.ErrNoLease) {
 		return true
 	}
 	if wrote {
@@ -184,7 +192,7 @@ func (p *Publisher) attempt(ctx context.Context, announce func(Event)) bool {
 }
 
 // publish always reads the secret just before it writes, since the write is not conditional.
-func (p *Publisher) publish(ctx context.Context, facts *join.Swarm) (wrote bool, err error) {
+func (p *Publisher) publish(ctx context.Context, facts *join.Swarm, through *gate.Gate) (wrote bool, err error) {
 	if p.known != nil && time.Since(p.knownAt) < secretAudit {
 		if next, err := facts.Next(p.known); err == nil && !p.isDue(facts.Change(p.known, next)) {
 			return false, nil
@@ -204,10 +212,8 @@ func (p *Publisher) publish(ctx context.Context, facts *join.Swarm) (wrote bool,
 		p.known, p.knownAt = current, time.Now()
 		return false, nil
 	}
-	if p.view.Load() == nil { // the lease was lost meanwhile
-		return false, nil
-	}
-	if err := p.secret.Write(ctx, next.Encode()); err != nil {
+	write := func(ctx context.Context) error { return p.secret.Write(ctx, next.Encode()) }
+	if err := through.Try(ctx, gate.Write{Kind: gate.KeepAlive}, write); err != nil {
 		return false, err
 	}
 	if change == join.NewRemovals {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -58,7 +59,7 @@ func (c *churn) turn() {
 		group.Instances, group.Err = nil, errors.New("throttled")
 	}
 	report := &reconcile.Report{Time: time.Now(), Groups: []reconcile.GroupReport{{ID: group.ID, Name: group.Name, Group: group}}}
-	c.publisher.observe("default", &reconcile.Turn{Leader: true, Report: report})
+	c.publisher.observe("default", &reconcile.Turn{Gate: &gate.Gate{}, Leader: true, Report: report})
 	time.Sleep(2 * publishGap)
 	synctest.Wait()
 }
@@ -69,7 +70,7 @@ func (c *churn) remove(class string, state fleet.MachineState) string {
 	node, machine := fmt.Sprintf("node-%04d", c.removals), fmt.Sprint("i-", c.removals)
 	c.machines = append(c.machines, fleet.Instance{ID: machine, State: state})
 	removal := store.Removal{ID: node, Group: "workers", Class: class, Time: time.Now(), Labels: fleet.Adoption{Owner: "default", Instance: machine}.Labels()}
-	if err := store.Remember(c.t.Context(), c, []store.Removal{removal}, time.Now()); err != nil {
+	if err := store.Settle(c.t.Context(), c, nil, []store.Removal{removal}, nil, time.Now()); err != nil {
 		c.t.Fatal(err)
 	}
 	return node

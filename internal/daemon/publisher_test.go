@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -73,12 +74,12 @@ func TestThePublisherWritesOnlyAChangeAndOnlyUnderTheLease(t *testing.T) {
 				}
 			})
 		}
-		leading := reconcile.Turn{Leader: true, Report: &reconcile.Report{}}
+		leading := reconcile.Turn{Gate: &gate.Gate{}, Leader: true, Report: &reconcile.Report{}}
 		const written, started, ended = "join-record-written", "join-record-error-started", "join-record-error-ended"
 
 		stage("a standby", reconcile.Turn{}, func() {})
 		stage("a dry run", reconcile.Turn{Report: &reconcile.Report{DryRun: true}}, func() {})
-		stage("paused", reconcile.Turn{Leader: true, Pause: &fleet.Pause{}, Report: &reconcile.Report{}}, func() {}, written)
+		stage("paused", reconcile.Turn{Gate: &gate.Gate{}, Leader: true, Pause: &fleet.Pause{}, Report: &reconcile.Report{}}, func() {}, written)
 		stage("no change", leading, func() {})
 		stage("a new token", leading, func() { p.token = "second" }, written)
 		stage("unreadable", leading, func() { p.token, p.fault = "third", errors.New("denied") }, started)

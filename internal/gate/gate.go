@@ -87,6 +87,16 @@ func (g *Gate) Do(ctx context.Context, w Write, write func(ctx context.Context) 
 	return write(passed)
 }
 
+// Try is Do for a write that may be cut short: it also ends with the caller's context.
+func (g *Gate) Try(ctx context.Context, w Write, write func(ctx context.Context) error) error {
+	return g.Do(ctx, w, func(passed context.Context) error {
+		passed, cancel := context.WithCancel(passed)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		return write(passed)
+	})
+}
+
 func (g *Gate) check(ctx context.Context, w Write) (deadline time.Time, err error) {
 	applies, began := checksOf[w.Kind], time.Now()
 	if g.DryRun {

@@ -105,7 +105,7 @@ run "a_network_in_another_resource_group" {
   assert {
     condition = toset(azurerm_role_definition.network["hub"].permissions[0].actions) == toset([
       "Microsoft.Network/networkInterfaces/read", "Microsoft.Network/virtualNetworks/read",
-      "Microsoft.Network/virtualNetworks/subnets/read", "Microsoft.Network/virtualNetworks/checkIpAddressAvailability/read",
+      "Microsoft.Network/virtualNetworks/checkIpAddressAvailability/read",
     ])
     error_message = "The role there is not exactly the network's reads."
   }
