@@ -76,14 +76,15 @@ func (d *decider) demotionUnderWay(v *Verdict) *hold {
 }
 
 // unhookedGoFirst holds a demotion that would leave the quorum resting on managers that may die sooner than this one: those whose machines
-// are terminating with no hook to hold them, or are gone while raft has yet to notice. Those go first. The local one cannot, so it is not waited for.
+// are terminating with no hook to hold them, or are gone while raft has yet to notice. Those go first, but for the local one where no other copy would take over.
 // An Unreachable manager waits only for those that nodekeeper will not demote: the others may be unable to go until it has.
 func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 	after, first := d.raft.without(v), v
 	for _, other := range d.oldest {
 		diesSooner := other.Node.Raft == fleet.RaftReachable && demotionPriority(other) > demotionPriority(v)
 		goesNext := v.Node.Raft == fleet.RaftUnreachable && d.willBeDemoted(other)
-		if diesSooner && !goesNext && other.Node.ID != d.LocalID {
+		goesLast := other.Node.ID == d.LocalID && d.MayDemoteLocal
+		if diesSooner && !goesNext && !goesLast {
 			after.reachable, first = after.reachable-1, other
 		}
 	}

@@ -3,6 +3,8 @@ package cloud
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -61,6 +63,7 @@ func read(ctx context.Context, provider Provider, part *Part, request *Request) 
 		holder.Machine = onEngineClock(holder.Machine, skew, listedAt)
 		r.Holders[address] = holder
 	}
+	r.addUnlistedMembers()
 	return r, nil
 }
 
@@ -82,16 +85,33 @@ func (r *reading) takeMachines(answers map[string]fleet.Instance, skew time.Dura
 		r.Sought[id] = onEngineClock(answer, skew, asked)
 	}
 	r.eachMachine(func(listed *fleet.Instance) {
-		if answer, answered := r.Sought[listed.ID]; answered && !answer.NotFound {
-			*listed = answer
-			delete(r.Sought, listed.ID)
-		} else if answered && listed.State == fleet.Terminating { // it has finished going, which the listing saw begin
-			delete(r.Sought, listed.ID)
-		} else if answered {
+		answer, answered := r.Sought[listed.ID]
+		delete(r.Sought, listed.ID)
+		switch {
+		case !answered:
+		case answer.State.Departed() && !listed.State.Departed(): // the listing is too old to show a machine that has taken its place
 			listed.State = fleet.CannotTell
-			delete(r.Sought, listed.ID)
+		case !answer.NotFound:
+			*listed = answer
 		}
 	})
+}
+
+// addUnlistedMembers completes the groups with the members that only a question has found, so that their counts are right.
+func (r *reading) addUnlistedMembers() {
+	found := map[string]fleet.Instance{}
+	for _, holder := range r.Holders {
+		found[holder.Machine.ID] = holder.Machine
+	}
+	maps.Copy(found, r.Sought)
+	r.eachMachine(func(listed *fleet.Instance) { delete(found, listed.ID) })
+	for _, id := range slices.Sorted(maps.Keys(found)) {
+		machine := found[id]
+		at := slices.IndexFunc(r.Groups, func(g fleet.Group) bool { return g.ID == machine.Group })
+		if at >= 0 && machine.State.Exists() {
+			r.Groups[at].Instances = append(r.Groups[at].Instances, machine)
+		}
+	}
 }
 
 func onEngineClock(m fleet.Instance, skew time.Duration, seen time.Time) fleet.Instance {

@@ -11,7 +11,8 @@ import (
 // machine is an instance, with the nodes that bear on it.
 type machine struct {
 	*fleet.Instance
-	nodes []*Binding // those that are on it
+	survey *fleet.Survey
+	nodes  []*Binding // those that are on it
 
 	// Of the nodes that fit it, whether or not they turn out to be on it:
 	live, liveWithID int
@@ -51,16 +52,16 @@ func (s *Swarm) indexSurveys() {
 	for i := range s.Surveys {
 		survey := &s.Surveys[i]
 		for j := range survey.Others {
-			s.addMachine(&survey.Others[j])
+			s.addMachine(survey, &survey.Others[j])
 		}
 		for _, sought := range survey.Sought {
 			if sought.State.Exists() || sought.State == fleet.Terminating {
-				s.addMachine(new(sought))
+				s.addMachine(survey, new(sought))
 			}
 		}
 		for _, holder := range survey.Holders {
 			if holder.Machine.ID != "" {
-				s.addMachine(new(holder.Machine))
+				s.addMachine(survey, new(holder.Machine))
 			}
 		}
 	}
@@ -74,13 +75,13 @@ func (s *Swarm) addGroup(survey *fleet.Survey, group *fleet.Group) {
 		s.unread = group
 	}
 	for i := range group.Instances {
-		s.addMachine(&group.Instances[i])
+		s.addMachine(survey, &group.Instances[i])
 	}
 }
 
-func (s *Swarm) addMachine(instance *fleet.Instance) {
+func (s *Swarm) addMachine(survey *fleet.Survey, instance *fleet.Instance) {
 	if s.byID[instance.ID] == nil {
-		s.byID[instance.ID] = &machine{Instance: instance}
+		s.byID[instance.ID] = &machine{Instance: instance, survey: survey}
 		s.machines = append(s.machines, s.byID[instance.ID])
 	}
 }

@@ -88,21 +88,16 @@ func (s *Swarm) listedWith(group *fleet.Group) []fleet.Group {
 
 // strangerIn gives a long-running member of a group of which no member has a node, or nil.
 func (s *Swarm) strangerIn(group *fleet.Group) (stranger *fleet.Instance) {
-	var lists [][]fleet.Instance
-	for _, listed := range s.listedWith(group) {
-		lists = append(lists, listed.Instances)
-	}
-	if survey := s.surveyOf[group.ID]; survey.OneProject {
-		lists = append(lists, survey.Others)
-	}
-	for _, list := range lists {
-		for i := range list {
-			if len(s.byID[list[i].ID].nodes) > 0 {
-				return nil
-			}
-			if list[i].State == fleet.Running && s.Now.Sub(list[i].Created) > joinWindow {
-				stranger = &list[i]
-			}
+	survey := s.surveyOf[group.ID]
+	for _, m := range s.machines {
+		if inProject := survey.OneProject && m.survey == survey; m.Group != group.ID && !inProject {
+			continue
+		}
+		if len(m.nodes) > 0 {
+			return nil
+		}
+		if m.State == fleet.Running && s.Now.Sub(m.Created) > joinWindow {
+			stranger = m.Instance
 		}
 	}
 	return stranger

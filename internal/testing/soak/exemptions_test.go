@@ -40,7 +40,7 @@ var (
 	nameTakenInFlight = newExemption("name taken in flight", "Azure addresses a VM by name, and another took it while the request was on its way")
 	changedAfterRead  = newExemption("changed after the read", "no write can be made on condition that another replica still runs, that a disk stays where it is, or that a node stays Down")
 	noticeWithdrawn   = newExemption("notice withdrawn", "the cloud took a notice back while its slow answer was on its way")
-	deathUnnoticed    = newExemption("death unnoticed", "the node's host has gone or joined afresh, and the swarm still shows it Ready")
+	deathUnnoticed    = newExemption("death unnoticed", "the node's host has gone or joined afresh, and the swarm still shows it Ready or Reachable")
 	indistinguishable = newExemption("indistinguishable", "two of its name, address and time agree with another machine, whose own node was not up")
 	clockStepUnseen   = newExemption("clock step unseen", "only a process that was running at the time can see the engine's clock jump")
 )

@@ -13,11 +13,11 @@ import (
 func (s *stage) mayStay(node *sim.Node) bool {
 	h := s.hostOf[node.Machine]
 	// A machine that was restored to, or stamped by a clock that was behind, is not known for the node's own.
-	onKnownMachine := node.Labels[fleet.LabelInstance] == h.ID || !node.Adopted() && s.seemsOlder(h, node)
+	onKnownMachine := node.Labels[fleet.LabelInstance] == h.ID || !node.Adopted() && (s.seemsOlder(h, node) || node.EngineLabels[fleet.LabelInstance] == h.ID)
 	if !h.Gone && onKnownMachine { // its host has joined again
 		sameHost := h.node.Hostname == node.Hostname && h.node.Addr == node.Addr
 		return mayBeOnIt.when(!sameHost || !s.hasCertainNode(h) || s.mayBeOnAnother(node)) ||
-			noProof.when(!node.Adopted() && !s.cloudShowsAddress(h) && !h.bears(node.Hostname) && !s.EngineLabels)
+			noProof.when(!node.Adopted() && (h.Detached || !s.cloudShowsAddress(h) && !h.bears(node.Hostname) && !s.EngineLabels))
 	}
 	if s.KeepReplaced && !s.isKnownScaleIn(node) { // the policy keeps it
 		return true

@@ -76,7 +76,7 @@ func (s *stage) checkOthersGoOn(e event) {
 		if h = s.pick(e.Which, s.isUnhindered); h != nil {
 			s.tell("%s is scaled in, to see how long its node stays", h.Hostname)
 			s.destroy(h)
-			s.world.SetState(h.node, fleet.NodeDown)
+			s.swarmNotices()
 		}
 	})
 	if h == nil {

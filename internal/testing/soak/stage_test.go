@@ -116,6 +116,7 @@ type stage struct {
 	service     *runningService
 	began       time.Time
 	wrongs      []string
+	excused     bool // the quorum was lost in a way that nobody could avoid, so nothing later is judged
 	story       []string
 	last        string // what the last cleanup said of the nodes that were not healthy
 	nestings    int

@@ -54,6 +54,7 @@ type conditions struct {
 	replaceable time.Time // so would be, with the candidates
 	inService   time.Time // its machine was not on standby
 	misadopted  bool
+	misdrained  bool      // its operation began while it passed for another
 	mistakable  time.Time // nothing told it from the node of another machine
 }
 
@@ -139,6 +140,9 @@ func (s *stage) plainlyCutOff(h *host) bool {
 }
 
 func (s *stage) wrong(format string, args ...any) {
+	if s.excused {
+		return
+	}
 	s.wrongs = append(s.wrongs, fmt.Sprintf(format, args...))
 	s.tell("WRONG: "+format, args...)
 }
@@ -290,6 +294,9 @@ func (s *stage) judgeRemoval(p request, w sim.Write) {
 func (s *stage) judgeUpdate(p request, w sim.Write) {
 	node, h := w.Node, s.hostOf[w.Node.Machine]
 
+	if c := s.truth.last[node]; node.Labels[fleet.LabelOp] == "" {
+		c.misdrained = recently(c.mistakable)
+	}
 	written := fleet.Node{Spec: *w.Spec}
 	switch op, _ := written.Operation(); {
 	case op == nil || w.Spec.Labels[fleet.LabelOp] == node.Labels[fleet.LabelOp]:
@@ -334,9 +341,10 @@ func (s *stage) isMistakable(node *sim.Node) bool {
 	return deathUnnoticed.when(node.State == fleet.NodeReady && (h.node != node || h.Gone)) || s.passesForAnother(node)
 }
 
-// passesForAnother reports whether a node could just now not be told from that of another machine, or was adopted when it could not.
+// passesForAnother reports whether a node could just now not be told from that of another machine, or was adopted or drained when it could not.
 func (s *stage) passesForAnother(node *sim.Node) bool {
-	return indistinguishable.when(recently(s.truth.last[node].mistakable) || s.truth.last[node].misadopted)
+	c := s.truth.last[node]
+	return indistinguishable.when(recently(c.mistakable) || c.misadopted || c.misdrained && node.Labels[fleet.LabelOp] != "")
 }
 
 // fitsAnotherMachine reports whether two of a node's name, address and time agree with a member that is not its own and has no live node.
@@ -392,6 +400,26 @@ func (s *stage) judgeDemotion(p request, node *sim.Node) {
 			s.wrong("demoted two managers at once")
 		}
 	}
+	s.excused = s.excused || deathUnnoticed.when(s.quorumRestsOnUnseenDeath(node))
+}
+
+// quorumRestsOnUnseenDeath reports whether a demotion costs the quorum only because of a manager whose death neither raft nor a cloud can show yet.
+func (s *stage) quorumRestsOnUnseenDeath(demoted *sim.Node) bool {
+	seats, alive, unseen := 1, 1, 0 // the control node
+	for node := range s.truth.last {
+		if node == demoted || !node.InRaft() {
+			continue
+		}
+		seats++
+		switch h := s.hostOf[node.Machine]; {
+		case node.Raft != fleet.RaftReachable:
+		case h.alive() && h.node == node:
+			alive++
+		case h.Gone && !node.Adopted() && !s.addressCanProve(node):
+			unseen++
+		}
+	}
+	return 2*alive <= seats && 2*(alive+unseen) > seats
 }
 
 func (s *stage) anotherManagerIsAway(p request, node *sim.Node) bool {
@@ -418,6 +446,8 @@ func (s *stage) quorumWouldRestOnTheDying(p request, demoted *sim.Node) bool {
 		seats++
 		switch h := s.hostOf[node.Machine]; {
 		case node.Raft != fleet.RaftReachable:
+		case node == p.manager: // no other copy runs, so its own manager must go last
+			left++
 		case h.Deleting && !h.Gone && h.changed.Before(p.began) && h.lagUntil.Before(p.began) && s.truth.faulted.Before(p.began) && node.Labels[fleet.LabelInstance] == h.ID:
 			dying++
 		default:
