@@ -19,7 +19,6 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	rules "github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 	"github.com/nodekeeper/nodekeeper/policy"
@@ -101,7 +100,7 @@ func TestAgainstMoto(t *testing.T) {
 		id := m.call("ec2", "Action=RunInstances&MinCount=1&MaxCount=1&ImageId="+image+"&SubnetId="+subnet+"&PrivateIpAddress="+text, "instanceId")
 		m.call("autoscaling", "Action=AttachInstances&AutoScalingGroupName=workers&InstanceIds.member.1="+id, "RequestId")
 		address := netip.MustParseAddr(text)
-		nodes = append(nodes, world.Join(&sim.Machine{ID: id, Hostname: rules.HostnameOf(address), Addr: address}))
+		nodes = append(nodes, world.Join(&sim.Machine{ID: id, Hostname: aws.HostnameOf(address), Addr: address}))
 	}
 	provider, err := aws.Open(t.Context(), aws.Options{Tags: map[string]string{"Swarm": "prod"}})
 	if err != nil {

@@ -65,7 +65,7 @@ func TestReimagedManagersOldSeatIsDead(t *testing.T) {
 		change(newer)
 		return old
 	}
-	const alive = "superseded hold live-manager"
+	const alive = "failed hold live-manager"
 	check(t, []row{
 		{"same raft address", "superseded remove demote-and-remove", func(s *scene) *subject { return reimaged(s, func(*subject) {}) }},
 		{"the newer one is only Unknown", "failed hold live-manager", func(s *scene) *subject {
@@ -76,8 +76,8 @@ func TestReimagedManagersOldSeatIsDead(t *testing.T) {
 			s.node().manager(fleet.RaftUnreachable).failed()
 			return leaving(s, time.Minute).manager(fleet.RaftReachable)
 		}},
-		{"another port", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.RaftPort++ }) }},
-		{"the newer node is a worker", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.Raft = fleet.NotInRaft }) }},
+		{"another port", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.RaftPort++ }).failed() }},
+		{"the newer node is a worker", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.Raft = fleet.NotInRaft }).failed() }},
 		{"another address", "failed wait", func(s *scene) *subject {
 			return reimaged(s, func(n *subject) {
 				n.Addr, n.RaftAddr = netip.MustParseAddr("10.9.9.9"), netip.MustParseAddr("10.9.9.9")

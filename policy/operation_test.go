@@ -60,7 +60,7 @@ func TestLeave(t *testing.T) {
 			return besideATwin(s, func(n *subject) { n.manager(fleet.RaftReachable).Availability = fleet.Drained })
 		}},
 		{"a Down one is none", releasesHook, func(s *scene) *subject { return besideATwin(s, func(n *subject) { n.down(time.Minute) }) }},
-		{"nor is a namesake from elsewhere", releasesHook, func(s *scene) *subject { n := leaving(s, time.Minute); s.namesake(n); return n }},
+		{"a live namesake is, since it may be on the machine", "leaving hold shared-machine", func(s *scene) *subject { n := leaving(s, time.Minute); s.namesake(n); return n }},
 		{"back in service", "healthy none undo", func(s *scene) *subject { return leaving(s, time.Minute).on(fleet.Running) }},
 		{"made active", "leaving none undo", func(s *scene) *subject {
 			return leaving(s, time.Minute).with(func(n *subject) { n.Availability = fleet.Active })
@@ -75,8 +75,12 @@ func TestLeave(t *testing.T) {
 		{"a stranger outlives the machine that it was taken for", "unmanaged none undo", func(s *scene) *subject {
 			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).unmatched()
 		}},
-		{"even while some set cannot be read", "unknown none undo", func(s *scene) *subject {
-			s.group.Err = errors.New("not found")
+		{"not while its set cannot be read", "unknown drain", func(s *scene) *subject {
+			s.group.Err = errors.New("denied")
+			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).unmatched()
+		}},
+		{"but beside a set that is not found", "unknown none undo", func(s *scene) *subject {
+			s.other.Missing, s.other.Err = true, errors.New("not found")
 			return s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour).unmatched()
 		}},
 		{"a stranger with a copy of another's label is left alone", "unmanaged hold operation", func(s *scene) *subject {
@@ -153,12 +157,8 @@ func TestUnattendedHooks(t *testing.T) {
 		"one whose disk was restored":         {false, func(_ *scene, n *subject) { n.machine = machine("old", fleet.Gone); n.adopted() }},
 		"one with another machine's hostname": {false, func(s *scene, n *subject) { n.Hostname = s.subjects[1].Hostname }},
 		"one that joined before the machine's own, Down node": {true, func(s *scene, n *subject) { n.down(time.Second); s.node().presumed().Joined = ago(2 * day) }},
-		"a foreign worker": {true, func(_ *scene, n *subject) { elsewhere(n).presumed().label(fleet.LabelForeign, "true") }},
-		"a foreign manager": {false, func(_ *scene, n *subject) {
-			elsewhere(n).presumed().manager(fleet.RaftReachable).label(fleet.LabelForeign, "true")
-		}},
-		"no node, but during a pause":  {false, func(s *scene, _ *subject) { s.subjects, s.Pause = nil, &fleet.Pause{} }},
-		"no node, but draining is off": {false, func(s *scene, _ *subject) { s.subjects, s.settings.Drain = nil, false }},
+		"no node, but during a pause":                         {false, func(s *scene, _ *subject) { s.subjects, s.Pause = nil, &fleet.Pause{} }},
+		"no node, but draining is off":                        {false, func(s *scene, _ *subject) { s.subjects, s.settings.Drain = nil, false }},
 	} {
 		s := newScene()
 		n := s.node().waiting()
@@ -353,7 +353,7 @@ func TestRetireRefuses(t *testing.T) {
 		}},
 		"nothing, if unmanaged":     {"", false, func(s *scene) []*subject { return []*subject{s.node().label(fleet.LabelIgnore, "true")} }},
 		"an unmanaged cascade":      {"for certain", true, func(s *scene) []*subject { return []*subject{s.node().label(fleet.LabelIgnore, "true")} }},
-		"a shared machine":          {"also matches", true, func(s *scene) []*subject { n := s.node().adopted(); s.twin(n); return []*subject{n} }},
+		"a shared machine":          {"may also be on", true, func(s *scene) []*subject { n := s.node().adopted(); s.twin(n); return []*subject{n} }},
 		"two of four managers":      {"min_managers", false, func(s *scene) []*subject { s.managers(1); return []*subject{manager(s), manager(s)} }},
 		"one of four, as one goes":  {"min_managers", false, func(s *scene) []*subject { s.managers(1); manager(s).waiting(); return []*subject{manager(s)} }},
 		"the local manager":         {"talking to", false, func(s *scene) []*subject { s.managers(4); return s.subjects[:1] }},
@@ -372,7 +372,7 @@ func TestRetireRefuses(t *testing.T) {
 		"nothing, if its machine goes anyway": {"", false, func(s *scene) []*subject {
 			s.managers(3)
 			manager(s).failed().manager(fleet.RaftUnreachable)
-			return []*subject{manager(s).waiting()}
+			return []*subject{manager(s).on(fleet.Terminating)}
 		}},
 		"a protected machine":        {"protected from scale-in", true, func(s *scene) []*subject { s.subjects[1].machine.Protected = true; return s.subjects[1:2] }},
 		"nothing, if that stays":     {"", false, func(s *scene) []*subject { s.subjects[1].machine.Protected = true; return s.subjects[1:2] }},

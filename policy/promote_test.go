@@ -18,7 +18,7 @@ const (
 // promoting turns promotion on, with one more manager beside the local one. The nine workers are no candidates.
 func (s *scene) promoting() *scene {
 	s.settings.ManagerGroups = []string{"agents"}
-	for _, n := range s.subjects {
+	for _, n := range s.subjects[:10] {
 		n.label(fleet.LabelPromote, "false")
 	}
 	s.managers(1)
@@ -185,7 +185,7 @@ func TestManagersMakeWay(t *testing.T) {
 			s.Pause = &fleet.Pause{}
 			return s.node().adopted().manager(fleet.RaftReachable).waiting()
 		}},
-		{"a worker's is not", "leaving hold pause", func(s *scene) *subject { s.Pause = &fleet.Pause{}; return s.node().adopted().waiting() }},
+		{"so is a worker's", "leaving hold pause extend-hook", func(s *scene) *subject { s.Pause = &fleet.Pause{}; return s.node().adopted().waiting() }},
 		{"the seat outlasts an unread cloud", "unknown hold replacement", func(s *scene) *subject {
 			n := leaver(s, 10*time.Minute)
 			op := *operationOf(&n.Node)

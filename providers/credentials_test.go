@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
@@ -33,11 +34,12 @@ func TestNoErrorOfAWSQuotesACredential(t *testing.T) {
 			server := standin.AWS(t, sim.New())
 			server.Setenv(t)
 			arrange(t, server)
-			provider, err := aws.New(t.Context(), aws.Options{Groups: []string{"workers"}})
+			provider, err := aws.Open(t.Context(), aws.Options{Groups: []string{"workers"}})
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got := provider.Survey(t.Context(), nil, time.Now).Groups[0].Err.Error(); strings.Contains(got, "swordfish") || !strings.Contains(got, want) {
+			surveys, _ := cloud.NewReader(provider).Read(t.Context(), cloud.Request{Clock: time.Now, All: true})
+			if got := surveys[0].Groups[0].Err.Error(); strings.Contains(got, "swordfish") || !strings.Contains(got, want) {
 				t.Error(got)
 			}
 		})

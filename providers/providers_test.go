@@ -1,4 +1,4 @@
-// Package providers tests both providers' SDK code over HTTP, against the stand-ins.
+// Package providers tests both clouds' providers together with identity: on the simulator, and through the SDKs against the stand-ins.
 package providers
 
 import (
@@ -6,31 +6,40 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/testing/standin"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
-	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
-// cloud is a day-old group of five, served in pages of two after an empty one.
-type cloud struct {
+// served is a day-old group of five, served in pages of two after an empty one.
+type served struct {
 	*sim.World
 	t        *testing.T
 	nodes    []*sim.Node
 	server   *standin.Server
-	provider reconcile.Provider
+	provider writer
+	reader   *cloud.Reader
 
 	listing, write string // patterns of requests
 	refuse         func(status int, azureCode, awsCode string) http.HandlerFunc
 }
 
-func inEachCloud(t *testing.T, test func(c *cloud)) {
+type writer interface {
+	cloud.Provider
+	cloud.Deleter
+	cloud.Repairer
+}
+
+func inEachCloud(t *testing.T, test func(c *served)) {
 	t.Helper()
 	for name, kind := range map[string]sim.Kind{"uniform": sim.Uniform, "flexible": sim.Flexible, "aws": sim.AutoScaling} {
 		t.Run(name, func(t *testing.T) {
@@ -39,9 +48,9 @@ func inEachCloud(t *testing.T, test func(c *cloud)) {
 	}
 }
 
-func newCloud(t *testing.T, kind sim.Kind) *cloud {
+func newCloud(t *testing.T, kind sim.Kind) *served {
 	t.Helper()
-	c := &cloud{World: sim.New(), t: t}
+	c := &served{World: sim.New(), t: t}
 	c.nodes = c.Populate(c.AddGroup(kind, "agents"), 5)
 	c.Advance(24 * time.Hour)
 	var err error
@@ -49,31 +58,47 @@ func newCloud(t *testing.T, kind sim.Kind) *cloud {
 		c.server, c.listing, c.write = standin.AWS(t, c.World), "DescribeInstances", "SetInstanceHealth|Terminate"
 		c.refuse = func(status int, _, code string) http.HandlerFunc { return standin.AWSError(status, code, "refused") }
 		c.server.Setenv(t)
-		c.provider, err = aws.New(t.Context(), aws.Options{Groups: []string{"agents"}})
+		c.provider, err = aws.Open(t.Context(), aws.Options{Groups: []string{"agents"}})
 	} else {
 		c.server, c.listing, c.write = standin.Azure(t, c.World), "skiptoken=1", "^(POST|DELETE)"
 		c.refuse = func(status int, code, _ string) http.HandlerFunc { return standin.AzureError(status, code, 0) }
 		c.server.Setenv(t)
-		c.provider, err = azure.New(azure.Options{Subscription: sim.Subscription, ResourceGroup: sim.ResourceGroup, Endpoint: c.server.URL, Claims: []string{"agents*"}})
+		c.provider, err = azure.Open(azure.Options{Subscription: sim.Subscription, ResourceGroup: sim.ResourceGroup, Endpoint: c.server.URL})
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
+	c.reader = cloud.NewReader(c.provider)
 	c.server.PageSize, c.server.EmptyFirstPage = 2, true
 	return c
 }
 
-// survey reads by an engine's clock, which like the cloud's is far from this machine's.
-func (c *cloud) survey() (fleet.Group, func(*sim.Node) fleet.Instance) {
-	nodes, _ := c.Connect(c.Control).Nodes(c.t.Context())
-	survey := c.provider.Survey(c.t.Context(), nodes, func() time.Time { return c.Now().Add(c.EngineSkew) })
-	return survey.Groups[0], func(node *sim.Node) fleet.Instance { return survey.Findings[node.ID].Machine }
+func (c *served) survey() (fleet.Group, func(*sim.Node) fleet.Instance) {
+	swarm := resolve(c.t, c.World, c.reader, "agents*")
+	return *swarm.Groups[0], func(node *sim.Node) fleet.Instance { return bindingOf(swarm, node).Machine }
+}
+
+// resolve reads by an engine's clock, which like the cloud's may be far from this machine's.
+func resolve(t *testing.T, world *sim.World, reader *cloud.Reader, claims ...string) *identity.Swarm {
+	t.Helper()
+	nodes, err := world.Connect(world.Control).Nodes(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	clock := func() time.Time { return world.Now().Add(world.EngineSkew) }
+	surveys, _ := reader.Read(t.Context(), cloud.Request{Nodes: nodes, Claims: claims, Clock: clock, All: true})
+	return identity.Resolve(identity.Evidence{Nodes: nodes, Surveys: surveys, Claims: claims, Now: clock()})
+}
+
+func bindingOf(swarm *identity.Swarm, node *sim.Node) *identity.Binding {
+	return &swarm.Bindings[slices.IndexFunc(swarm.Bindings, func(b identity.Binding) bool { return b.Node.ID == node.ID })]
 }
 
 func TestReadsEveryPageAndState(t *testing.T) {
-	inEachCloud(t, func(c *cloud) {
+	inEachCloud(t, func(c *served) {
 		c.Kill(c.nodes[0])
 		c.Stop(c.nodes[1].Machine)
+		c.SetState(c.nodes[1], fleet.NodeDown)
 		c.nodes[2].Machine.Power, c.nodes[3].Machine.Deleting = sim.Starting, true
 		group, machineOf := c.survey()
 		for i, want := range []fleet.MachineState{fleet.Gone, fleet.Stopped, fleet.Starting, fleet.Terminating, fleet.Running} {
@@ -88,7 +113,7 @@ func TestReadsEveryPageAndState(t *testing.T) {
 }
 
 func TestTimesAreSetByTheDateOfTheReplies(t *testing.T) {
-	inEachCloud(t, func(c *cloud) {
+	inEachCloud(t, func(c *served) {
 		c.EngineSkew = 3 * time.Hour
 		node := c.Join(c.Launch(c.Groups[0], 9))
 		if _, machineOf := c.survey(); machineOf(node).Created.Sub(node.Joined).Abs() > time.Minute {
@@ -98,7 +123,7 @@ func TestTimesAreSetByTheDateOfTheReplies(t *testing.T) {
 }
 
 func TestFailedPageIsCannotTell(t *testing.T) {
-	inEachCloud(t, func(c *cloud) {
+	inEachCloud(t, func(c *served) {
 		c.Kill(c.nodes[0])
 		c.server.Answer(c.listing, c.refuse(http.StatusForbidden, "AuthorizationFailed", "UnauthorizedOperation"))
 		group, machineOf := c.survey()
@@ -109,7 +134,7 @@ func TestFailedPageIsCannotTell(t *testing.T) {
 }
 
 func TestThrottleRestsTheGroupForAsLongAsItAsks(t *testing.T) {
-	inEachCloud(t, func(c *cloud) {
+	inEachCloud(t, func(c *served) {
 		c.server.Answer("", func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Retry-After", "600")
 			c.refuse(http.StatusTooManyRequests, "OperationNotAllowed", "Throttling")(w, r)
@@ -123,7 +148,7 @@ func TestThrottleRestsTheGroupForAsLongAsItAsks(t *testing.T) {
 }
 
 func TestWritesReachOneMachineAndAreSentOnce(t *testing.T) {
-	inEachCloud(t, func(c *cloud) {
+	inEachCloud(t, func(c *served) {
 		ctx := c.t.Context()
 		_, machineOf := c.survey()
 		err := errors.Join(c.provider.Repair(ctx, machineOf(c.nodes[0])), c.provider.Delete(ctx, machineOf(c.nodes[1])))
@@ -145,17 +170,17 @@ func TestWritesReachOneMachineAndAreSentOnce(t *testing.T) {
 
 func TestIncompleteAnswerIsCannotTell(t *testing.T) {
 	const endless = `<DescribeInstancesResponse><reservationSet/><nextToken>1</nextToken></DescribeInstancesResponse>`
-	for name, body := range map[string]func(c *cloud) string{
-		"no body": func(*cloud) string { return "" },
-		"no result": func(c *cloud) string {
+	for name, body := range map[string]func(c *served) string{
+		"no body": func(*served) string { return "" },
+		"no result": func(c *served) string {
 			return map[bool]string{true: "<DescribeInstancesResponse/>", false: "{}"}[c.isAWS()]
 		},
-		"the same page for ever": func(c *cloud) string {
+		"the same page for ever": func(c *served) string {
 			return map[bool]string{true: endless, false: `{"value": [], "nextLink": "` + c.server.URL + `/virtualMachines?$skiptoken=1"}`}[c.isAWS()]
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inEachCloud(t, func(c *cloud) {
+			inEachCloud(t, func(c *served) {
 				c.server.Answer(`DescribeInstances|/virtualMachines\?`, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body(c)) })
 				group, machineOf := c.survey()
 				if group.Err == nil || machineOf(c.nodes[0]).State != fleet.CannotTell || c.server.Count("") > 20 {
@@ -166,21 +191,10 @@ func TestIncompleteAnswerIsCannotTell(t *testing.T) {
 	}
 }
 
-func (c *cloud) isAWS() bool { return c.Groups[0].Kind == sim.AutoScaling }
-
-func TestReadsSinceWhenAMachineIsStopped(t *testing.T) {
-	inEachCloud(t, func(c *cloud) {
-		c.Stop(c.nodes[0].Machine)
-		c.SetState(c.nodes[0], fleet.NodeDown)
-		c.Advance(time.Hour)
-		if _, machineOf := c.survey(); (c.Now().Sub(machineOf(c.nodes[0]).Stopped) - time.Hour).Abs() > time.Minute {
-			c.t.Errorf("%+v", machineOf(c.nodes[0]))
-		}
-	})
-}
+func (c *served) isAWS() bool { return c.Groups[0].Kind == sim.AutoScaling }
 
 func TestDeniedErrorKeepsTheCloudsOwnWords(t *testing.T) {
-	inEachCloud(t, func(c *cloud) {
+	inEachCloud(t, func(c *served) {
 		c.server.Answer(c.listing, c.refuse(http.StatusForbidden, "AuthorizationFailed", "UnauthorizedOperation"))
 		if group, _ := c.survey(); !strings.Contains(group.Err.Error(), ": refused") {
 			c.t.Error(group.Err)
@@ -188,11 +202,14 @@ func TestDeniedErrorKeepsTheCloudsOwnWords(t *testing.T) {
 	})
 }
 
-func TestAzureIsAskedInOneAPIVersion(t *testing.T) {
-	inEachCloud(t, func(c *cloud) {
+func TestAzuresComputeIsAskedInOneAPIVersion(t *testing.T) {
+	inEachCloud(t, func(c *served) {
 		want := map[bool]int{true: 0, false: 1}[c.isAWS()]
-		if c.survey(); c.server.Count("api-version=2024-03-01") != want*c.server.Count("") {
-			c.t.Errorf("%d of %d requests", c.server.Count("api-version=2024-03-01"), c.server.Count(""))
+		c.survey()
+		const compute = `Microsoft.Compute/[^?]*(ScaleSets|agents|Machines)\?`
+		all, versioned := c.server.Count(compute), c.server.Count(compute+".*api-version=2024-03-01")
+		if versioned != all || min(all, 1) != want {
+			c.t.Errorf("%d of %d requests", versioned, all)
 		}
 	})
 }

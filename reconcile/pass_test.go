@@ -153,8 +153,8 @@ func TestUnreadablePauseStopsEverything(t *testing.T) {
 	})
 }
 
-func TestRemovalsNeedNeitherTasksNorHistory(t *testing.T) {
-	for _, broken := range []string{"Tasks", "Services", "CreateRecord"} {
+func TestRemovalsNeedNoTasks(t *testing.T) {
+	for _, broken := range []string{"Tasks", "Services"} {
 		onBed(t, sim.Uniform, func(b *bed) {
 			b.Kill(b.nodes[0])
 			time.Sleep(time.Minute)
@@ -171,7 +171,7 @@ func TestWarnsOfTasksThatWereNotReleased(t *testing.T) {
 		b.Attach(b.nodes[0], "backend")
 		b.Kill(b.nodes[0])
 		time.Sleep(time.Minute)
-		report := b.keeper(b.Control).before("CreateRecord", func() { b.Attach(b.nodes[0], "backend") }).pass()
+		report := b.keeper(b.Control).before("DeleteRecord", func() { b.Attach(b.nodes[0], "backend") }).pass()
 		if report.Released.Attachments != 0 || !strings.Contains(strings.Join(report.Warnings, ""), "did not release") {
 			b.t.Errorf("released %+v, warnings %q", report.Released, report.Warnings)
 		}

@@ -3,7 +3,6 @@ package reconcile_test
 import (
 	"context"
 	"net/http"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -134,11 +133,11 @@ func TestNodeThatIsIgnoredDuringASlowListingStays(t *testing.T) {
 func TestNodeStaysIfItsNamesakeComesBackDuringASlowListing(t *testing.T) {
 	for _, comesBack := range []bool{false, true} {
 		onBed(t, sim.Uniform, func(b *bed) {
-			member := b.nodes[5]
-			outsider := b.Join(&sim.Machine{Hostname: member.Hostname, Addr: netip.MustParseAddr("192.168.1.1"), Group: &sim.Group{}})
-			b.SetState(outsider, fleet.NodeDown)
+			unadopted := b.Join(b.Launch(b.group, 20))
+			member := b.Join(&sim.Machine{Hostname: unadopted.Hostname, Addr: unadopted.Addr})
+			b.Edit(member, ignored)
 			b.SetState(member, fleet.NodeDown)
-			b.Do(func() { b.group.Notice, member.Machine.Deleting = true, true })
+			b.Kill(unadopted)
 			time.Sleep(time.Minute)
 			if comesBack {
 				time.AfterFunc(time.Second, func() { b.SetState(member, fleet.NodeReady) })
@@ -146,7 +145,7 @@ func TestNodeStaysIfItsNamesakeComesBackDuringASlowListing(t *testing.T) {
 			began := time.Now()
 			firstListing := func(c sim.Call) bool { return listingOf(b.group)(c) && time.Since(began) < time.Second }
 			b.keeper(b.Control).slow(2*time.Minute, firstListing).pass()
-			b.expectRemoved(!comesBack, outsider)
+			b.expectRemoved(!comesBack, unadopted)
 		})
 	}
 }
@@ -236,6 +235,7 @@ func (b *bed) drainSlowly(timeout time.Duration) *keeper {
 func TestHeartbeatsGoAtAThirdOfTheTimeout(t *testing.T) {
 	for name, trouble := range map[string]func(k *keeper){
 		"no trouble":  func(*keeper) {},
+		"a pause":     func(k *keeper) { k.bed.pause() },
 		"EC2 fails":   func(k *keeper) { k.failing("Instances", sim.Refusal(http.StatusForbidden, "Denied")) },
 		"EC2 hangs":   func(k *keeper) { k.slow(time.Hour, func(c sim.Call) bool { return c.Name == "Instances" }) },
 		"passes fail": func(k *keeper) { k.failing("Nodes", context.DeadlineExceeded) },
@@ -252,7 +252,6 @@ func TestHeartbeatsGoAtAThirdOfTheTimeout(t *testing.T) {
 func TestHeartbeatsEndWithTheLeaseOrTheDrain(t *testing.T) {
 	for name, end := range map[string]func(b *bed, k *keeper){
 		"the lease": func(_ *bed, k *keeper) { k.failing("RelabelRecord", context.DeadlineExceeded) },
-		"a pause":   func(b *bed, _ *keeper) { b.pause() },
 		"the drain": func(b *bed, _ *keeper) {
 			b.Edit(b.nodes[0], func(s fleet.Spec) fleet.Spec { s.Availability = fleet.Active; return s })
 		},

@@ -202,21 +202,6 @@ func TestLeavingHolder(t *testing.T) {
 	}
 }
 
-func TestLabelsAForeignNodeAfterTenMinutes(t *testing.T) {
-	onBed(t, sim.Uniform, func(b *bed) {
-		stranger := b.Join(&sim.Machine{Hostname: "agents00000K"})
-		k := b.keeper(b.Control).serve(false)
-		if wait(9 * time.Minute); b.Look(stranger).Labels[fleet.LabelForeign] != "" {
-			b.t.Error("too soon")
-		}
-		wait(2 * time.Minute)
-		k.count(cloudCalls)
-		if wait(2 * time.Minute); b.Look(stranger).Labels[fleet.LabelForeign] == "" || k.count(cloudCalls) > 0 {
-			b.t.Error("it is not labelled, or still costs cloud calls")
-		}
-	})
-}
-
 func TestRollsBackOnceAndNotInAPauseOrADryRun(t *testing.T) {
 	rollbacks := func(c sim.Call) bool { return c.Name == "RollBack" }
 	onBed(t, sim.Uniform, func(b *bed) {

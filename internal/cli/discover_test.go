@@ -99,7 +99,7 @@ func TestHintsNameTheGroupsThatExist(t *testing.T) {
 		s.mustHaveSaid("the Auto Scaling groups in " + sim.Region + " are: batch, workers")
 	}
 	s.run(0, "plan")
-	s.mustHaveSaid(`is in the Auto Scaling group "batch", which is not configured`)
+	s.mustHaveSaid(`is in the group "batch", which is not configured`)
 }
 
 func TestDiscoveryAndHintsOnAzure(t *testing.T) {
@@ -121,7 +121,7 @@ func TestDiscoveryAndHintsOnAzure(t *testing.T) {
 	s.run(1, "plan --azure-scale-set agnets")
 	s.mustHaveSaid("are: agents, batch, unrelated")
 	s.run(0, "plan --azure-scale-set agents")
-	s.mustHaveSaid(`its hostname fits the scale set "batch", which is not configured`)
+	s.mustHaveSaid(`its hostname fits the group "batch", which is not configured`)
 
 	// A role that may read only its own set loses the hint, and nothing else.
 	s.cloud.Answer(`virtualMachineScaleSets\?`, standin.AzureError(http.StatusForbidden, "AuthorizationFailed", 0))
@@ -148,12 +148,12 @@ func TestDiscoveryLeavesOutAGroupThatMayBeAGateway(t *testing.T) {
 	s.Advance(time.Hour)
 	s.Join(&sim.Machine{Hostname: "office-db", Addr: gateway.Addr})
 	s.run(0, "plan --discover")
-	s.mustHaveSaid("Only the address matches", "Left out: vpn.", "cleanup --aws-group workers --aws-region")
+	s.mustHaveSaid("Its name and address do not both match", "Left out: vpn.", "cleanup --aws-group workers --aws-region")
 	s.run(0, "config init")
 	s.mustHaveSaid("# Left out: vpn.", "groups: - workers region")
 }
 
-func TestDiscoveryKeepsEverySetThatANameFits(t *testing.T) {
+func TestDiscoveryTellsSetsWithOnePrefixApartByAddress(t *testing.T) {
 	s := &shell{World: sim.New(), t: t}
 	theirs, ours := s.AddGroup(sim.Uniform, "theirs"), s.AddGroup(sim.Uniform, "ours")
 	theirs.Prefix, ours.Prefix = "agents", "agents"
@@ -169,7 +169,7 @@ func TestDiscoveryKeepsEverySetThatANameFits(t *testing.T) {
 	}
 	t.Setenv("NODEKEEPER_CONFIG", os.DevNull)
 	s.run(0, "config init")
-	s.mustHaveSaid("scale_sets: - ours - theirs")
+	s.mustHaveSaid("no node in it now: theirs", "scale_sets: - ours subscription")
 }
 
 func TestConfigInitKeepsTheEngineAndTheSettingsInForce(t *testing.T) {

@@ -77,7 +77,7 @@ func TestStatusShowsTroubleFirst(t *testing.T) {
 func TestDoctorAsksTheCloudAboutLostManagers(t *testing.T) {
 	for kind, want := range map[sim.Kind]string{
 		sim.AutoScaling: "10.2.0.4 is gone; 10.2.0.5 is gone; 10.2.0.6 (i-0000000000000000",
-		sim.Uniform:     "10.2.0.5 is gone if it was in managers, where no machine has that address; 10.2.0.6 (managers_2) is running",
+		sim.Uniform:     "10.2.0.4 is gone; 10.2.0.5 is gone; 10.2.0.6 (managers_2) is running",
 	} {
 		t.Run(fmt.Sprint("group kind ", kind), func(t *testing.T) {
 			s := newShell(t, 0)

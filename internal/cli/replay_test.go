@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +19,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
-const savedFixture = "testdata/saved-format1.json"
+// Each fixture is as the first release with its format wrote it. Never edit one.
+const savedFixture, savedFixture2 = "testdata/saved-format1.json", "testdata/saved-format2.json"
 
 // troubledShell has both clouds, a node of most classes, and a secret wherever one is often found.
 func troubledShell(t *testing.T) (s *shell, azure *standin.Server) {
@@ -72,7 +74,7 @@ func TestSavedPlanGivesTheLiveVerdictsUnderAnyFlags(t *testing.T) {
 	if shown := s.verdicts(0, "plan --save "+file); shown != live[""] || live[""] == live[flags[1]] || live[""] == live[flags[2]] {
 		t.Errorf("--save shows\n%s\nand the live plans, which must all differ, are %v", shown, live)
 	}
-	if data, _ := os.ReadFile(file); strings.Contains(string(data), "swordfish") || !strings.Contains(string(data), "nodekeeper.label.tier") {
+	if data, _ := os.ReadFile(file); strings.Contains(string(data), "swordfish") || !strings.Contains(string(data), `"tier": "front"`) {
 		t.Errorf("the file holds a secret, or lacks a tag that decides:\n%s", data)
 	}
 
@@ -100,13 +102,34 @@ func TestSavedPlanKeepsACloudsError(t *testing.T) {
 	}
 }
 
-// The fixture is as the first release with --save wrote it. Never edit it.
 func TestSavedFixture(t *testing.T) {
 	s := &shell{t: t}
 	for _, line := range []string{"plan", "plan --claim agents* --grace 1h", "explain ip-10-1-0-4", "explain ip-10-1-0-8"} {
 		s.run(0, line+" --from "+savedFixture)
 	}
 	s.matchGolden()
+}
+
+func TestSavedFixtureOfFormat2(t *testing.T) {
+	s := &shell{t: t}
+	for _, line := range []string{"plan", "plan --claim agents* --grace 1h", "explain ip-10-1-0-4", "explain ip-10-1-0-8"} {
+		s.run(0, line+" --from "+savedFixture2)
+	}
+	s.matchGolden()
+}
+
+func TestAnAnswerThatFormat1LacksIsNoAbsence(t *testing.T) {
+	good, _ := os.ReadFile(savedFixture)
+	for question, hostname := range map[string]string{`"InstancesByID [`: "ip-10-1-0-4", `"VM /`: "agentsX0000C", `"SetVMs /`: "agentsX0000C", `"Subnets [`: "ip-10-1-0-4"} {
+		s, file := &shell{t: t}, filepath.Join(t.TempDir(), "plan.json")
+		if err := os.WriteFile(file, []byte(strings.Replace(string(good), question, `"Unasked `, 1)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		verdicts := s.verdicts(1, "plan --from "+file)
+		if !regexp.MustCompile(`(?m)^` + hostname + ` unknown none .*from an older nodekeeper, and lacks`).MatchString(verdicts) {
+			t.Errorf("without %s:\n%s", question, verdicts)
+		}
+	}
 }
 
 func TestBadSavedPlanIsRefusedWithItsCause(t *testing.T) {
@@ -122,13 +145,17 @@ func TestBadSavedPlanIsRefusedWithItsCause(t *testing.T) {
 	}
 	refused("plan --from "+file, "no such file")
 	for cause, content := range map[string]string{
-		"is damaged":                string(good[:len(good)/2]),
-		"no format version":         `{"nodes": []}`,
-		"upgrade this one":          changed(`"format": 1`, `"format": 2`),
-		"lacks the swarm":           `{"format": 1}`,
-		`unknown field "Autolocks"`: changed(`"Autolock"`, `"Autolocks"`),
-		"unknown setting":           changed(`"drain.poll"`, `"notify.url"`),
-		`the cloud "gcp"`:           changed(`"aws": {`, `"gcp": {`),
+		"is damaged":                  string(good[:len(good)/2]),
+		"no format version":           `{"nodes": []}`,
+		"upgrade this one":            changed(`"format": 1`, `"format": 3`),
+		"byte-order mark":             "\xef\xbb\xbf" + string(good),
+		"UTF-16":                      "\xff\xfe{\x00}\x00",
+		`unknown value "alive"`:       `{"format": 2, "swarm": {"nodes": [{"id": "a", "raft": "alive"}]}}`,
+		"names no Auto Scaling group": `{"format": 1, "swarm": {"time": "2030-01-01T00:00:00Z"}, "clouds": {"aws": {"scope": {}}}}`,
+		"lacks the swarm":             `{"format": 1}`,
+		`unknown field "Autolocks"`:   changed(`"Autolock"`, `"Autolocks"`),
+		"unknown setting":             changed(`"drain.poll"`, `"notify.url"`),
+		`the cloud "gcp"`:             changed(`"aws": {`, `"gcp": {`),
 	} {
 		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -145,8 +172,10 @@ func TestBadSavedPlanIsRefusedWithItsCause(t *testing.T) {
 
 // A saved plan comes from a stranger, with a bug report.
 func FuzzSavedPlan(f *testing.F) {
-	good, _ := os.ReadFile(savedFixture)
-	f.Add(good)
+	for _, fixture := range []string{savedFixture, savedFixture2} {
+		good, _ := os.ReadFile(fixture)
+		f.Add(good)
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		plan, err := saved.Parse(t.Context(), data)
 		if err != nil {

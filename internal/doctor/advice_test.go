@@ -15,9 +15,8 @@ import (
 
 func (s *scene) terminate(indexes ...int) {
 	for _, i := range indexes {
-		finding := s.findings[s.nodes[i].ID]
-		finding.Machine.State, finding.Machine.AwaitsHook = fleet.Terminating, true
-		s.findings[s.nodes[i].ID] = finding
+		machine := s.machineOf(&s.nodes[i])
+		machine.State, machine.AwaitsHook = fleet.Terminating, true
 	}
 }
 
@@ -30,9 +29,7 @@ func TestAdviceOnManagers(t *testing.T) {
 		}},
 		{"leaving-managers", "error | Promote n4 | docker node promote n4", func(s *scene) {
 			s.terminate(0, 1, 2)
-			elsewhere := s.findings["n3"]
-			elsewhere.Addresses = []netip.Addr{netip.MustParseAddr("10.9.9.9")}
-			s.findings["n3"] = elsewhere
+			s.nodes[3].Addr, s.nodes[3].EngineLabels = netip.MustParseAddr("10.9.9.9"), map[string]string{fleet.LabelInstance: "n3"}
 		}},
 		{"leaving-managers", "error | No worker is fit | join-token manager", func(s *scene) { s.terminate(0, 1, 2, 3, 4) }},
 		{"leaving-managers", "error | loses its quorum | docker node demote n1", func(s *scene) { s.terminate(0, 1); s.LocalID = "n0" }},
@@ -174,7 +171,9 @@ func TestAdviceOnWhatIsLeftBehind(t *testing.T) {
 		{"long-unknown", "warning | at least 1h: 2 | nodekeeper explain n3", unknown},
 		{"long-unknown", "warning | Check that no machine is still trying | node inspect -f '{{.ID}} {{.CreatedAt}} {{.Status.Addr}}' n3 n4", func(s *scene) {
 			unknown(s)
-			s.nodes[3].Hostname, s.worker.Hostname, s.findings["n3"], s.findings["n4"] = "", "", fleet.Finding{}, fleet.Finding{}
+			s.nodes[3].Hostname, s.worker.Hostname = "", ""
+			s.unlist(&s.nodes[3])
+			s.unlist(s.worker)
 		}},
 		{"long-unknown", "", func(s *scene) { s.worker.State, s.worker.Updated = fleet.NodeUnknown, now }},
 		{"stray-tasks", "warning | no longer lists: 1 | inspect --type task t", func(s *scene) { s.Workload.Tasks[0].NodeID, s.Workload.Tasks[0].ID = "removed", "t" }},
@@ -192,7 +191,8 @@ func TestAdviceOnWhatIsLeftBehind(t *testing.T) {
 func TestLikeFindingsAreGrouped(t *testing.T) {
 	s := newScene(40)
 	for i := 3; i < 40; i++ {
-		s.nodes[i].State, s.findings[s.nodes[i].ID] = fleet.NodeDown, fleet.Finding{}
+		s.nodes[i].State = fleet.NodeDown
+		s.unlist(&s.nodes[i])
 		s.Workload.Services = append(s.Workload.Services, fleet.Service{Name: fmt.Sprint("s", i), Constraints: []string{"node.role==worker"}})
 	}
 	s.Workload.Tasks, s.Unread[Networks] = nil, errors.New("time-out")

@@ -20,7 +20,9 @@ func TestNoFixRestsOnAGuess(t *testing.T) {
 	}
 	expect(t, []checkCase{
 		{"leaving-managers", "", func(s *scene) {
-			s.findings["n1"] = fleet.Finding{Match: fleet.Presumed, Groups: []string{"g"}, Machine: fleet.Instance{State: fleet.Gone}}
+			s.unlist(&s.nodes[1])
+			s.Settings.Claims = []string{"n1"}
+			s.Groups[0].Subnets = []netip.Prefix{netip.PrefixFrom(s.nodes[1].Addr, 32)}
 		}},
 		{"unschedulable", "error | excludes the last | node ls", func(s *scene) { database(s); s.Workload.Tasks = nil }},
 		{"unschedulable", "error | contradict | ps --no-trunc web", func(s *scene) {
@@ -146,7 +148,7 @@ func BenchmarkOldNodesOfOneMachine(b *testing.B) {
 		s.examine()
 		for i := range count {
 			old := &fleet.Node{ID: fmt.Sprint("old", i), Hostname: s.worker.Hostname, State: fleet.NodeDown}
-			s.Plan.Verdicts = append(s.Plan.Verdicts, policy.Verdict{Node: old, Finding: s.findings[s.worker.ID], Class: policy.Superseded, Action: policy.Remove, Due: now})
+			s.Plan.Verdicts = append(s.Plan.Verdicts, policy.Verdict{Node: old, Finding: fleet.Finding{Match: fleet.ByName, Machine: *s.machineOf(s.worker)}, Class: policy.Superseded, Action: policy.Remove, Due: now})
 			s.run(1)
 			s.Workload.Tasks[i].NodeID = old.ID
 		}

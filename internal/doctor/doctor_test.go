@@ -18,14 +18,14 @@ var now = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
 // scene is a healthy swarm: n0 to n2 are managers, and the last node runs service web on network backend.
 type scene struct {
 	Snapshot
-	nodes    []fleet.Node
-	findings map[string]fleet.Finding
-	worker   *fleet.Node
-	web      *fleet.Service
+	nodes  []fleet.Node
+	others []fleet.Instance // in no group
+	worker *fleet.Node
+	web    *fleet.Service
 }
 
 func newScene(size int) *scene {
-	s := &scene{findings: map[string]fleet.Finding{}, Snapshot: Snapshot{
+	s := &scene{Snapshot: Snapshot{
 		Now: now, HasCloud: true, Settings: policy.Defaults(), Unread: map[Input]error{}, Groups: []fleet.Group{{ID: "g", Name: "agents", ReadAt: now, GivesNotice: true}},
 		OwnCommand: func(words ...string) string { return "nodekeeper " + strings.Join(words, " ") },
 		Networks:   []fleet.Network{{ID: "net", Name: "backend", Subnets: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/24")}}},
@@ -39,9 +39,10 @@ func newScene(size int) *scene {
 		if i < 3 {
 			node.Role, node.Raft = fleet.Manager, fleet.RaftReachable
 		}
+		node.Addr = netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)})
 		machine := fleet.Instance{ID: id, Name: id, Group: "g", State: fleet.Running, Started: now.Add(-time.Hour)}
+		machine.Hostnames, machine.Addresses = []string{id}, []netip.Addr{node.Addr}
 		s.nodes, s.Groups[0].Instances = append(s.nodes, node), append(s.Groups[0].Instances, machine)
-		s.findings[id] = fleet.Finding{Match: fleet.ByName, Groups: []string{"g"}, Machine: machine}
 	}
 	s.worker, s.web = &s.nodes[size-1], &s.Workload.Services[0]
 	s.run(1)
@@ -70,31 +71,56 @@ func (s *scene) update() {
 	s.web.Update, s.web.UpdateStarted, s.web.HasPrevious = fleet.Updating, now.Add(-time.Hour), true
 }
 
+func (s *scene) machineOf(node *fleet.Node) *fleet.Instance {
+	return &s.Groups[0].Instances[slices.IndexFunc(s.Groups[0].Instances, func(m fleet.Instance) bool { return m.ID == node.ID })]
+}
+
+// unlist takes a node's machine out of the cloud's answers.
+func (s *scene) unlist(node *fleet.Node) {
+	s.Groups[0].Instances = slices.DeleteFunc(s.Groups[0].Instances, func(m fleet.Instance) bool { return m.ID == node.ID })
+}
+
 func (s *scene) down(node *fleet.Node, machine fleet.MachineState) {
-	finding := s.findings[node.ID]
-	node.State, finding.Machine.State = fleet.NodeDown, machine
-	if s.findings[node.ID] = finding; node.InRaft() {
+	node.State, s.machineOf(node).State = fleet.NodeDown, machine
+	if node.InRaft() {
 		node.Raft = fleet.RaftUnreachable
 	}
 }
 
 func (s *scene) stray(labels map[string]string) {
 	s.down(s.worker, fleet.Gone)
-	s.worker.Labels, s.findings[s.worker.ID], s.Groups[0].Instances = labels, fleet.Finding{}, nil
+	s.unlist(s.worker)
+	s.worker.Labels = labels
 }
 
 // detach leaves the worker Down, on a stopped machine of no group.
 func (s *scene) detach() {
+	machine := *s.machineOf(s.worker)
+	machine.Group, machine.State = "", fleet.Stopped
+	s.others = append(s.others, machine)
 	s.stray(nil)
-	s.findings[s.worker.ID] = fleet.Finding{Match: fleet.ByName, Machine: fleet.Instance{ID: "n4", State: fleet.Stopped}}
 }
 
 func (s *scene) launch(age time.Duration, reserve bool) {
 	s.Groups[0].Instances = append(s.Groups[0].Instances, fleet.Instance{ID: "new", Name: "new", State: fleet.Running, Started: now.Add(-age), Reserve: reserve})
 }
 
+// freeAddresses says that nothing has the address of a node whose machine is not listed.
+func (s *scene) freeAddresses() map[netip.Addr]fleet.Holder {
+	holders := map[netip.Addr]fleet.Holder{}
+	for i := range s.nodes {
+		holders[s.nodes[i].Addr] = fleet.Holder{Kind: fleet.HeldByNothing}
+	}
+	for _, machine := range slices.Concat(s.Groups[0].Instances, s.others) {
+		for _, address := range machine.Addresses {
+			delete(holders, address)
+		}
+	}
+	return holders
+}
+
 func (s *scene) examine() *Result {
-	s.Plan = policy.Decide(policy.Snapshot{Nodes: s.nodes, Preview: true, Surveys: []fleet.Survey{{Groups: s.Groups, Findings: s.findings}}}, s.Settings, now)
+	s.Plan = policy.Decide(policy.Snapshot{Nodes: s.nodes, Preview: true, Surveys: []fleet.Survey{{Groups: s.Groups, Others: s.others, Holders: s.freeAddresses()}}}, s.Settings, now)
 	return Examine(&s.Snapshot)
 }
 

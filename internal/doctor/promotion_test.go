@@ -18,3 +18,17 @@ func TestASetOfManagersMustUpgradeSlowly(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceOnAzuresSettings(t *testing.T) {
+	surging := func(s *scene) {
+		s.Groups[0].Upgrades = &fleet.Upgrades{BatchPercent: 20, Pause: time.Hour, Surges: true}
+	}
+	withNoNotice := func(s *scene) { s.Groups[0].Provider, s.Groups[0].GivesNotice = "azure", false }
+	expect(t, []checkCase{
+		{"promotion", "warning | upgrades with MaxSurge | ", surging},
+		{"promotion", "", func(s *scene) { surging(s); s.Groups[0].Upgrades.Surges = false }},
+		{"promotion", "", func(s *scene) { surging(s); s.Groups[0].Instances = s.Groups[0].Instances[3:] }}, // it has only workers
+		{"no-notice", "info | gives no notice | ", withNoNotice},
+		{"no-notice", "", func(s *scene) { withNoNotice(s); s.Groups[0].Spot = true }},
+	})
+}

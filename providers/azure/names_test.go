@@ -1,27 +1,34 @@
 package azure
 
 import (
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/claim"
 )
 
-// A hostname may stand for an instance only if Azure would give that instance that very name.
-func FuzzHostname(f *testing.F) {
-	for _, hostname := range []string{"swarm-00000A", "SWARM-00zzzz.example", "agents_11", "agents_011", "swarm-master", "swarm-00-001", ""} {
-		f.Add("swarm-", hostname)
-	}
-	f.Fuzz(func(t *testing.T, prefix, hostname string) {
-		short := fleet.ShortName(hostname)
-		id, named := instanceOfHostname(&Set{ID: SetID("", "agents"), Prefix: prefix}, short)
-		if !named {
-			return
+func TestWhichHostnamesAreAUniformSets(t *testing.T) {
+	globs := claim.Set(hostnamesOf(&Set{ID: SetID("", "agents"), Prefix: "swarm-"}))
+	for hostname, want := range map[string]bool{
+		"swarm-00000A": true, "SWARM-00zzzz.example": true, "agents_11": true,
+		"swarm-master": false, "swarm-00-001": false, "swarm-0000001": false, "agents_db": false, "": false,
+	} {
+		if got := globs.Cover(&fleet.Node{Hostname: hostname}); got != want {
+			t.Errorf("%q: got %v", hostname, got)
 		}
-		number, err := strconv.ParseUint(id, 10, 64)
-		if err != nil || short != "agents_"+id && short != strings.ToLower(ComputerName(prefix, number)) {
-			t.Errorf("%q was taken for instance %q", hostname, id)
+	}
+}
+
+// A prefix is text, whatever it would mean in a glob.
+func FuzzPrefix(f *testing.F) {
+	for _, prefix := range []string{"swarm-", "*", "[a-z]", `\`, "?"} {
+		f.Add(prefix)
+	}
+	f.Fuzz(func(t *testing.T, prefix string) {
+		const other = "x000001"
+		globs := claim.Set(hostnamesOf(&Set{ID: SetID("", "agents"), Prefix: prefix}))
+		if globs.Cover(&fleet.Node{Hostname: other}) && prefix != "x" && prefix != "X" {
+			t.Errorf("the prefix %q fits %s", prefix, other)
 		}
 	})
 }

@@ -72,8 +72,11 @@ func (t awsTape) InstancesByID(_ context.Context, ids []string) ([]aws.Instance,
 	return t.instances(ids, t.questions("InstancesByID "), t.questions("InstancesInVPC "))
 }
 
+// InstancesOfZone leaves out a warm pool's, which were not asked for. In a zone's outage, the provider takes no absence for a proof.
 func (t awsTape) InstancesOfZone(_ context.Context, ids []string) ([]aws.Instance, error) {
-	return t.instances(ids, t.questions("InstancesOfZone "))
+	questions := t.questions("InstancesOfZone ")
+	asked := strings.Join(questions, " ")
+	return t.instances(slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.Contains(asked, id) }), questions)
 }
 
 // instances looks for each id in all of these answers, since the provider does not ask for the same ids together as it did then.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,9 @@ import (
 )
 
 const azurePageSize = 100
+
+// providerPath ignores letter case, as Azure does: a network is asked for by an id in lower case.
+var providerPath = regexp.MustCompile(`(?i)/providers/Microsoft\.(Compute|Network)/`)
 
 type arm struct {
 	*Server
@@ -95,9 +99,12 @@ func shapeOf(method string, path []string) string {
 
 func (a arm) route(r *http.Request) (any, error) {
 	ctx, id := r.Context(), r.URL.Path
-	group, rest, _ := strings.Cut(strings.Replace(id, "Microsoft.Network", "Microsoft.Compute", 1), "/providers/Microsoft.Compute/")
+	group, rest := id, ""
+	if at := providerPath.FindStringIndex(id); at != nil {
+		group, rest = id[:at[0]], id[at[1]:]
+	}
 	parts := strings.Split(rest, "/")
-	shape := shapeOf(r.Method, parts)
+	shape := strings.Replace(shapeOf(r.Method, parts), "virtualnetworks", "virtualNetworks", 1)
 	viewed := strings.EqualFold(r.URL.Query().Get("$expand"), "instanceView")
 	vmJSON := func(vm azure.VM) object { return describeVM(vm, viewed) }
 	switch shape {
