@@ -10,15 +10,19 @@ import (
 
 const module = "github.com/nodekeeper/nodekeeper/"
 
+// pure are the packages that decide.
+const pure = `policy|internal/(claim|constraint|identity|labels|rollout|text|workload)`
+
 // rules say which packages, tests apart, may import what. Each applies to the edges that fit its first two patterns.
 var rules = []struct{ why, importer, imported, onlyImporter, onlyImported string }{
 	{why: "fleet is the shared words", importer: `^fleet$`, onlyImported: `^std:`},
 	{
-		why: "policy does no I/O, and knows no cloud", importer: `^(policy|internal/(constraint|identity|text))$`,
-		onlyImported: `^(fleet|internal/(constraint|identity|text)|std:(cmp|errors|fmt|maps|math|net/netip|path|regexp|slices|strconv|strings|time|unicode|unicode/utf8))$`,
+		why: "what decides does no I/O, and knows no cloud", importer: `^(` + pure + `)$`,
+		onlyImported: `^(fleet|` + pure + `|std:(cmp|errors|fmt|iter|maps|math|net/netip|path|regexp|slices|strconv|strings|time|unicode|unicode/utf8))$`,
 	},
-	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloud|steps|store|text))$`},
-	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(cloud.*|identity))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},
+	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloud|gate|rollout|steps|store|text|workload))$`},
+	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(claim|cloud|gate|identity|labels|rollout|workload))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},
+	{why: "a provider only lists machines", importer: `^providers/`, imported: `^internal/identity$`, onlyImported: `^$`},
 	{why: "one package talks to the engine", imported: `docker/docker/client`, onlyImporter: `^swarm$`},
 	{why: "Docker's types stay in it", imported: `docker/docker/`, onlyImporter: `^(swarm|internal/testing/standin)$`},
 	{why: "one package talks to Azure", imported: `/Azure/`, onlyImporter: `^providers/azure$`},
@@ -59,9 +63,17 @@ func TestWhoMayImportWhat(t *testing.T) {
 	}
 }
 
-func TestPolicyReadsNoClock(t *testing.T) {
-	files := strings.Fields(run(t, "go", "list", "-f", `{{range .GoFiles}}policy/{{.}} {{end}}`, "./policy"))
-	if read := regexp.MustCompile(`time\.(Now|Since|Until|Sleep|After|New|Tick).*`).FindString(run(t, "cat", files...)); read != "" || len(files) == 0 {
-		t.Errorf("policy has %s", read)
+func TestWhatDecidesReadsNoClock(t *testing.T) {
+	var files []string
+	for line := range strings.Lines(run(t, "go", "list", "-f", `{{range .GoFiles}}{{$.ImportPath}}/{{.}}{{"\n"}}{{end}}`, "./...")) {
+		if file := strings.TrimPrefix(strings.TrimSpace(line), module); fits(`^(`+pure+`)/`, file) {
+			files = append(files, file)
+		}
+	}
+	if len(files) == 0 {
+		t.Fatal("no file was found")
+	}
+	if read := regexp.MustCompile(`time\.(Now|Since|Until|Sleep|After|New|Tick).*`).FindString(run(t, "cat", files...)); read != "" {
+		t.Errorf("one of them has %s", read)
 	}
 }

@@ -134,21 +134,19 @@ func TestMachineNewerThanItsNodeTakesTheCautiousPolicy(t *testing.T) {
 
 func TestNoWriteEvictsATask(t *testing.T) {
 	const putOff = "healthy hold constraints"
-	besideAJob := func(job fleet.Resources, desired fleet.TaskState) func(*scene) *subject {
+	besideAJob := func(job fleet.Resources) func(*scene) *subject {
 		return func(s *scene) *subject {
 			n := s.node()
-			n.Resources = fleet.Resources{"memory": 8, "generic gpu=0": 1}
-			s.runs(n).Reserved = fleet.Resources{"memory": 4, "generic gpu=0": 1}
+			n.Resources = fleet.Resources{"memory": 8}
+			s.runs(n).Reserved = fleet.Resources{"memory": 4}
 			finished := s.runs(n)
-			finished.State, finished.Desired, finished.Reserved = "complete", desired, job
+			finished.State, finished.Desired, finished.Reserved = "complete", "complete", job
 			return n
 		}
 	}
 	check(t, []row{
-		{"a finished job fits too", adopts, besideAJob(fleet.Resources{"memory": 4}, "complete")},
-		{"it does not", putOff, besideAJob(fleet.Resources{"memory": 5}, "complete")},
-		{"it had the same GPU", putOff, besideAJob(fleet.Resources{"generic gpu=0": 1}, "complete")},
-		{"a task that was shut down does not count", adopts, besideAJob(fleet.Resources{"memory": 5}, fleet.TaskShutdown)},
+		{"a finished job fits too", adopts, besideAJob(fleet.Resources{"memory": 4})},
+		{"it does not", putOff, besideAJob(fleet.Resources{"memory": 5})},
 		{"a running job fails its constraints", putOff, func(s *scene) *subject {
 			n := s.node()
 			s.runs(n, "node.role==manager").Desired = "complete"

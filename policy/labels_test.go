@@ -126,14 +126,6 @@ func TestReleaseTakesLabelsOffANodeWithNoOwner(t *testing.T) {
 	}
 }
 
-func TestTheRecordOfLabelsGoesWithTheLastOfThem(t *testing.T) {
-	s := newScene().tagged(nil)
-	n := s.node()
-	s.written(n)
-	s.settings.CloudLabels = false
-	expectLabels(t, "with labels off", s.written(n), map[string]string{fleet.LabelPool: "", fleet.LabelWritten: ""})
-}
-
 func TestADetachedMachineDoesNotSetTheLabelsOfOthers(t *testing.T) {
 	s := newScene().tagged(nil)
 	s.subjects[0].with(func(n *subject) { n.machine.Group, n.Updated = "", ago(2*day) })

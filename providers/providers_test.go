@@ -239,3 +239,12 @@ func TestOtherZonesAreReadByIDInAnOutage(t *testing.T) {
 		t.Errorf("%v: %+v", group.Err, machineOf(node))
 	}
 }
+
+func TestReadsProtectionFromScaleIn(t *testing.T) {
+	inEachCloud(t, func(c *served) {
+		c.nodes[0].Machine.Protected = true
+		if _, machineOf := c.survey(); !machineOf(c.nodes[0]).Protected || machineOf(c.nodes[1]).Protected {
+			c.t.Errorf("%+v beside %+v", machineOf(c.nodes[0]), machineOf(c.nodes[1]))
+		}
+	})
+}

@@ -56,6 +56,7 @@ func TestACrashAtAnyWriteLeavesATrueHistory(t *testing.T) {
 				hasCrashed := k.crashAt(write, after)
 				_, _ = k.Pass(b.t.Context(), reconcile.Options{})
 				crashed = hasCrashed()
+				time.Sleep(time.Second) // for a demotion to take effect
 				b.expectHistorySettles()
 				b.expectRemoved(true, b.nodes[2:6]...)
 			})

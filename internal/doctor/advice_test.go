@@ -192,7 +192,7 @@ func TestLikeFindingsAreGrouped(t *testing.T) {
 	s := newScene(40)
 	for i := 3; i < 40; i++ {
 		s.nodes[i].State = fleet.NodeDown
-		s.unlist(&s.nodes[i])
+		s.nodes[i].Hostname, s.nodes[i].Addr = fmt.Sprint("stray", i), netip.Addr{}
 		s.Workload.Services = append(s.Workload.Services, fleet.Service{Name: fmt.Sprint("s", i), Constraints: []string{"node.role==worker"}})
 	}
 	s.Workload.Tasks, s.Unread[Networks] = nil, errors.New("time-out")

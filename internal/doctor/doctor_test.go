@@ -183,7 +183,7 @@ func TestChecks(t *testing.T) {
 		{"stuck-update", "", func(s *scene) { s.update(); s.pend(time.Minute) }},
 		{"stuck-update", "warning | has no unit | update-timeout=10m web", func(s *scene) { s.web.Labels = map[string]string{fleet.LabelUpdateTimeout: "10"} }},
 
-		{"unmanaged-down", "warning | claim its hostname. Check whether its machine still exists | nodekeeper explain n4", func(s *scene) { s.stray(nil) }},
+		{"unmanaged-down", "warning | to have it managed. Check whether its machine still exists | nodekeeper explain n4", func(s *scene) { s.stray(nil) }},
 		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", (*scene).detach},
 		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", func(s *scene) { s.stray(nil); s.worker.Raft = fleet.RaftReachable }},
 		{"unmanaged-down", "info | take that label off | nodekeeper explain n4", func(s *scene) { s.stray(map[string]string{fleet.LabelIgnore: "true"}) }},
