@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -97,6 +98,7 @@ func (p *Provider) discover(ctx context.Context, mayBeEmpty bool) (*listing, err
 	for i := range sets {
 		p.discovered = append(p.discovered, sets[i].ID)
 	}
+	maps.DeleteFunc(p.last, func(id string, _ *listing) bool { return !containsFold(p.discovered, id) })
 	if len(sets) > 0 || mayBeEmpty {
 		return &listing{}, nil
 	}
