@@ -120,7 +120,9 @@ func (s *Swarm) accountForMembers(b *Binding) {
 		})
 		slices.SortStableFunc(s.vacant, func(a, b *machine) int { return a.Created.Compare(b.Created) })
 	}
-	if b.isAbsent() && len(s.vacant) > 0 && isOlder(s.vacant[0].Instance, b.Node) {
+	// A step of the engine's clock makes every machine seem newer than the nodes that joined before it.
+	joinedBy := fleet.Later(b.Node.Joined, s.ClockStepped).Add(clockSlack)
+	if b.isAbsent() && len(s.vacant) > 0 && !s.vacant[0].Created.After(joinedBy) {
 		b.cannotTell(fmt.Sprintf("%s, but %s has no node, and could be its machine", b.Evidence, s.vacant[0].Name))
 	}
 }

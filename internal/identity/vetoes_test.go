@@ -81,6 +81,7 @@ func TestAClaimNeedsEveryMemberAccountedFor(t *testing.T) {
 		{"whichever is listed first", unproven, func(s *scene) { besideVacant(s).Created = ago(time.Hour); s.launch("m8", 8) }},
 		{"it has one", gone, func(s *scene) { besideVacant(s); s.join(7) }},
 		{"it is newer", gone, func(s *scene) { besideVacant(s).Created = ago(time.Hour) }},
+		{"or only seems so after a step of the clock", unproven, func(s *scene) { besideVacant(s).Created, s.ClockStepped = ago(time.Hour), now }},
 		{"it is going", gone, func(s *scene) { besideVacant(s).State = fleet.Terminating }},
 		{"it is no member", gone, func(s *scene) { besideVacant(s).Group = "" }},
 		{"a name like a member's is no claim", gone, func(s *scene) { besideVacant(s); s.node.Hostname = "web-1" }},
