@@ -53,7 +53,7 @@ func (s *Swarm) doubtAbsences() {
 		}
 	}
 	s.each(func(b *Binding) {
-		if !b.isAbsent() || b.Node.State == fleet.NodeDown || b.Node.Raft == fleet.RaftUnreachable {
+		if !b.isAbsent() || !b.Node.MayBeAlive() || b.Node.Raft == fleet.RaftUnreachable {
 			return
 		}
 		why := fmt.Sprintf("%s seems gone too, and is not Down, so this may be the wrong account or network; "+

@@ -58,6 +58,11 @@ func TestNoAbsenceCountsInWhatMayBeTheWrongAccount(t *testing.T) {
 		{"but not for one that was terminated", goneByID, func(s *scene) { s.terminated(); absent(s) }},
 		{"whoever owns that node", unproven, func(s *scene) { s.vanish(); absent(s).Labels = map[string]string{fleet.LabelOwner: "green"} }},
 		{"not if it is Down", gone, func(s *scene) { s.vanish(); absent(s).State = fleet.NodeDown }},
+		{"unless raft reaches it", unproven, func(s *scene) {
+			s.vanish()
+			node := absent(s)
+			node.State, node.Raft = fleet.NodeDown, fleet.RaftReachable
+		}},
 		{"nor an Unreachable manager", gone, func(s *scene) { s.vanish(); absent(s).Raft = fleet.RaftUnreachable }},
 		{"nor in another group", goneByID, absentFromSibling},
 		{"unless one token lists both", unprovenID, func(s *scene) { absentFromSibling(s); s.survey.OneProject = true }},
