@@ -153,9 +153,9 @@ func (n *subject) presumed() *subject {
 }
 
 // unproven is presumed, where the cloud cannot tell what has the node's address.
-func (n *subject) unproven() *subject {
+func (n *subject) unproven() {
 	n.holder = fleet.HolderUnknown
-	return n.presumed()
+	n.presumed()
 }
 
 // notFound is an adopted node of whose machine the cloud has no record.

@@ -63,8 +63,8 @@ func (f *filler) fillByKind(v reflect.Value) {
 		v.Set(reflect.MakeMap(v.Type()))
 		v.SetMapIndex(key, value)
 	case kind == reflect.Struct:
-		for i := range v.NumField() {
-			f.fill(v.Field(i))
+		for _, field := range v.Fields() {
+			f.fill(field)
 		}
 	default:
 		f.t.Fatalf("a %s cannot be saved", v.Type())
