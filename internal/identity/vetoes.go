@@ -53,7 +53,7 @@ func (s *Swarm) doubtAbsences() {
 		}
 	}
 	s.each(func(b *Binding) {
-		if !b.isAbsent() || b.Node.State == fleet.NodeDown || b.Node.Raft == fleet.RaftUnreachable {
+		if !b.isAbsent() || !b.Node.MayBeAlive() || b.Node.Raft == fleet.RaftUnreachable {
 			return
 		}
 		why := fmt.Sprintf("%s seems gone too, and is not Down, so this may be the wrong account or network; "+
@@ -115,7 +115,9 @@ func (s *Swarm) accountForMembers(b *Binding) {
 		})
 		slices.SortStableFunc(s.vacant, func(a, b *machine) int { return a.Created.Compare(b.Created) })
 	}
-	if b.isAbsent() && len(s.vacant) > 0 && isOlder(s.vacant[0].Instance, b.Node) {
+	// A step of the engine's clock makes every machine seem newer than the nodes that joined before it.
+	joinedBy := fleet.Later(b.Node.Joined, s.ClockStepped).Add(clockSlack)
+	if b.isAbsent() && len(s.vacant) > 0 && !s.vacant[0].Created.After(joinedBy) {
 		b.cannotTell(fmt.Sprintf("%s, but %s has no node, and could be its machine", b.Evidence, s.vacant[0].Name))
 	}
 }
