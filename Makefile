@@ -47,15 +47,16 @@ e2e: build ## Run the binary against Docker 26.1.5 and moto; needs root and .ci/
 e2e-older: build ## Run a short set of those tests against Docker 20.10
 	NK_DOCKER_VERSION=$(OLDER_DOCKER) $(E2E) -run '$(E2E_OLDER_TESTS)'
 
-chaos: build ## Run a real swarm through ten minutes of faults; SEED=n chooses them. Needs what e2e does
+chaos: build ## Run a real swarm through ten minutes of faults, and one through the loss of its managers; SEED=n chooses them. Needs what e2e does
 	PATH="$(NK_TOOLS)/docker-$(NEWER_DOCKER)/usr/sbin:$$PATH" NK_DOCKER_VERSION=$(NEWER_DOCKER) CGO_ENABLED=0 \
-		go test -trimpath -tags e2e,chaos -count 1 -timeout 30m -v ./e2e -run '^TestChaos$$' -chaos.seed $(SEED)
+		go test -trimpath -tags e2e,chaos -count 1 -timeout 60m -v ./e2e -run '^TestChaos' -chaos.seed $(SEED)
 
 # Each half has a core to itself. The heap is small, so collecting it less often saves time and costs little.
 soak: ## Check 100,000 random histories; SEED=n replays a run
 	CGO_ENABLED=0 go test -trimpath -c -o bin/soak.test ./internal/testing/soak
 	@seed=$(SEED); for half in $$seed $$((seed + 5000000000)); do echo "$$half"; done | GOMAXPROCS=1 GOGC=800 xargs -t -P 2 -I {} \
 		bin/soak.test -test.run '^TestHistories$$' -test.v -rapid.nofailfile -rapid.checks $$(($(HISTORIES) / 2)) -rapid.seed {}
+	CGO_ENABLED=0 go test -trimpath -count 1 -timeout 60m -v ./internal/recovery -run '^TestHistories$$' -recovery.histories $(HISTORIES) -recovery.seed $(SEED)
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
@@ -64,7 +65,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 bench: build ## Measure everything in docs/performance.md; needs root
 	CGO_ENABLED=0 go test -trimpath -p 1 -run '^$$' -bench . ./policy ./internal/doctor
 	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench Plan -benchtime 5x ./e2e
-	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench 'Remov|Service' -benchtime 1x -timeout 40m ./e2e
+	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench 'Remov|Service|Recovery' -benchtime 1x -timeout 40m ./e2e
 
 clean: ## Delete what was built
 	rm -rf bin dist

@@ -23,6 +23,8 @@ type agentRig struct {
 	managers, workers *sim.Group
 	secret            *standin.Secret
 	live              []*agentVM
+	// onHostNetwork runs each machine's programs on its own network, where they reach the other hosts.
+	onHostNetwork bool
 }
 
 type agentVM struct {
@@ -32,16 +34,16 @@ type agentVM struct {
 	agent, keeper *service
 }
 
-func newAgentRig(t *testing.T, kind sim.Kind, env ...string) *agentRig {
-	t.Helper()
-	r := &agentRig{rig: newSimulatedRig(t, kind)}
-	r.Lab, r.workers, r.managers = lab.New(t), r.group, r.world.AddGroup(kind, "managers")
+func newAgentRig(tb testing.TB, kind sim.Kind, env ...string) *agentRig {
+	tb.Helper()
+	r := &agentRig{rig: newSimulatedRig(tb, kind)}
+	r.Lab, r.workers, r.managers = lab.New(tb), r.group, r.world.AddGroup(kind, "managers")
 	if kind == sim.AutoScaling {
-		r.secret = standin.SecretsManager(t)
+		r.secret = standin.SecretsManager(tb)
 		r.managers.Hooks, r.workers.Hooks = []string{"nodekeeper"}, []string{"nodekeeper"}
 		r.env = append(r.env, "NODEKEEPER_AWS_GROUPS=managers,agents", "NODEKEEPER_AWS_LIFECYCLE_HOOK=nodekeeper")
 	} else {
-		r.secret = standin.KeyVault(t)
+		r.secret = standin.KeyVault(tb)
 		r.managers.Notice, r.workers.Notice = true, true
 	}
 	r.env = slices.Concat(r.env, r.secret.Env, []string{"NODEKEEPER_MANAGERS_GROUPS=managers", "NODEKEEPER_MANAGERS_SETTLE=2s", "NODEKEEPER_DRAIN_POLL=1s"}, env)
@@ -61,6 +63,9 @@ func (r *agentRig) boot(machines ...*sim.Machine) (booted []*agentVM) {
 	for _, machine := range machines {
 		v := &agentVM{vm: &vm{r.AddHost(machine.Hostname, machine.Addr), machine}, metadata: standin.Metadata(r.tb, r.world, machine), stateDir: r.tb.TempDir()}
 		v.LoadImage()
+		if r.onHostNetwork {
+			v.ForwardLoopback(slices.Concat(r.env, v.metadata.Env))
+		}
 		r.startUnits(v)
 		booted, r.live = append(booted, v), append(r.live, v)
 	}
@@ -78,6 +83,11 @@ func (r *agentRig) startUnits(v *agentVM) {
 func (r *agentRig) spawn(v *agentVM, command string) *service {
 	r.tb.Helper()
 	s := &service{process: r.command(v.vm, binary(r.tb), command), logFile: filepath.Join(r.tb.TempDir(), "log")}
+	if r.onHostNetwork {
+		env := s.process.Env
+		s.process = v.Command(r.tb.Context(), binary(r.tb), command)
+		s.process.Env = env
+	}
 	log, err := os.Create(s.logFile)
 	if err != nil {
 		r.tb.Fatal(err)
@@ -93,7 +103,9 @@ func (r *agentRig) spawn(v *agentVM, command string) *service {
 		if s.kill(); strings.Contains(s.log(), "SWMTKN") {
 			r.tb.Errorf("the log of `%s` on %s shows a token", command, v.Name)
 		}
-		r.tb.Logf("the log of `%s` on %s:\n%s", command, v.Name, s.log())
+		if _, isTest := r.tb.(*testing.T); isTest || r.tb.Failed() {
+			r.tb.Logf("the log of `%s` on %s:\n%s", command, v.Name, s.log())
+		}
 	})
 	return s
 }
@@ -145,7 +157,7 @@ func (r *agentRig) awaitWhole(managers int) (through *agentVM) {
 	return through
 }
 
-// The waits are the agent's own: it reads the record every five minutes, and nothing here hurries it.
+// The waits are the agent's own: it reads the record every 30 s, and nothing here hurries it.
 func TestAnAgentLeavesOnlyWhenItsNodeWasRemoved(t *testing.T) {
 	t.Parallel()
 	r := newAgentRig(t, sim.AutoScaling, "NODEKEEPER_MANAGERS_COUNT=1", "NODEKEEPER_POLICY_FAILED_GRACE=1s")
@@ -163,6 +175,7 @@ func TestAnAgentLeavesOnlyWhenItsNodeWasRemoved(t *testing.T) {
 
 	r.run(manager.vm, 0, "retire", retired.Name, "--yes")
 	cutOff.Unplug()
+	cutOff.agent.kill() // it runs beside the test, and would still reach the secret
 	r.await(2*time.Minute, "the record lists both nodes", func() bool {
 		return strings.Contains(r.secret.Value(), cutOff.NodeID) && strings.Contains(r.secret.Value(), retired.NodeID)
 	})
@@ -170,6 +183,7 @@ func TestAnAgentLeavesOnlyWhenItsNodeWasRemoved(t *testing.T) {
 	if !slices.Contains(cutOff.containers(), oldTask) {
 		t.Fatal("the old task stopped before its agent could know of the removal")
 	}
+	r.startUnits(cutOff)
 	if status := r.run(manager.vm, 0, "status"); !strings.Contains(status, "Join record in swarm-join: current") {
 		t.Error("status does not call the record current")
 	}

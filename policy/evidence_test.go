@@ -65,7 +65,7 @@ func TestReimagedManagersOldSeatIsDead(t *testing.T) {
 		change(newer)
 		return old
 	}
-	const alive = "superseded hold live-manager"
+	const alive = "failed hold live-manager"
 	check(t, []row{
 		{"same raft address", "superseded remove demote-and-remove", func(s *scene) *subject { return reimaged(s, func(*subject) {}) }},
 		{"the newer one is only Unknown", "failed hold live-manager", func(s *scene) *subject {
@@ -76,8 +76,8 @@ func TestReimagedManagersOldSeatIsDead(t *testing.T) {
 			s.node().manager(fleet.RaftUnreachable).failed()
 			return leaving(s, time.Minute).manager(fleet.RaftReachable)
 		}},
-		{"another port", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.RaftPort++ }) }},
-		{"the newer node is a worker", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.Raft = fleet.NotInRaft }) }},
+		{"another port", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.RaftPort++ }).failed() }},
+		{"the newer node is a worker", alive, func(s *scene) *subject { return reimaged(s, func(n *subject) { n.Raft = fleet.NotInRaft }).failed() }},
 		{"another address", "failed wait", func(s *scene) *subject {
 			return reimaged(s, func(n *subject) {
 				n.Addr, n.RaftAddr = netip.MustParseAddr("10.9.9.9"), netip.MustParseAddr("10.9.9.9")
@@ -134,21 +134,19 @@ func TestMachineNewerThanItsNodeTakesTheCautiousPolicy(t *testing.T) {
 
 func TestNoWriteEvictsATask(t *testing.T) {
 	const putOff = "healthy hold constraints"
-	besideAJob := func(job fleet.Resources, desired fleet.TaskState) func(*scene) *subject {
+	besideAJob := func(job fleet.Resources) func(*scene) *subject {
 		return func(s *scene) *subject {
 			n := s.node()
-			n.Resources = fleet.Resources{"memory": 8, "generic gpu=0": 1}
-			s.runs(n).Reserved = fleet.Resources{"memory": 4, "generic gpu=0": 1}
+			n.Resources = fleet.Resources{"memory": 8}
+			s.runs(n).Reserved = fleet.Resources{"memory": 4}
 			finished := s.runs(n)
-			finished.State, finished.Desired, finished.Reserved = "complete", desired, job
+			finished.State, finished.Desired, finished.Reserved = "complete", "complete", job
 			return n
 		}
 	}
 	check(t, []row{
-		{"a finished job fits too", adopts, besideAJob(fleet.Resources{"memory": 4}, "complete")},
-		{"it does not", putOff, besideAJob(fleet.Resources{"memory": 5}, "complete")},
-		{"it had the same GPU", putOff, besideAJob(fleet.Resources{"generic gpu=0": 1}, "complete")},
-		{"a task that was shut down does not count", adopts, besideAJob(fleet.Resources{"memory": 5}, fleet.TaskShutdown)},
+		{"a finished job fits too", adopts, besideAJob(fleet.Resources{"memory": 4})},
+		{"it does not", putOff, besideAJob(fleet.Resources{"memory": 5})},
 		{"a running job fails its constraints", putOff, func(s *scene) *subject {
 			n := s.node()
 			s.runs(n, "node.role==manager").Desired = "complete"

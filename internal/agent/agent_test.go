@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,9 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
+
+// recordPoll is the agents' join.poll. It is long, so that a test can tell a poll from a look at the engine.
+const recordPoll = 5 * time.Minute
 
 // bench is one agent's engine, secret, events and log. Each method takes no time.
 type bench struct {
@@ -57,7 +61,7 @@ func (b *bench) restart() {
 func start(a *Agent) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	a.OnPulse = func() {}
+	a.OnPulse, a.Poll = func() {}, cmp.Or(a.Poll, recordPoll)
 	running.Go(func() { a.Run(ctx) })
 	return func() { cancel(); running.Wait() }
 }

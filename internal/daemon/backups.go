@@ -75,7 +75,7 @@ func (b *Backups) observe(turn *reconcile.Turn) {
 		b.nodes = hash.Sum64()
 		b.changed.Store(true)
 	}
-	b.gate.Store(new(turn.Gate))
+	b.gate.Store(turn.Gate)
 }
 
 func (b *Backups) watch(ctx context.Context) {

@@ -70,9 +70,10 @@ type Publisher struct {
 	failing bool
 }
 
+// publisherView is what a turn gives the publisher.
 type publisherView struct {
-	join.Swarm
-	gate *gate.Gate
+	swarm join.Swarm
+	gate  *gate.Gate
 }
 
 // NewPublisher makes a publisher for the secret of that name.
@@ -98,7 +99,8 @@ func (p *Publisher) observe(owner string, turn *reconcile.Turn) {
 	}
 	p.groups = groupsOf(turn.Report, p.groups)
 	p.roster.observe(turn.Report)
-	p.view.Store(&publisherView{join.Swarm{Owner: owner, Nodes: nodesOf(turn.Report), Groups: slices.Collect(maps.Values(p.groups))}, new(turn.Gate)})
+	facts := join.Swarm{Owner: owner, Nodes: nodesOf(turn.Report), Groups: slices.Collect(maps.Values(p.groups))}
+	p.view.Store(&publisherView{swarm: facts, gate: turn.Gate})
 	p.nudge()
 }
 
@@ -179,10 +181,10 @@ func (p *Publisher) attempt(ctx context.Context, announce func(Event)) bool {
 		return true
 	}
 	wrote, err := p.bringUpToDate(ctx, view)
-	if errors.Is(err, fleet.ErrNoQuorum) || errors.Is(err, fleet.ErrNotManager) || errors.Is(err, gate.ErrNoLease) {
+	if errors.Is(err, fleet.ErrNoQuorum) || errors.Is(err, fleet.ErrNotManager) {
 		return false // the loop meets the same fault, and reports it
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || errors.Is(err, gate.ErrNoLease) {
 		return true
 	}
 	if wrote {
@@ -202,7 +204,7 @@ func (p *Publisher) attempt(ctx context.Context, announce func(Event)) bool {
 }
 
 func (p *Publisher) bringUpToDate(ctx context.Context, view *publisherView) (wrote bool, err error) {
-	facts := view.Swarm
+	facts := view.swarm
 	if facts.JoinInfo, err = p.swarm.JoinInfo(ctx); err != nil {
 		return false, err
 	}
@@ -214,7 +216,7 @@ func (p *Publisher) bringUpToDate(ctx context.Context, view *publisherView) (wro
 }
 
 // publish always reads the secret just before it writes, since the write is not conditional.
-func (p *Publisher) publish(ctx context.Context, facts *join.Swarm, g *gate.Gate) (wrote bool, err error) {
+func (p *Publisher) publish(ctx context.Context, facts *join.Swarm, through *gate.Gate) (wrote bool, err error) {
 	if p.known != nil && time.Since(p.knownAt) < secretAudit {
 		if next, err := facts.Next(p.known); err == nil && !p.isDue(facts.Change(p.known, next)) {
 			return false, nil
@@ -234,10 +236,8 @@ func (p *Publisher) publish(ctx context.Context, facts *join.Swarm, g *gate.Gate
 		p.known, p.knownAt = current, time.Now()
 		return false, nil
 	}
-	if p.view.Load() == nil { // the lease was lost meanwhile
-		return false, gate.ErrNoLease
-	}
-	if err := g.Do(ctx, gate.Write{Kind: gate.KeepAlive}, func(ctx context.Context) error { return p.secret.Write(ctx, next.Encode()) }); err != nil {
+	write := func(ctx context.Context) error { return p.secret.Write(ctx, next.Encode()) }
+	if err := through.Try(ctx, gate.Write{Kind: gate.KeepAlive}, write); err != nil {
 		return false, err
 	}
 	if change == join.NewRemovals {

@@ -281,7 +281,9 @@ func (w *world) demote(leader *machine) {
 	}
 	r.members = slices.Delete(r.members, at, at+1)
 	w.tell("%s is demoted", demoted.Node)
-	for _, m := range w.where(func(m *machine) bool { return m.raft == r && m.node == demoted.Node && m.runs() && m.side == leader.side }) {
+	for _, m := range w.where(func(m *machine) bool {
+		return m.raft == r && m.node == demoted.Node && m.runs() && m.side == leader.side
+	}) {
 		m.raft = nil
 	}
 	w.spreadPeers(leader)
