@@ -93,3 +93,15 @@ func TestARMInstallsOnManagersOnlyIfTheirSetIsUpgradedByHand(t *testing.T) {
 		t.Errorf("the policy may be %v", policy.Allowed)
 	}
 }
+
+func TestARMBacksUpASwarmThatItKeepsAndNeverEmptiesTheKeyUnasked(t *testing.T) {
+	template := readARMTemplate(t)
+	if backup, create := template.Parameters["backup"].Default, template.Parameters["createBackupKey"].Default; backup != "[parameters('promote')]" || create != false {
+		t.Errorf("backup defaults to %v, and createBackupKey to %v", backup, create)
+	}
+	for name := range template.Resources["backups"].Properties.Template.Parameters {
+		if strings.Contains(strings.ToLower(name), "worker") {
+			t.Errorf("the module of the backups takes %s", name)
+		}
+	}
+}

@@ -69,7 +69,7 @@ func evaluationFile(t *testing.T, expression string) string {
 	writeFile(t, filepath.Join(dir, "sink.bicep"), "param results array\noutput copy array = results\n")
 	path := filepath.Join(dir, "evaluate.bicepparam")
 	writeFile(t, path, "using 'sink.bicep'\n"+
-		"import { blocking, networkActions, renderSettings, roleActions, secretActions, workerSettings, preamble, installScript } from 'render.bicep'\n"+
+		"import { backupActions, blocking, networkActions, renderSettings, roleActions, secretActions, workerSettings, preamble, installScript } from 'render.bicep'\n"+
 		"param results = ["+expression+"]\n")
 	return path
 }

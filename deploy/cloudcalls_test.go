@@ -63,6 +63,10 @@ func awsActions(info *types.Info) []string {
 			actions[used.Pkg().Name()+":"+action] = true
 		}
 	}
+	if actions["s3:ListObjectsV2"] { // Its permission has another name.
+		delete(actions, "s3:ListObjectsV2")
+		actions["s3:ListBucket"] = true
+	}
 	delete(actions, "sts:GetCallerIdentity") // Anyone may call it.
 	return slices.Sorted(maps.Keys(actions))
 }
@@ -71,6 +75,9 @@ func azureActions(t *testing.T, info *types.Info) []string {
 	t.Helper()
 	actions := map[string]bool{}
 	for _, selection := range info.Selections {
+		if action := blobAction(t, selection); action != "" {
+			actions[action] = true
+		}
 		client, method := azureTypeName(selection.Recv()), selection.Obj().Name()
 		if !strings.HasSuffix(client, "Client") {
 			continue
@@ -94,6 +101,20 @@ func azureActions(t *testing.T, info *types.Info) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(actions))
+}
+
+// blobAction is empty for anything but a request of one of Blob Storage's clients.
+func blobAction(t *testing.T, selection *types.Selection) string {
+	t.Helper()
+	receiver, method := selection.Recv().String(), selection.Obj().Name()
+	if !strings.Contains(receiver, "/azblob/") || !strings.HasSuffix(receiver, ".Client") || strings.HasSuffix(method, "Client") {
+		return ""
+	}
+	verb := map[string]string{"NewListBlobsFlatPager": "read", "DownloadStream": "read", "Upload": "write", "Delete": "delete"}[method]
+	if verb == "" {
+		t.Fatalf("providers/azure calls %s.%s: add its permission here and to permissions.json", receiver, method)
+	}
+	return "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/" + verb
 }
 
 func setsExpand(element ast.Expr) bool {

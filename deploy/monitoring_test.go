@@ -29,6 +29,7 @@ func scrape(t *testing.T) []string {
 	t.Helper()
 	service := daemon.NewMetrics("test")
 	service.CountRequest("aws", "ok")
+	service.ObserveBackups(time.Now(), true)
 	service.Observe(&reconcile.Turn{Leader: true, Quorum: reconcile.Quorum{Managers: fleet.Managers{Members: 3, Reachable: 2}}, Report: &reconcile.Report{
 		Alerts: []policy.Alert{{Kind: policy.AlertPromotionFailed}},
 		Nodes:  []reconcile.NodeReport{{Group: "workers", Class: policy.Failed, Action: policy.Hold, Rule: policy.GuardBrake}},

@@ -118,7 +118,7 @@ func TestAWSModuleAppliesAgainstMoto(t *testing.T) {
 		}
 	}
 
-	apply([]string{"drain", "agent", "repair", "cascade"})
+	apply([]string{"backup", "drain", "agent", "repair", "cascade"})
 	wantHooks := []lifecycleHook{{"nodekeeper", "autoscaling:EC2_INSTANCE_TERMINATING", "CONTINUE"}}
 	if diff := cmp.Diff(wantHooks, cloud.hooksOf("workers")); diff != "" {
 		t.Errorf("hooks (-want +got):\n%s", diff)

@@ -18,6 +18,8 @@ func switchesOf(t *testing.T, action string) []string {
 	switch {
 	case strings.HasPrefix(action, "secretsmanager:"), strings.HasPrefix(action, "Microsoft.KeyVault/"):
 		return []string{"agent"}
+	case strings.HasPrefix(action, "s3:"), strings.HasPrefix(action, "Microsoft.Storage/"):
+		return []string{"backup"}
 	case strings.Contains(action, "LifecycleAction"), action == "ec2:DescribeSpotInstanceRequests":
 		return []string{"drain"}
 	case strings.HasSuffix(action, "/read"), strings.Contains(action, ":Describe"):

@@ -13,6 +13,8 @@ services:
     networks: [host]
     volumes:
       - /var/run/docker.sock:/var/run/docker.sock
+      # A backup passes through here, already encrypted.
+      - {type: tmpfs, target: /tmp}
     configs:
       - {source: settings, target: /etc/nodekeeper/nodekeeper.yaml}
     read_only: true

@@ -39,6 +39,12 @@ var joinSecrets = map[string]string{
 	"azure": "https://vault.example/secrets/nodekeeper-join", "aws": "arn:aws:secretsmanager:eu-west-1:123456789012:secret:nodekeeper-join",
 }
 
+// So are these.
+var (
+	backupStores = map[string]string{"azure": "https://account.example/backups", "aws": "s3://nodekeeper-backups"}
+	backupKeys   = map[string]string{"azure": joinSecrets["azure"] + "-backup-key", "aws": "arn:aws:secretsmanager:eu-west-1:123456789012:secret:nodekeeper-backup-key"}
+)
+
 // One dotted key, and one nested beside a dotted key of the template's own.
 var extraSettings = map[string]any{
 	"policy.failed.grace": "7h",
@@ -59,7 +65,8 @@ type rendering struct {
 }
 
 func TestTemplates(t *testing.T) {
-	common := [][]string{{}, {"dry_run"}, {"drain"}, {"agent"}, {"promote"}, {"repair"}, {"cascade"}, {"drain", "agent", "promote", "repair", "cascade"}}
+	common := [][]string{{}, {"dry_run"}, {"drain"}, {"agent"}, {"promote"}, {"repair"}, {"cascade"}, {"drain", "agent", "promote", "repair", "cascade"},
+		{"agent", "backup"}, {"agent", "backup", "promote"}}
 	azure := append(slices.Clone(common), []string{"flexible"}, []string{"promote", "flexible"}, []string{"repair", "flexible"}, []string{"cascade", "flexible"})
 	for _, template := range []struct {
 		name, cloud string
@@ -105,6 +112,12 @@ func checkSettings(t *testing.T, settings, cloud string, switches []string) {
 	}
 	if slices.Contains(switches, "promote") {
 		want["managers.groups"], want["managers.count"] = []any{groupName}, float64(managerCount)
+	}
+	if slices.Contains(switches, "backup") {
+		want["backup.store"], want["backup.key_secret"] = backupStores[cloud], backupKeys[cloud]
+	}
+	if slices.Contains(switches, "backup") && slices.Contains(switches, "promote") {
+		want["recovery.auto"] = true
 	}
 	if cloud == "azure" {
 		want["azure.subscription"], want["azure.resource_group"], want["azure.scale_sets"] = subscription, resourceGroup, []any{groupName}
@@ -184,6 +197,7 @@ func checkWorkerScript(t *testing.T, script, cloud string) {
 	wantEqual(t, "LABEL_ENGINE and BLOCK_METADATA", map[string]string{"azure": "on\non\n", "aws": "on\noff\n"}[cloud],
 		output(t, command(t, "sh", "-c", preamble+"printenv LABEL_ENGINE BLOCK_METADATA")))
 	inForce := settingsInForce(t, output(t, command(t, "sh", "-c", preamble+"printenv SETTINGS_BASE64 | base64 -d")))
+	wantEqual(t, "a worker's store and key", "", inForce["backup.store"]+inForce["backup.key_secret"])
 	wantEqual(t, "a worker's secret, groups and claims", joinSecrets[cloud]+" [] []", inForce["join.secret"]+" "+inForce["managers.groups"]+" "+inForce["claim"])
 }
 
@@ -192,8 +206,9 @@ func armOptions(switches []string) map[string]any {
 		"environment": "AzureCloud", "blockMetadata": true,
 		"name": ownerName, "subscription": subscription, "resourceGroup": resourceGroup, "scaleSets": []string{groupName},
 		"dryRun": slices.Contains(switches, "dry_run"), "promoteFrom": []string{groupName}, "managerCount": managerCount, "joinSecret": joinSecrets["azure"],
+		"backupStore": backupStores["azure"], "backupKeySecret": backupKeys["azure"],
 	}
-	for _, name := range []string{"drain", "agent", "promote", "repair", "cascade", "flexible"} {
+	for _, name := range []string{"backup", "drain", "agent", "promote", "repair", "cascade", "flexible"} {
 		options[name] = slices.Contains(switches, name)
 	}
 	return options
@@ -212,6 +227,9 @@ func renderARM(t *testing.T, switchSets [][]string) []rendering {
 		agent, actions := "off", "roleActions("+options+")"
 		if slices.Contains(switches, "agent") {
 			agent, actions = "on", "concat("+actions+", secretActions('manager'))"
+		}
+		if slices.Contains(switches, "backup") {
+			actions = "concat(" + actions + ", backupActions())"
 		}
 		expressions = append(expressions, fmt.Sprintf("{settings: %s, actions: %s, scripts: [%s], workerScript: %s}",
 			settings, actions, script(agent, settings), script("only", "workerSettings("+options+")")))

@@ -68,9 +68,10 @@ func (c *Client) Membership(ctx context.Context) (membership Membership, err err
 		}
 		for _, peer := range own.RemoteManagers {
 			membership.Managers = append(membership.Managers, peer.Addr)
-			if peer.NodeID != "" {
-				membership.Peers = append(membership.Peers, fleet.Voter{Node: peer.NodeID, Address: peer.Addr})
+			if peer.NodeID == "" { // the address that a join was given. This engine has no id yet either, and is no manager for that
+				continue
 			}
+			membership.Peers = append(membership.Peers, fleet.Voter{Node: peer.NodeID, Address: peer.Addr})
 			if peer.NodeID != own.NodeID {
 				continue
 			}

@@ -82,6 +82,15 @@ param promoteFrom resourceName[] = managerKind == 'ScaleSets' ? managerNames : [
 @description('With promote, how many managers to keep.')
 param managerCount 1 | 3 | 5 | 7 = 3
 
+@description('With agent and keyVaultName, create a storage account for encrypted backups, for the managers only. With promote too, the agents recover a swarm that has lost its managers.')
+param backup bool = promote
+
+@description('Create the secret for the key to the backups, empty. Turn it on for the first deployment with backup only: a later one would hide the key behind a new version.')
+param createBackupKey bool = false
+
+@description('How Azure copies the backups. ZRS outlasts the loss of a zone; a region with no zones needs another.')
+param backupReplication 'ZRS' | 'GZRS' | 'LRS' | 'GRS' = 'ZRS'
+
 @description('Reimage the VM of a failed worker instead of removing its node, and grant that.')
 param repair bool = false
 
@@ -105,6 +114,10 @@ type resourceName = string
 @maxLength(36)
 type objectId = string
 
+// An account's name is unique across Azure.
+var backupAccount = 'nodekeeper${suffix}'
+var backupKeyName = '${joinSecretName}-backup-key'
+
 var options = {
   name: name
   environment: environment().name
@@ -115,6 +128,9 @@ var options = {
   drain: drain
   agent: agent
   joinSecret: empty(keyVaultName) ? '' : 'https://${keyVaultName}${environment().suffixes.keyvaultDns}/secrets/${joinSecretName}'
+  backup: backup && agent && !empty(keyVaultName)
+  backupStore: 'https://${backupAccount}.blob.${environment().suffixes.storage}/backups'
+  backupKeySecret: 'https://${keyVaultName}${environment().suffixes.keyvaultDns}/secrets/${backupKeyName}'
   promote: promote
   promoteFrom: promoteFrom
   managerCount: managerCount
@@ -189,6 +205,21 @@ module secret 'secret.bicep' = if (agent && !empty(keyVaultName)) {
   }
 }
 
+module backups 'backup.bicep' = if (options.backup) {
+  name: 'nodekeeper-backups-${suffix}'
+  params: {
+    accountName: backupAccount
+    replication: backupReplication
+    location: location
+    keyVaultName: keyVaultName
+    secretName: backupKeyName
+    createKey: createBackupKey
+    suffix: suffix
+    managerPrincipalIds: principalIds
+  }
+  dependsOn: [secret]
+}
+
 module install 'install.bicep' = {
   name: 'nodekeeper-${suffix}'
   scope: resourceGroup(managerResourceGroup)
@@ -203,7 +234,7 @@ module install 'install.bicep' = {
     blockMetadata: blocking(options)
     settings: settings
   }
-  dependsOn: [assignments, promotionCheck, upgradePolicyChecks, secret]
+  dependsOn: [assignments, promotionCheck, upgradePolicyChecks, secret, backups]
 }
 
 module installOnWorkers 'install.bicep' = if (agent) {

@@ -11,6 +11,9 @@ type options = {
   drain: bool
   agent: bool
   joinSecret: string
+  backup: bool
+  backupStore: string
+  backupKeySecret: string
   promote: bool
   promoteFrom: string[]
   managerCount: int
@@ -35,6 +38,8 @@ func ownSettings(o options) object =>
     // An older binary refuses keys that it does not know, so these are written only when they are needed.
     o.promote ? { 'managers.groups': o.promoteFrom, 'managers.count': o.managerCount } : {},
     secretSetting(o),
+    o.backup ? { 'backup.store': o.backupStore, 'backup.key_secret': o.backupKeySecret } : {},
+    o.backup && o.promote ? { 'recovery.auto': true } : {},
     o.repair ? { 'policy.failed.action': 'repair' } : {}
   )
 
@@ -61,6 +66,9 @@ func workerSettings(o options) string =>
 @export()
 func secretActions(role string) array =>
   filter(loadJsonContent('../permissions.json', 'azure.agent'), action => role == 'manager' || contains(action, '/getSecret/'))
+
+@export()
+func backupActions() array => loadJsonContent('../permissions.json', 'azure.backup')
 
 func chooseActions(o options, permissions object) array =>
   concat(

@@ -83,3 +83,11 @@ groups:
         annotations:
           summary: "nodekeeper cannot replace a manager of {{ $labels.job }}: {{ $labels.kind }}."
           action: Run "nodekeeper doctor" on a manager.
+
+      - alert: NodekeeperBackupsFailing
+        expr: max by (job) (nodekeeper_backup_failing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The backups of {{ $labels.job }} are failing.
+          action: Run "nodekeeper backup" on a manager to see why.

@@ -155,3 +155,16 @@ tests:
             exp_annotations:
               summary: "nodekeeper cannot replace a manager of short: promotion-failed."
               action: Run "nodekeeper doctor" on a manager.
+
+  - interval: 1m
+    input_series:
+      - {series: 'nodekeeper_backup_failing{job="failing"}', values: 1x20}
+      - {series: 'nodekeeper_backup_failing{job="once"}', values: 1 0x20}
+    alert_rule_test:
+      - alertname: NodekeeperBackupsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: failing}
+            exp_annotations:
+              summary: The backups of failing are failing.
+              action: Run "nodekeeper backup" on a manager to see why.

@@ -37,6 +37,9 @@ type member struct {
 	delays  backoff.BackOff
 	notes   map[string]*note
 
+	// recoveryLog is apart, since a member can be settled while its swarm has no leader.
+	recoveryLog *onceLog
+
 	joinFailed   bool
 	joinAttempts int
 	recordSeen   time.Time
@@ -49,7 +52,7 @@ type member struct {
 }
 
 func newMember(a *Agent, machine *Machine, between *shared) *member {
-	return &member{Agent: a, machine: machine, shared: between, log: newOnceLog(a.Log), delays: a.newDelays(), notes: map[string]*note{}}
+	return &member{Agent: a, machine: machine, shared: between, log: newOnceLog(a.Log), recoveryLog: newOnceLog(a.Log), delays: a.newDelays(), notes: map[string]*note{}}
 }
 
 func (m *member) run(ctx context.Context) {

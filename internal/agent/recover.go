@@ -29,15 +29,16 @@ func (m *member) recover(ctx context.Context, f *facts) (again time.Duration, bu
 	outcome, err := m.machine.Recovery.Watch(ctx, &f.engine, f.record, m.DryRun)
 	switch {
 	case err != nil:
-		m.fail(ctx, "cannot recover the swarm; retrying", err)
+		m.recoveryLog.failure(ctx, "cannot recover the swarm; retrying", err)
 		return max(outcome.Again, firstRetry), outcome.IsStep()
 	case outcome.Action == recovery.Nothing:
+		m.recoveryLog.forgetAllBut("")
 		return 0, m.demoteRestored(ctx, f)
 	case !outcome.IsStep():
-		m.log.say(ctx, slog.LevelInfo, "the swarm seems to have no leader: "+outcome.Reason)
+		m.recoveryLog.say(ctx, slog.LevelInfo, "the swarm seems to have no leader: "+outcome.Reason)
 		return outcome.Again, outcome.NobodyToJoin && f.engine.State == swarm.Inactive
 	case m.DryRun:
-		m.log.say(ctx, slog.LevelInfo, "dry run: the recovery's next step would be to "+string(outcome.Action)+", since "+outcome.Reason)
+		m.recoveryLog.say(ctx, slog.LevelInfo, "dry run: the recovery's next step would be to "+string(outcome.Action)+", since "+outcome.Reason)
 	case outcome.Action == recovery.Rejoin:
 		if err := m.leave(ctx, f, because(leave, "%s", outcome.Reason)); err != nil {
 			m.fail(ctx, "cannot leave; retrying", err)

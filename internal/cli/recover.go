@@ -46,9 +46,6 @@ agent does, and exits 3 without it. Two swarms with one cluster id can never be 
 		if order.Advertise, err = parseAdvertised(advertise); err != nil {
 			return err
 		}
-		if !order.Vouched && !dryRun && (s.settings.Join.Secret == "" || len(s.clouds) == 0) {
-			return exit(exitUnmet, "without join.secret and a cloud, nothing can prove that the managers are gone; if you know that they are, add --managers-are-gone")
-		}
 		r, err := s.newRecoverer(ctx, order, s.ownInstance, &gate.Gate{DryRun: dryRun})
 		if err != nil {
 			return err
@@ -75,11 +72,8 @@ func parseAdvertised(text string) (netip.AddrPort, error) {
 	return address, nil
 }
 
-// ownInstance asks the metadata service only where the answer can matter, and is about the engine's own machine.
+// ownInstance asks the metadata service only if the answer is about the engine's own machine.
 func (s *session) ownInstance(ctx context.Context) (string, error) {
-	if len(s.clouds) == 0 || len(s.settings.Policy.ManagerGroups) == 0 {
-		return "", errors.New("no cloud is set, or managers.groups is not")
-	}
 	if !s.swarm.IsLocal() {
 		return "", errors.New("the engine is not this machine's; run this on the engine's machine")
 	}
@@ -101,7 +95,7 @@ func (s *session) newRecoverer(ctx context.Context, order recovery.Order, instan
 		Host:    host,
 		Backups: &recovery.StoredBackups{Vault: vault, Host: host},
 		Store:   vault.Store,
-		Cloud:   &recovery.Prover{Reader: cloud.NewReader(s.clouds...), ManagerGroups: s.settings.Policy.ManagerGroups, Instance: instance},
+		Cloud:   &recovery.Prover{Providers: s.clouds, ManagerGroups: s.settings.Policy.ManagerGroups, Instance: instance},
 		Now:     time.Now,
 	}
 	secret, err := s.openSecret(ctx, s.settings.AWS.Region)

@@ -94,15 +94,17 @@ func (b *Backups) sweep(ctx context.Context, log *slog.Logger) {
 	}
 }
 
-func (b *Backups) run(ctx context.Context, announce func(Event)) {
+func (b *Backups) run(ctx context.Context, metrics *Metrics, announce func(Event)) {
 	failing := false
 	for cloud.Sleep(ctx, backupTick) {
 		g := b.gate.Load()
 		if g == nil {
 			b.state.Store(nil) // another copy may take backups meanwhile
+			metrics.forgetBackups()
 			continue
 		}
 		next, tried := b.attempt(ctx, b.Vault(g), announce)
+		metrics.ObserveBackups(next.last, next.err != nil)
 		if !tried || ctx.Err() != nil {
 			continue
 		}
@@ -194,10 +196,9 @@ func (b *Backups) describe() (summary, trouble string) {
 func (d *Daemon) startBackups(ctx context.Context) (wait func()) {
 	var running sync.WaitGroup
 	if d.Backups != nil && !d.Service.DryRun {
-		d.Metrics.registry.MustRegister(backupMetrics{d.Backups})
 		running.Go(func() { d.Backups.watch(ctx) })
 		running.Go(func() { d.Backups.sweep(ctx, d.Log) })
-		running.Go(func() { d.Backups.run(ctx, func(event Event) { d.announce(ctx, event) }) })
+		running.Go(func() { d.Backups.run(ctx, d.Metrics, func(event Event) { d.announce(ctx, event) }) })
 	}
 	return running.Wait
 }

@@ -26,6 +26,7 @@ type Metrics struct {
 
 	nodes, held                       *prometheus.GaugeVec
 	managers, lossesTolerated, alerts *prometheus.GaugeVec
+	lastBackup, backupFailing         *prometheus.GaugeVec
 	removals, requests                *prometheus.CounterVec
 	webhookDropped                    *prometheus.CounterVec // it has a series only if a webhook is set
 	leader, paused                    prometheus.Gauge
@@ -55,6 +56,8 @@ func NewMetrics(version string) *Metrics {
 		managers:        gauges("nodekeeper_managers", "Members of raft, as this copy last counted them.", "state"),
 		lossesTolerated: gauges("nodekeeper_manager_losses_tolerated", "How many more managers can be lost before the quorum is; -1 once it has been."),
 		alerts:          gauges("nodekeeper_alerts", "Problems that last until a person acts.", "kind"),
+		lastBackup:      gauges("nodekeeper_backup_last_success_timestamp_seconds", "When the newest backup was taken, or 0 if there is none."),
+		backupFailing:   gauges("nodekeeper_backup_failing", "1 if the last attempt at a backup failed."),
 		groups: &groupMetrics{
 			reading:           gauges("nodekeeper_cloud_group_reading_seconds", "For how long a slow read of the group has been under way, or 0.", "group", "provider", "id"),
 			readable:          gauges("nodekeeper_cloud_group_readable", "1 if the last read of the group succeeded.", "group", "provider", "id"),

@@ -14,11 +14,12 @@ import (
 
 // Prover is a Cloud that puts the service's own proof by id, and its vetoes, to the voters.
 type Prover struct {
-	Reader        *cloud.Reader
+	Providers     []cloud.Provider
 	ManagerGroups []string
 	// Instance gives the id of this machine.
 	Instance func(ctx context.Context) (string, error)
 
+	reader  *cloud.Reader
 	place   Place
 	placeAt time.Time
 }
@@ -27,12 +28,18 @@ type Prover struct {
 const placeLife = 30 * time.Second
 
 func (p *Prover) read(ctx context.Context, nodes []fleet.Node) []fleet.Survey {
-	surveys, _ := p.Reader.Read(ctx, cloud.Request{Nodes: nodes, Clock: time.Now, All: true, Audit: time.Minute})
+	if p.reader == nil {
+		p.reader = cloud.NewReader(p.Providers...)
+	}
+	surveys, _ := p.reader.Read(ctx, cloud.Request{Nodes: nodes, Clock: time.Now, All: true, Audit: time.Minute})
 	return surveys
 }
 
 // Locate finds this machine in managers.groups. That also shows that the credentials are for the right account.
 func (p *Prover) Locate(ctx context.Context) (Place, error) {
+	if len(p.Providers) == 0 || len(p.ManagerGroups) == 0 {
+		return Place{Unfit: "without a cloud and managers.groups, nothing can prove that the managers are gone; if you know that they are, add --managers-are-gone"}, nil
+	}
 	if time.Since(p.placeAt) < placeLife {
 		return p.place, nil
 	}

@@ -12,6 +12,8 @@ import (
 const (
 	quickestPoll = 2 * time.Second
 	slowestPoll  = 30 * time.Second
+	// usualRecovery is how long after recovery.after a swarm should have a leader again.
+	usualRecovery = time.Minute
 )
 
 // Outcome is what one turn of the watch means for the rest of the agent.
@@ -19,7 +21,7 @@ type Outcome struct {
 	Decision
 	// Again is how soon to look again. It is zero while the swarm seems to have a leader.
 	Again time.Duration
-	// NobodyToJoin says that every manager in the join record is gone. Each try would keep the engine busy for 20 s.
+	// NobodyToJoin says that every manager in the caller's join record is gone. Each try would keep the engine busy for 20 s.
 	NobodyToJoin bool
 }
 
@@ -48,11 +50,17 @@ func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Membership, record 
 		return outcome, err
 	}
 	outcome.Decision = Decide(f)
+	if f.Job == nil && f.Place.Unfit != "" {
+		return Outcome{Decision: because(Nothing, "%s", f.Place.Unfit)}, nil
+	}
+	if record != nil && f.Record != nil && f.Record.Generation != record.Generation {
+		return Outcome{Decision: because(Wait, "another machine has just recovered the swarm"), Again: time.Second, NobodyToJoin: true}, nil
+	}
 	outcome.NobodyToJoin = f.allRecordedAreTerminated()
 	if outcome.Action == Wait {
 		outcome.Again = min(outcome.Again, max(f.LeaderlessSince.Add(f.After).Sub(f.Now), quickestPoll))
 	}
-	if outcome.Action == Blocked && f.Place.Unfit == "" && !dryRun {
+	if outcome.Action == Blocked && !dryRun {
 		r.reportTrouble("recovery-blocked", "cannot recover the swarm: "+outcome.Reason)
 	}
 	if !outcome.IsStep() || dryRun {
@@ -66,9 +74,9 @@ func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Membership, record 
 	return outcome, nil
 }
 
-// reportTrouble reports each kind once in an outage, and none in an outage as short as a manager's reboot.
+// reportTrouble reports each kind once in an outage, and none in an outage that another machine ends in good time.
 func (r *Recoverer) reportTrouble(kind, message string) {
-	if r.Now().Sub(r.leaderlessSince) >= r.After && !slices.Contains(r.reported, kind) {
+	if r.Now().Sub(r.leaderlessSince) >= r.After+usualRecovery && !slices.Contains(r.reported, kind) {
 		r.reported = append(r.reported, kind)
 		r.Report(kind, message)
 	}

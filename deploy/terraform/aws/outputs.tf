@@ -35,3 +35,13 @@ output "join_secret" {
   description = "With agent, the ARN of the secret that holds the join record."
   value       = local.secret_arn
 }
+
+output "backup_store" {
+  description = "With backup, the value of backup.store."
+  value       = local.backup_store
+}
+
+output "backup_key_secret" {
+  description = "With backup, the secret in which the service keeps the key. Keep a copy of its value elsewhere."
+  value       = local.backup_key_arn
+}

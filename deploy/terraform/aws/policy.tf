@@ -38,7 +38,7 @@ locals {
     Sid      = "JoinRecord"
     Effect   = "Allow"
     Action   = var.agent ? local.permissions.agent : []
-    Resource = [local.secret_arn]
+    Resource = concat([local.secret_arn], aws_secretsmanager_secret.backup_key[*].arn)
   }
 
   # The install script fetches a package from S3 with the instance's role. Its URL holds no token.
@@ -49,7 +49,7 @@ locals {
     Action   = ["s3:GetObject"]
     Resource = ["arn:${data.aws_partition.current.partition}:s3:::${object[0]}"]
   }]
-  statements = concat([local.read_statement, local.write_statement, local.secret_statement], local.package_statements)
+  statements = concat([local.read_statement, local.write_statement, local.secret_statement], local.backup_statements, local.package_statements)
 }
 
 resource "aws_iam_policy" "nodekeeper" {

@@ -14,6 +14,8 @@ locals {
     var.promote ? { "managers.groups" = var.promote_from } : {},
     var.promote ? { "managers.count" = var.manager_count } : {},
     var.agent ? { "join.secret" = local.secret_arn } : {},
+    var.backup ? { "backup.store" = local.backup_store, "backup.key_secret" = local.backup_key_arn } : {},
+    var.backup && var.promote ? { "recovery.auto" = true } : {},
     var.repair ? { "policy.failed.action" = "repair" } : {},
   )
   settings = jsonencode(merge(var.extra_settings, local.own_settings))

@@ -152,6 +152,18 @@ variable "manager_count" {
   }
 }
 
+variable "backup" {
+  description = "With agent, create a bucket for encrypted backups and a secret for their key, both for the managers only. With promote too, the agents recover a swarm that has lost its managers."
+  type        = bool
+  default     = false
+  nullable    = false
+
+  validation {
+    condition     = !var.backup || var.agent
+    error_message = "backup needs agent."
+  }
+}
+
 variable "repair" {
   description = "Mark the instance of a failed worker Unhealthy instead of removing its node, and grant that."
   type        = bool

@@ -19,6 +19,8 @@ locals {
     var.promote ? { "managers.groups" = local.promote_from } : {},
     var.promote ? { "managers.count" = var.manager_count } : {},
     local.uses_secret ? { "join.secret" = local.secret_url } : {},
+    var.backup ? { "backup.store" = local.backup_store, "backup.key_secret" = local.backup_key_url } : {},
+    var.backup && var.promote ? { "recovery.auto" = true } : {},
     var.repair ? { "policy.failed.action" = "repair" } : {},
   )
 

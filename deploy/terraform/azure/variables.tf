@@ -214,6 +214,25 @@ variable "manager_count" {
   }
 }
 
+variable "backup" {
+  description = "With agent and join_secret, create a storage account for encrypted backups and a secret for their key, both for the managers only. With promote too, the agents recover a swarm that has lost its managers. The provider needs storage_use_azuread."
+  type        = bool
+  default     = false
+  nullable    = false
+
+  validation {
+    condition     = !var.backup || (var.agent && var.join_secret != null && var.location != null)
+    error_message = "backup needs agent, join_secret and location."
+  }
+}
+
+variable "backup_replication" {
+  description = "With backup, how Azure copies the backups. ZRS outlasts the loss of a zone; a region with no zones needs LRS or GRS."
+  type        = string
+  default     = "ZRS"
+  nullable    = false
+}
+
 variable "repair" {
   description = "Reimage the VM of a failed worker instead of removing its node, and grant that."
   type        = bool

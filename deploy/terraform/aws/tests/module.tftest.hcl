@@ -14,9 +14,17 @@ mock_provider "aws" {
   mock_resource "aws_secretsmanager_secret" {
     defaults = { arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:nodekeeper-join" }
   }
+  mock_resource "aws_s3_bucket" {
+    defaults = { id = "nodekeeper-backups", arn = "arn:aws:s3:::nodekeeper-backups" }
+  }
   mock_resource "aws_ssm_document" {
     defaults = { latest_version = "1" }
   }
+}
+
+override_resource {
+  target = aws_secretsmanager_secret.backup_key
+  values = { arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:nodekeeper-backup-key" }
 }
 
 variables {
@@ -255,4 +263,36 @@ run "workers_only_read_the_secret" {
     condition     = aws_iam_role_policy_attachment.workers[0].role == "worker" && jsondecode(aws_iam_policy.nodekeeper.policy).Statement[1].Resource == [output.join_secret]
     error_message = "The workers lack their policy, or the managers may use another secret."
   }
+}
+
+run "backups_are_private_versioned_and_for_managers_only" {
+  variables {
+    agent             = true
+    backup            = true
+    worker_role_names = ["worker"]
+  }
+
+  assert {
+    condition     = !strcontains(aws_iam_policy.workers[0].policy, "backup") && strcontains(aws_iam_policy.nodekeeper.policy, "nodekeeper-backup-key")
+    error_message = "Workers can reach the backups or their key, or managers cannot."
+  }
+
+  assert {
+    condition = (
+      aws_s3_bucket_versioning.backups[0].versioning_configuration[0].status == "Enabled" &&
+      aws_s3_bucket_public_access_block.backups[0].restrict_public_buckets &&
+      aws_s3_bucket.backups[0].force_destroy != true
+    )
+    error_message = "The bucket is not private and versioned, or a destroy would empty it."
+  }
+}
+
+run "backups_need_the_agent" {
+  command = plan
+
+  variables {
+    backup = true
+  }
+
+  expect_failures = [var.backup]
 }

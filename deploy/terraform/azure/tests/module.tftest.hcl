@@ -11,10 +11,24 @@ mock_provider "azurerm" {
   mock_resource "azurerm_resource_group_template_deployment" {
     defaults = { output_content = "{\"mode\": {\"type\": \"String\", \"value\": \"Manual\"}}" }
   }
+  mock_resource "azurerm_storage_account" {
+    defaults = {
+      id                    = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.Storage/storageAccounts/backups"
+      primary_blob_endpoint = "https://account.example/"
+    }
+  }
   mock_resource "azurerm_role_definition" {
     defaults = {
       role_definition_resource_id = "/subscriptions/00000000-0000-0000-0000-000000000001/providers/Microsoft.Authorization/roleDefinitions/00000000-0000-0000-0000-000000000002"
     }
+  }
+}
+
+override_resource {
+  target = azurerm_key_vault_secret.backup_key
+  values = {
+    versionless_id          = "https://vault.example/secrets/nodekeeper-join-backup-key"
+    resource_versionless_id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm/secrets/nodekeeper-join-backup-key"
   }
 }
 
@@ -245,5 +259,32 @@ run "workers_only_read_the_secret" {
   assert {
     condition     = jsondecode(azurerm_key_vault_secret.join[0].value) == { format = 1 }
     error_message = "The secret does not start empty."
+  }
+}
+
+run "backups_are_private_versioned_and_for_managers_only" {
+  variables {
+    agent                = true
+    backup               = true
+    location             = "westeurope"
+    join_secret          = { key_vault_id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm" }
+    worker_principal_ids = ["99999999-9999-9999-9999-999999999999"]
+  }
+
+  assert {
+    condition = (
+      concat(azurerm_role_assignment.backups[*].principal_id, azurerm_role_assignment.backup_key[*].principal_id) == concat(var.principal_ids, var.principal_ids) &&
+      endswith(azurerm_role_assignment.worker_secret[0].scope, "/secrets/nodekeeper-join")
+    )
+    error_message = "Workers can reach the backups or their key, or managers cannot."
+  }
+
+  assert {
+    condition = (
+      azurerm_storage_account.backups[0].blob_properties[0].versioning_enabled &&
+      !azurerm_storage_account.backups[0].shared_access_key_enabled &&
+      !azurerm_storage_account.backups[0].allow_nested_items_to_be_public
+    )
+    error_message = "The account is not private and versioned."
   }
 }

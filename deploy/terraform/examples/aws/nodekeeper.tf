@@ -7,6 +7,7 @@ module "nodekeeper" {
   manager_tag        = { key = "aws:autoscaling:groupName", values = [aws_autoscaling_group.node["manager"].name] }
 
   agent          = true
+  backup         = true
   promote        = true
   promote_from   = [local.groups.manager]
   drain          = var.drain

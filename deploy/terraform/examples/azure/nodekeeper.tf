@@ -10,6 +10,7 @@ module "nodekeeper" {
   worker_identity_client_id = azurerm_user_assigned_identity.node["worker"].client_id
 
   agent        = true
+  backup       = true
   promote      = true
   promote_from = [local.scale_sets.manager]
   # The vault's id is taken from the wait, so that the secret is created after it.

@@ -18,3 +18,13 @@ output "settings" {
   value       = module.nodekeeper.settings
   sensitive   = true
 }
+
+output "backup_store" {
+  description = "Where the backups are kept."
+  value       = module.nodekeeper.backup_store
+}
+
+output "backup_key_secret" {
+  description = "The secret that holds the key to the backups. Keep a copy of its value elsewhere."
+  value       = module.nodekeeper.backup_key_secret
+}

@@ -15,6 +15,9 @@ terraform {
 
 # The subscription comes from ARM_SUBSCRIPTION_ID.
 provider "azurerm" {
+  # The account of the backups has no access keys.
+  storage_use_azuread = true
+
   features {
     # By default, a change to a scale set makes azurerm reimage its VMs one after another, which loses the quorum.
     virtual_machine_scale_set {

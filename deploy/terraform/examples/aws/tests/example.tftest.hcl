@@ -24,6 +24,9 @@ mock_provider "aws" {
   mock_resource "aws_secretsmanager_secret" {
     defaults = { arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:nodekeeper-join" }
   }
+  mock_resource "aws_s3_bucket" {
+    defaults = { id = "nodekeeper-backups", arn = "arn:aws:s3:::nodekeeper-backups" }
+  }
   mock_resource "aws_ssm_document" {
     defaults = { latest_version = "1" }
   }
@@ -36,6 +39,11 @@ variables {
 }
 
 run "a_private_swarm_with_nodekeeper" {
+  assert {
+    condition     = jsondecode(output.settings)["recovery.auto"] && jsondecode(output.settings)["backup.store"] == output.backup_store
+    error_message = "Backups or the recovery are off."
+  }
+
   assert {
     condition     = alltrue([for rule in aws_security_group.swarm.ingress : rule.self && try(length(rule.cidr_blocks), 0) + try(length(rule.ipv6_cidr_blocks), 0) == 0])
     error_message = "A port is open to more than the swarm's own nodes."

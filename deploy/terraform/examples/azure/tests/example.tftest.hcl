@@ -13,6 +13,12 @@ mock_provider "azurerm" {
       resource_versionless_id = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.KeyVault/vaults/swarm/secrets/nodekeeper-join"
     }
   }
+  mock_resource "azurerm_storage_account" {
+    defaults = {
+      id                    = "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/swarm/providers/Microsoft.Storage/storageAccounts/backups"
+      primary_blob_endpoint = "https://account.example/"
+    }
+  }
   mock_resource "azurerm_role_definition" {
     defaults = {
       role_definition_resource_id = "/subscriptions/00000000-0000-0000-0000-000000000001/providers/Microsoft.Authorization/roleDefinitions/00000000-0000-0000-0000-000000000002"
@@ -55,6 +61,11 @@ variables {
 }
 
 run "a_private_swarm_with_nodekeeper" {
+  assert {
+    condition     = jsondecode(output.settings)["recovery.auto"] && jsondecode(output.settings)["backup.store"] == output.backup_store
+    error_message = "Backups or the recovery are off."
+  }
+
   assert {
     condition = (
       azurerm_linux_virtual_machine_scale_set.node["manager"].instances == 3 &&
