@@ -35,6 +35,7 @@ type bench struct {
 	events    []Event
 	fault     error  // of the engine, the secret and the events
 	hanging   string // a manager whose join times out
+	mark      string // of an unfinished recovery
 	did       []string
 	log       strings.Builder
 	secretUse int
@@ -55,6 +56,10 @@ func (b *bench) restart() {
 	b.stop = start(&Agent{
 		Engine: b, StateDir: b.stateDir, DryRun: b.dryRun, Log: slog.New(slog.NewTextHandler(b, nil)),
 		Identify: func(context.Context) (*Machine, error) { return machine, b.do(func() {}) },
+		RecoveryMark: func(context.Context) (mark string, _ error) {
+			b.set(func() { mark = b.mark })
+			return mark, nil
+		},
 	})
 }
 

@@ -125,7 +125,7 @@ func (s *scene) examine() *Result {
 }
 
 func TestHealthySwarmHasNoWarning(t *testing.T) {
-	if result := newScene(5).examine(); len(result.Findings) != 1 || result.Findings[0].Severity != Info || len(result.Checked) != len(checks) {
+	if result := newScene(5).examine(); len(result.Findings) != 1 || result.Findings[0].Severity != Info || len(result.Checked) != len(checks)-1 { // backups are off
 		t.Errorf("%+v", result)
 	}
 }

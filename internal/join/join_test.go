@@ -47,9 +47,9 @@ func ours() *Swarm {
 	return &Swarm{
 		JoinInfo: swarm.JoinInfo{ClusterID: "ours", WorkerToken: "token", Managers: []string{"10.0.0.4:2377"}}, Owner: "default",
 		Nodes: []Node{
-			{fleet.Node{ID: "boss", State: fleet.NodeReady, Spec: fleet.Spec{Role: fleet.Manager}}, "i-boss"},
-			{fleet.Node{ID: "demoted", State: fleet.NodeReady, Addr: netip.MustParseAddr("10.0.0.5")}, "i-demoted"},
-			{fleet.Node{ID: "down", State: fleet.NodeDown, Addr: netip.MustParseAddr("10.0.0.6")}, "i-down"},
+			{Node: fleet.Node{ID: "boss", State: fleet.NodeReady, Spec: fleet.Spec{Role: fleet.Manager}}, Instance: "i-boss"},
+			{Node: fleet.Node{ID: "demoted", State: fleet.NodeReady, Addr: netip.MustParseAddr("10.0.0.5")}, Instance: "i-demoted"},
+			{Node: fleet.Node{ID: "down", State: fleet.NodeDown, Addr: netip.MustParseAddr("10.0.0.6")}, Instance: "i-down"},
 		},
 		Groups: []Group{{Name: "workers", Machines: map[string]bool{"i-1": true}}},
 	}
@@ -91,7 +91,7 @@ func TestWhichRemovalsAreListed(t *testing.T) {
 	failed, listed := removal("old", "i-1", "failed"), []Removed{{"old", "i-1", true}}
 	successor := func(state fleet.NodeState, joined time.Duration) func(*Swarm) {
 		return func(s *Swarm) {
-			s.Nodes = append(s.Nodes, Node{fleet.Node{ID: "new", State: state, Joined: noon.Add(joined)}, "i-1"})
+			s.Nodes = append(s.Nodes, Node{Node: fleet.Node{ID: "new", State: state, Joined: noon.Add(joined)}, Instance: "i-1"})
 		}
 	}
 	joinedADayBefore := removal("old", "i-1", "leaving")

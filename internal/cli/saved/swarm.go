@@ -26,6 +26,7 @@ func snapshotObject(s *policy.Snapshot) object {
 		"promotion":       optional(&s.Promotion, promotionObject),
 		"promotionUnread": &s.PromotionUnread,
 		"autolock":        &s.Autolock,
+		"recovery":        object{"generation": &s.Recovery.Generation, "restored": &s.Recovery.Restored, "heldUntil": &s.Recovery.HeldUntil},
 		"previousLabels":  &s.PreviousLabels,
 		"hookedSince":     &s.HookedSince,
 		"clockStepped":    &s.ClockStepped,
