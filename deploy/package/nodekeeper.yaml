@@ -23,8 +23,13 @@
 #  tags: []                     # groups that have all of these, each written Key=value
 #  lifecycle_hook: ""           # the termination hook to answer once a node is drained
 
+#command:                       # for any other cloud
+#  list: []                     # a program that lists the machines, and its arguments
+#  delete: []                   # one that deletes a machine, for retire --cascade
+#  timeout: 30s
+
 # Hostname globs for nodes that are a group's, though their names do not show it.
-# A Down node that fits one and has no machine is removed, so keep them narrow.
+# A Down node that fits one is removed once its address is free, so keep them narrow.
 #claim: []
 
 # What happens to each class of Down node, and how long after it went Down.
@@ -35,7 +40,7 @@
 #  superseded: {action: remove, grace: 10s}
 #  failed: {action: remove, grace: 1h}     # its machine still runs; keep, remove or repair
 #  stopped: {action: keep, grace: 24h}
-#  brake: {nodes: 2, percent: 30}          # above both, failed nodes are held
+#  brake: {nodes: 1, percent: 30}          # above both, failed nodes are held
 #  min_managers: 3
 
 # Promote workers of these groups, best first, while the swarm has fewer managers than count.
