@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -29,6 +30,7 @@ func scrape(t *testing.T) []string {
 	t.Helper()
 	service := daemon.NewMetrics("test")
 	service.CountRequest("aws", "ok")
+	daemon.NewWebhook("", false, slog.New(slog.DiscardHandler), service) // it registers its series, and sends nothing
 	service.Observe(&reconcile.Turn{Leader: true, Quorum: reconcile.Quorum{Managers: fleet.Managers{Members: 3, Reachable: 2}}, Report: &reconcile.Report{
 		Alerts: []policy.Alert{{Kind: policy.AlertPromotionFailed}},
 		Nodes:  []reconcile.NodeReport{{Group: "workers", Class: policy.Failed, Action: policy.Hold, Rule: policy.GuardBrake}},
