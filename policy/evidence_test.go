@@ -52,7 +52,7 @@ func TestEveryMachineIsAccountedFor(t *testing.T) {
 		{"a name like a member's needs no count", removedAsScaledIn, func(s *scene) *subject { return besideVacant(s).presumed() }},
 	})
 	s := newScene()
-	if reason := s.decide(besideVacant(s)).Reason; !strings.Contains(reason, "claimed to be from agents: ") || !strings.Contains(reason, "member has no node") {
+	if reason := s.decide(besideVacant(s)).Reason; !strings.Contains(reason, "claimed to be from agents; ") || !strings.Contains(reason, "member has no node") {
 		t.Errorf("the reason is %q", reason)
 	}
 }

@@ -18,8 +18,7 @@ func (d *decider) findRepairs() map[string]*Verdict {
 		if op == nil || op.Kind != fleet.OpRepair || void(v, op) {
 			continue
 		}
-		rejoined := d.swarm.Rival(v.binding, func(node *fleet.Node) bool { return node.State == fleet.NodeReady })
-		if v.Node.State == fleet.NodeReady || rejoined != nil || v.Finding.Machine.State == fleet.Gone {
+		if v.Node.State == fleet.NodeReady || v.binding.Successor != nil || v.Finding.Machine.State == fleet.Gone {
 			continue
 		}
 		for _, group := range d.swarm.Groups {

@@ -243,8 +243,16 @@ func TestOtherZonesAreReadByIDInAnOutage(t *testing.T) {
 func TestReadsProtectionFromScaleIn(t *testing.T) {
 	inEachCloud(t, func(c *served) {
 		c.nodes[0].Machine.Protected = true
-		if _, machineOf := c.survey(); !machineOf(c.nodes[0]).Protected || machineOf(c.nodes[1]).Protected {
-			c.t.Errorf("%+v beside %+v", machineOf(c.nodes[0]), machineOf(c.nodes[1]))
+		_, machineOf := c.survey()
+		protected, plain := machineOf(c.nodes[0]), machineOf(c.nodes[1])
+		// A Flexible set's listing lacks it, so there the delete itself is refused.
+		if !protected.Protected {
+			if err := c.provider.Delete(c.t.Context(), protected); !errors.Is(err, fleet.ErrRefused) || c.nodes[0].Machine.Doomed() {
+				c.t.Errorf("the delete of a protected machine gives %v", err)
+			}
+		}
+		if err := c.provider.Delete(c.t.Context(), plain); plain.Protected || err != nil {
+			c.t.Errorf("the delete of %+v gives %v", plain, err)
 		}
 	})
 }

@@ -64,12 +64,17 @@ func mayBeClaimed(node *fleet.Node, groups []*fleet.Group) bool {
 	if node.Hostname == "" || strings.Contains(node.Hostname, ",") { // in a flag, a comma would make two claims of it
 		return false
 	}
-	return slices.ContainsFunc(groups, func(group *fleet.Group) bool { return group.InSubnets(node.Address()) })
+	return slices.ContainsFunc(groups, func(group *fleet.Group) bool { return mayBeInSubnets(node, group) })
+}
+
+// mayBeInSubnets holds for any node while the subnets cannot be read. Once it is claimed, its reason names the right that is lacking.
+func mayBeInSubnets(node *fleet.Node, group *fleet.Group) bool {
+	return group.InSubnets(node.Address()) || group.NetworkErr != nil
 }
 
 func usualClaim(node *fleet.Node, groups []*fleet.Group) string {
 	for _, group := range groups {
-		if group.InSubnets(node.Address()) && (Set{group.UsualClaim}).Cover(node) {
+		if mayBeInSubnets(node, group) && (Set{group.UsualClaim}).Cover(node) {
 			return group.UsualClaim
 		}
 	}

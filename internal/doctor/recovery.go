@@ -13,16 +13,12 @@ type Manager struct {
 	fleet.KnownManager
 	Machine  fleet.Instance // only its State is set unless a machine has that address
 	Evidence string         // why the cloud cannot tell, if it cannot
-	// NotIn names the groups that are known to lack the address, where the cloud can say nothing of machines outside them.
-	NotIn string
 }
 
 func (m *Manager) describe() string {
 	switch {
 	case m.Local:
 		return m.Addr.String() + " is this manager"
-	case m.NotIn != "":
-		return m.Addr.String() + " is gone if it was in " + m.NotIn + ", where no machine has that address"
 	case m.Machine.State == fleet.CannotTell:
 		return m.Addr.String() + " is not known (" + cmp.Or(m.Evidence, "no machine of a configured group is known to have that address") + ")"
 	case m.Machine.Name == "":

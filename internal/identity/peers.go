@@ -59,14 +59,15 @@ func (s *Swarm) mayBeOn(m *machine) iter.Seq[*Binding] {
 }
 
 // Rival finds another node that may be the true one of this node's machine, and passes the test.
-// That is one which may be on it and is alive or newer, or any other that is on it while this one is not Ready.
+// That is one which may be on it and is alive, is newer or fits it better, or any other that is on it while this one is not Ready.
 func (s *Swarm) Rival(b *Binding, test func(*fleet.Node) bool) *fleet.Node {
 	if b.machine == nil {
 		return nil
 	}
 	for other := range s.mayBeOn(b.machine) {
 		competes := other.OnMachine() && other.machine == b.machine && b.Node.State != fleet.NodeReady
-		mayRunThere := other.Node.MayBeAlive() || other.Node.Joined.After(b.Node.Joined)
+		fitsBetter := other.scoreFor(b.machine) > b.scoreFor(b.machine) && !other.sameHost(b)
+		mayRunThere := other.Node.MayBeAlive() || other.Node.Joined.After(b.Node.Joined) || fitsBetter
 		if other != b && (competes || mayRunThere) && test(other.Node) {
 			return other.Node
 		}

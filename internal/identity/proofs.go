@@ -125,7 +125,7 @@ func (s *Swarm) proveByAddress(b *Binding) {
 	if claimed {
 		basis = "claimed to be from"
 	}
-	b.Evidence = fmt.Sprintf("it is %s %s: %s", basis, strings.Join(names, " or "), b.Evidence)
+	b.Evidence = fmt.Sprintf("it is %s %s; %s", basis, strings.Join(names, " or "), b.Evidence)
 }
 
 // keepForOlderMachine binds a node to a machine that it may be on. One with both its name and its address comes first.

@@ -89,6 +89,8 @@ func bindingOf(node *fleet.Node) *Binding {
 func Bearing(node *fleet.Node, surveys []fleet.Survey) []bool {
 	adoptedFrom, named := make([]bool, len(surveys)), make([]bool, len(surveys))
 	for i := range surveys {
+		// A survey with no group is a list of groups, which may show a new one.
+		named[i] = len(surveys[i].Groups) == 0 && node.State == fleet.NodeDown
 		for j := range surveys[i].Groups {
 			group := &surveys[i].Groups[j]
 			adoptedFrom[i] = adoptedFrom[i] || node.Adopted() && group.IsNamed(node.Labels[fleet.LabelGroup])

@@ -97,9 +97,10 @@ func (s *Swarm) awaitReading(b *Binding) {
 		return // any step for it waits for a new reading anyway
 	}
 	certain := adopted || b.Former != nil && b.Node.Adopted() || b.OnMachine() && b.machine.holds(b.address)
+	mayBeRestored := b.Node.State == fleet.NodeDown && b.Machine.State.Departed()
 	for i := range s.Surveys {
 		survey := &s.Surveys[i]
-		if !survey.Outdated[b.Node.ID] || certain && !s.hasGroupOf(survey, b) {
+		if !survey.Outdated[b.Node.ID] || certain && !mayBeRestored && !s.hasGroupOf(survey, b) {
 			continue
 		}
 		b.Match = max(b.Match, fleet.Presumed)

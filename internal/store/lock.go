@@ -13,9 +13,10 @@ const (
 	lockName = "nodekeeper.lock"
 	kindLock = "lock"
 	lockLife = time.Minute
-	// LockUse is for how long a holder may start writes, and LockSafe by when they must have ended.
-	// Both end before others take the lock as abandoned.
-	LockUse, LockSafe = 40 * time.Second, 55 * time.Second
+	// LockUse is for how long a holder may start writes.
+	LockUse = 40 * time.Second
+	// LockSafe is by when they must have ended, which is before others take the lock as abandoned.
+	LockSafe = 55 * time.Second
 )
 
 // ErrBusy means that another holds the lock.

@@ -16,7 +16,7 @@ import (
 func (l *listing) Machines(ctx context.Context, sought []fleet.Sought) (map[string]fleet.Instance, error) {
 	answers := map[string]fleet.Instance{}
 	if l.partial != nil {
-		return answers, nil
+		return answers, nil //nolint:nilerr // the groups report it, and no answer means "cannot tell"
 	}
 	var ids []string
 	for _, one := range sought {

@@ -66,7 +66,7 @@ func (p *Provider) Parts(adoptedFrom []string) []cloud.Part {
 	// Until the account has been read, only the nodes' labels give the groups' ids.
 	unadopted := slices.Clone(p.scope.Names)
 	for _, id := range adoptedFrom {
-		_, region, name, isGroup := splitGroupID(id)
+		region, name, isGroup := splitGroupID(id)
 		if isGroup && region == p.scope.Region && (len(p.scope.Tags) > 0 || slices.Contains(p.scope.Names, name)) {
 			part.Groups = append(part.Groups, unreadGroup(id))
 			unadopted = slices.DeleteFunc(unadopted, func(other string) bool { return other == name })
@@ -143,17 +143,17 @@ func GroupID(account, region, name string) string {
 	return Name + ":" + account + ":" + region + ":" + name
 }
 
-func splitGroupID(id string) (account, region, name string, ok bool) {
+func splitGroupID(id string) (region, name string, ok bool) {
 	const fields = 4
 	parts := strings.SplitN(id, ":", fields)
 	if len(parts) != fields || parts[0] != Name || parts[3] == "" {
-		return "", "", "", false
+		return "", "", false
 	}
-	return parts[1], parts[2], parts[3], true
+	return parts[2], parts[3], true
 }
 
 func nameOf(groupID string) string {
-	_, _, name, _ := splitGroupID(groupID)
+	_, name, _ := splitGroupID(groupID)
 	return name
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -108,16 +109,38 @@ func (p *Provider) discover(ctx context.Context, mayBeEmpty bool) (*listing, err
 
 // Delete deletes one VM, which lowers its set's capacity.
 func (p *Provider) Delete(ctx context.Context, instance fleet.Instance) error {
+	if err := p.checkUnprotected(ctx, instance); err != nil {
+		return fmt.Errorf("check VM %q before its delete: %w: %w", instance.Name, fleet.ErrRefused, err)
+	}
 	return p.write(ctx, "delete", instance, func() error { return p.api.Delete(ctx, instance.Ref) })
+}
+
+// checkUnprotected reads a Flexible set's VM as a member, since only that shows its protection. A Uniform set's listing has it.
+func (p *Provider) checkUnprotected(ctx context.Context, instance fleet.Instance) error {
+	id := asMember(instance)
+	if id == instance.Ref {
+		return nil
+	}
+	member, err := p.api.VM(ctx, id)
+	if refusal, answered := errors.AsType[*cloud.Error](err); answered && slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound}, refusal.Status) {
+		return nil // a set that keeps no such record of its VMs protects none
+	}
+	if err == nil && member.Protected {
+		return errors.New("it is protected from scale-in; take that protection off first")
+	}
+	return err
+}
+
+func asMember(instance fleet.Instance) string {
+	if id := instance.Ref; strings.EqualFold(id, standaloneID(id, nameOf(id))) {
+		return memberID(instance.Group, nameOf(id))
+	}
+	return instance.Ref
 }
 
 // Repair reimages one VM through its set. A plain VM's own call works only for ephemeral disks.
 func (p *Provider) Repair(ctx context.Context, instance fleet.Instance) error {
-	id := instance.Ref
-	if strings.EqualFold(id, standaloneID(id, nameOf(id))) {
-		id = memberID(instance.Group, nameOf(id))
-	}
-	return p.write(ctx, "reimage", instance, func() error { return p.api.Reimage(ctx, id) })
+	return p.write(ctx, "reimage", instance, func() error { return p.api.Reimage(ctx, asMember(instance)) })
 }
 
 // write checks the VM's identity first, because Azure addresses it by a name that can be reused.
