@@ -99,6 +99,12 @@ func TestLeave(t *testing.T) {
 
 func TestLeavingManager(t *testing.T) {
 	manager := func(s *scene, age time.Duration) *subject { return leaving(s, age).manager(fleet.RaftReachable) }
+	besideDyingLocal := func(s *scene, mayDemote bool) *subject {
+		s.node().adopted().manager(fleet.RaftReachable)
+		s.subjects[0].on(fleet.Terminating)
+		s.MayDemoteLocal = mayDemote
+		return leaving(s, time.Minute).manager(fleet.RaftReachable)
+	}
 	local := func(s *scene, mayDemote bool) *subject {
 		n := manager(s, time.Minute)
 		s.LocalID, s.MayDemoteLocal = n.ID, mayDemote
@@ -141,6 +147,8 @@ func TestLeavingManager(t *testing.T) {
 		{"the local one is left to another copy", "leaving hold live-manager extend-hook", func(s *scene) *subject { return local(s, false) }},
 		{"unless there is none", demotes, func(s *scene) *subject { return local(s, true) }},
 		{"and then it goes last", "leaving hold live-manager extend-hook", func(s *scene) *subject { leaving(s, time.Minute); return local(s, true) }},
+		{"a dying local one is waited for, if another copy can demote it", "leaving hold quorum extend-hook", func(s *scene) *subject { return besideDyingLocal(s, false) }},
+		{"and otherwise not", demotes, func(s *scene) *subject { return besideDyingLocal(s, true) }},
 	})
 }
 
