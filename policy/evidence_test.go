@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -225,5 +226,26 @@ func TestNeitherOrderNorIDsChangeAVerdict(t *testing.T) {
 	}
 	if unseen := slices.DeleteFunc([]Class{Healthy, Leaving, ScaledIn, Superseded, Failed, Stopped, Unknown}, func(c Class) bool { return classes[string(c)] }); len(unseen) > 0 {
 		t.Errorf("no scene had %v", unseen)
+	}
+}
+
+func TestAManagerThatMayBeOnADyingMachineIsNoVoteToRelyOn(t *testing.T) {
+	s := newScene()
+	hooked := s.node().adopted().manager(fleet.RaftReachable).waiting().in(fleet.OpLeave, fleet.PhaseDraining, time.Second)
+	unsure := s.node().manager(fleet.RaftReachable).on(fleet.Terminating)
+	unsure.Hostname, unsure.Joined = "custom", unsure.Joined.Add(2*time.Hour)
+	if v := s.decide(hooked); v.Guard != GuardQuorum || s.decide(unsure).Finding.Match != fleet.Possible {
+		t.Errorf("the other manager's action is %s: %s", v.Action, v.Reason)
+	}
+}
+
+func TestAGoneMachinesNodeWaitsForAnUnreadGroupThatGivesItsName(t *testing.T) {
+	for names, want := range map[string]Class{"host*": Unknown, "other*": ScaledIn} {
+		s := newScene()
+		n := s.node().notFound().down(time.Minute)
+		s.other.Hostnames, s.other.Err = []string{names}, errors.New("throttled")
+		if v := s.decide(n); v.Class != want {
+			t.Errorf("beside an unread group of %s, it is %s: %s", names, v.Class, v.Reason)
+		}
 	}
 }

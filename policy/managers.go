@@ -27,7 +27,7 @@ func (r raftView) plus(v *Verdict, count int) raftView {
 	}
 	if v.Node.Raft == fleet.RaftReachable && v.Node.Role == fleet.Manager {
 		r.reachable += count
-		if !v.Finding.Machine.HasNotice() && v.Node.Labels[fleet.LabelOp] == "" {
+		if !v.binding.AtWorst().HasNotice() && v.Node.Labels[fleet.LabelOp] == "" {
 			r.staying += count
 		}
 	}
@@ -110,7 +110,7 @@ func (d *decider) willBeDemoted(v *Verdict) bool {
 
 // demotionPriority is higher for a manager that may die sooner.
 func demotionPriority(v *Verdict) int {
-	switch machine := &v.Finding.Machine; {
+	switch machine := v.binding.AtWorst(); {
 	case !machine.Dying():
 		return 0
 	case machine.State != fleet.Gone || !v.Finding.OnMachine():

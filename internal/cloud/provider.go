@@ -44,7 +44,8 @@ type ListOptions struct {
 type Listing interface {
 	// Survey gives the groups, and the machines beside them.
 	Survey() fleet.Survey
-	// Machines gives, by id, each machine or that it is gone. It leaves out those of which it cannot tell.
+	// Machines gives, by id, each machine or that it is gone. It leaves out those of which it cannot tell,
+	// and adds any unlisted machine that it found in the place of one.
 	Machines(ctx context.Context, sought []fleet.Sought) (map[string]fleet.Instance, error)
 	// Holders says what has each of some addresses in the groups' subnets.
 	Holders(ctx context.Context, addresses []netip.Addr) (map[netip.Addr]fleet.Holder, error)

@@ -192,6 +192,9 @@ func (p *part) refresh(ctx context.Context, round *round, survey *fleet.Survey) 
 	for i := range survey.Groups {
 		urgent = urgent || round.Needed[survey.Groups[i].ID]
 		maxAge = min(maxAge, round.maxAgeOf(survey.Groups[i].ID))
+		if retry := survey.Groups[i].RetryIn; retry > 0 { // a part of its listing failed
+			maxAge = min(maxAge, retry)
+		}
 	}
 	if gap, polled := pollGap(round, survey); polled && last != nil && last.poller == nil {
 		maxAge = min(maxAge, gap)

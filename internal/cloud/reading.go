@@ -131,7 +131,8 @@ func (r *reading) withoutMachines() *reading {
 	}
 	kept := &reading{Survey: fleet.Survey{OneProject: r.OneProject}}
 	for _, group := range r.Groups {
-		group.Instances, group.Err, group.Missing, group.Warning = nil, nil, false, ""
+		group.Instances, group.Missing = nil, false
+		group.Err, group.RetryIn, group.Warning = nil, 0, ""
 		kept.Groups = append(kept.Groups, group)
 	}
 	return kept
@@ -143,7 +144,7 @@ func (r *reading) describe(status readStatus) fleet.Survey {
 	survey.Groups = make([]fleet.Group, len(r.Groups))
 	for i, group := range r.Groups {
 		group.ReadBegan, group.ReadAt = status.Began, status.Ended
-		group.ReadingFor, group.RetryIn = status.ReadingFor, status.RetryIn
+		group.ReadingFor, group.RetryIn = status.ReadingFor, max(status.RetryIn, group.RetryIn)
 		group.Missing = group.Missing && status.Err == nil
 		group.Err = cmp.Or(status.Err, group.Err)
 		survey.Groups[i] = group

@@ -96,7 +96,7 @@ func Bearing(node *fleet.Node, surveys []fleet.Survey) []bool {
 			adoptedFrom[i] = adoptedFrom[i] || node.Adopted() && group.IsNamed(node.Labels[fleet.LabelGroup])
 			// A Down node's disk may have been restored in any group that gives its name.
 			if !node.Adopted() || node.State == fleet.NodeDown {
-				named[i] = named[i] || namedLike(node, group) || claim.Set{group.UsualClaim}.Cover(node)
+				named[i] = named[i] || givesName(group, node)
 			}
 		}
 	}
@@ -106,4 +106,9 @@ func Bearing(node *fleet.Node, surveys []fleet.Survey) []bool {
 		bears[i] = adoptedFrom[i] || named[i] || !placed
 	}
 	return bears
+}
+
+// givesName reports whether a machine of a group could have a node's hostname.
+func givesName(group *fleet.Group, node *fleet.Node) bool {
+	return namedLike(node, group) || claim.Set{group.UsualClaim}.Cover(node)
 }

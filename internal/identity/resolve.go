@@ -83,6 +83,14 @@ func (s *Swarm) each(step func(*Binding)) {
 	}
 }
 
+// AtWorst gives the node's machine, or the one that it may be on, in the state that the cloud gives.
+func (b *Binding) AtWorst() *fleet.Instance {
+	if b.Match == fleet.Possible && b.machine != nil {
+		return b.machine.Instance
+	}
+	return &b.Machine
+}
+
 func (b *Binding) cannotTell(why string) {
 	b.Machine.State = fleet.CannotTell
 	b.Evidence = why

@@ -25,6 +25,7 @@ func (s *Swarm) keepForLookalike(b *Binding) {
 		}
 	}
 	if keeper == nil {
+		s.awaitUnreadNamesake(b)
 		return
 	}
 	former, groups := b.Machine, b.Groups
@@ -35,6 +36,16 @@ func (s *Swarm) keepForLookalike(b *Binding) {
 	if keeper.Group == "" && !b.Node.Adopted() {
 		// Nothing ever tied it to a group, so it may as well be that outside machine's, which is not ours to call failed.
 		b.cannotTell(b.Evidence + ", outside the configured groups")
+	}
+}
+
+// awaitUnreadNamesake keeps a node while a group that gives such names cannot be read, and so may have that machine.
+func (s *Swarm) awaitUnreadNamesake(b *Binding) {
+	for _, group := range s.Groups {
+		if group.Err != nil && !group.Missing && givesName(group, b.Node) && !s.hasGroupOf(s.surveyOf[group.ID], b) {
+			b.cannotTell(fmt.Sprintf("%s, but %s cannot be read, and may have a machine of its name", b.Evidence, group.Name))
+			return
+		}
 	}
 }
 

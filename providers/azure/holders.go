@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -16,15 +17,16 @@ const mostIdentified = 64
 
 // Holders reads the subnets' own lists of addresses. Where Azure leaves a list out, it checks each address.
 func (l *listing) Holders(ctx context.Context, addresses []netip.Addr) (map[netip.Addr]fleet.Holder, error) {
-	if l.addressErr != nil { // a VM of the set itself would pass for an outsider
-		return cloud.CannotTell(addresses, l.addressErr), nil //nolint:nilerr // each answer carries it
+	if err := cmp.Or(l.addressErr, l.fault); err != nil { // a VM of the set itself would pass for an outsider
+		return cloud.CannotTell(addresses, err), nil //nolint:nilerr // each answer carries it
 	}
 	holders, err := l.readHolders(ctx, addresses)
 	if cloud.IsDenied(err) {
 		return cloud.CannotTell(addresses, err), nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("find out what has some addresses in the network of %q: %w", l.name(), err)
+		l.noteFault(fmt.Errorf("find out what has some addresses in the network of %q: %w", l.name(), err))
+		return nil, l.fault
 	}
 	return holders, nil
 }

@@ -49,9 +49,7 @@ func (p *Provider) list(ctx context.Context, id string, expected bool) (*listing
 	last := cmp.Or(p.last[strings.ToLower(id)], &listing{})
 	p.mu.Unlock()
 	l.deleted = last.deleted
-	if err := l.readNetwork(ctx, &last.network); err != nil {
-		return nil, fmt.Errorf("read the network of scale set %q: %w", l.name(), err)
-	}
+	l.readNetwork(ctx, last.network)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.last[strings.ToLower(id)] = l
@@ -93,6 +91,9 @@ func (l *listing) Survey() fleet.Survey {
 	if err := cmp.Or(l.addressErr, l.subnetErr); err != nil {
 		group.NetworkErr = fmt.Errorf("the network of %s cannot be read: %w", l.name(), err)
 		group.Warning = group.NetworkErr.Error()
+	}
+	if l.fault != nil { // its adopted, live nodes are still drained, and nothing is removed
+		group.Err, group.RetryIn = l.fault, l.retryAt.Sub(l.listedAt)
 	}
 	group.Instances = make([]fleet.Instance, len(l.vms))
 	for i := range l.vms {

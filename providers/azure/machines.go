@@ -26,14 +26,14 @@ func (l *listing) Machines(ctx context.Context, sought []fleet.Sought) (map[stri
 	}
 	// A VM leaves a Uniform set only by being deleted. Any other can be detached from its set, and live.
 	absenceIsProof := !l.Flexible && l.isComplete()
-	found := make([]fleet.Instance, len(sought))
+	found, namesakes := make([]fleet.Instance, len(sought)), make([]fleet.Instance, len(sought))
 	err := inParallel(ctx, len(sought), func(ctx context.Context, i int) (err error) {
 		switch one, vm := sought[i], listed[sought[i].ID]; {
 		case vm != nil && stateOf(vm) == fleet.Terminating:
 		case vm == nil && (l.deleted[one.ID] || absenceIsProof && one.Age > listingLag):
 			found[i] = notFound(one)
 		default:
-			found[i], err = l.readVM(ctx, one)
+			found[i], namesakes[i], err = l.readVM(ctx, one)
 		}
 		return err
 	})
@@ -45,7 +45,10 @@ func (l *listing) Machines(ctx context.Context, sought []fleet.Sought) (map[stri
 	for i, instance := range found {
 		if instance.State != fleet.CannotTell {
 			answers[sought[i].ID] = instance
-			l.deleted[sought[i].ID] = instance.NotFound
+			l.deleted[sought[i].ID] = instance.NotFound && namesakes[i].ID == ""
+		}
+		if other := namesakes[i]; other.ID != "" && listed[other.ID] == nil { // it may have the sought VM's disk
+			answers[other.ID] = other
 		}
 	}
 	return answers, nil
@@ -55,22 +58,24 @@ func notFound(one fleet.Sought) fleet.Instance {
 	return fleet.Instance{ID: one.ID, Name: one.Name, State: fleet.Gone, NotFound: true}
 }
 
-// readVM looks for a VM under its name. Another vmId there means that the name has been used again.
-func (l *listing) readVM(ctx context.Context, one fleet.Sought) (fleet.Instance, error) {
+// readVM looks for a VM under its name. Another vmId there is a namesake: the name has been used again.
+func (l *listing) readVM(ctx context.Context, one fleet.Sought) (answer, namesake fleet.Instance, err error) {
 	if one.Name == "" {
-		return fleet.Instance{}, nil
+		return answer, namesake, nil
 	}
 	for _, id := range l.placesOf(one.Name) {
 		vm, err := l.api.VM(ctx, id)
 		switch {
 		case isNotFound(err), l.missing != nil && cloud.Code(err) == "ParentResourceNotFound":
 		case err != nil, vm.VMID == "":
-			return fleet.Instance{}, err
+			return answer, namesake, err
 		case strings.EqualFold(vm.VMID, one.ID):
-			return l.instance(&vm, id), nil
+			return l.instance(&vm, id), namesake, nil
+		default:
+			namesake = l.instance(&vm, id)
 		}
 	}
-	return notFound(one), nil
+	return notFound(one), namesake, nil
 }
 
 // placesOf gives the resource ids that a VM of that name could have.

@@ -2,6 +2,8 @@ package azure
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -13,6 +15,9 @@ import (
 // networkLife is how long a set's subnets and its VMs' addresses are remembered, unless a VM is new or has had an operation since.
 const networkLife = 10 * time.Minute
 
+// networkRetry is the least time for which the network is left alone after a failure.
+const networkRetry = 10 * time.Second
+
 // network is where a set's VMs are. A role may lack the rights to read it, which costs only the proofs that need it.
 type network struct {
 	addresses map[string]vmAddresses // by vmId in lower case
@@ -21,6 +26,9 @@ type network struct {
 	readAt    time.Time
 
 	addressErr, subnetErr error // the cloud's refusals
+
+	fault   error // any other failure, which may pass
+	retryAt time.Time
 }
 
 type vmAddresses struct {
@@ -29,8 +37,30 @@ type vmAddresses struct {
 	lastOperation time.Time
 }
 
-// readNetwork reads what the last reading lacks.
-func (l *listing) readNetwork(ctx context.Context, last *network) (err error) {
+// readNetwork does not fail the listing, since a notice cannot wait for the network. It keeps the last addresses instead.
+func (l *listing) readNetwork(ctx context.Context, last network) {
+	if l.listedAt.Before(last.retryAt) {
+		l.network = last
+		return
+	}
+	last.fault = nil
+	if err := l.refreshNetwork(ctx, &last); err != nil {
+		l.network = last
+		l.noteFault(fmt.Errorf("read the network of scale set %q: %w", l.name(), err))
+	}
+}
+
+// noteFault keeps Microsoft.Network's Retry-After to itself, so that the VMs are still listed meanwhile.
+func (l *listing) noteFault(err error) {
+	wait := networkRetry
+	if answer, answered := errors.AsType[*cloud.Error](err); answered {
+		wait = max(wait, answer.RetryAfter)
+	}
+	l.fault, l.retryAt = errors.New(err.Error()), l.api.Now().Add(wait)
+}
+
+// refreshNetwork reads what the last reading lacks.
+func (l *listing) refreshNetwork(ctx context.Context, last *network) (err error) {
 	if l.listedAt.Sub(last.readAt) < networkLife && last.addressErr == nil && last.subnetErr == nil {
 		l.network = *last
 	} else {

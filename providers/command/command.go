@@ -61,17 +61,26 @@ func (p *Provider) Parts(adoptedFrom []string) []cloud.Part {
 		part.Groups = []fleet.Group{p.group("command.list")}
 	}
 	part.List = func(ctx context.Context, _ cloud.ListOptions) (cloud.Listing, error) {
-		output, err := p.run(ctx, "command.list", p.options.List)
+		listed, err := p.list(ctx, expected)
 		if err != nil {
 			return nil, err
 		}
-		listed, err := p.parse(output, expected)
-		if err != nil {
-			return nil, fmt.Errorf("the output of command.list cannot be used: %w", err)
-		}
+		listed.relist = func(ctx context.Context) (*listing, error) { return p.list(ctx, expected) }
 		return listed, nil
 	}
 	return []cloud.Part{part}
+}
+
+func (p *Provider) list(ctx context.Context, expected []fleet.Group) (*listing, error) {
+	output, err := p.run(ctx, "command.list", p.options.List)
+	if err != nil {
+		return nil, err
+	}
+	listed, err := p.parse(output, expected)
+	if err != nil {
+		return nil, fmt.Errorf("the output of command.list cannot be used: %w", err)
+	}
+	return listed, nil
 }
 
 func (p *Provider) group(name string) fleet.Group {

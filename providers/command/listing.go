@@ -54,12 +54,16 @@ func (id *machineID) UnmarshalJSON(data []byte) error {
 
 var states = map[string]fleet.MachineState{"running": fleet.Running, "starting": fleet.Starting, "stopped": fleet.Stopped, "terminating": fleet.Terminating}
 
-// listing is whole: an id or an address that it lacks is nobody's.
+// listing is one output of the program.
 type listing struct {
 	survey       fleet.Survey
 	ids          map[string]bool
+	addresses    map[netip.Addr]bool
 	unaddressed  string // a machine that was listed with no address, and so might have any
 	runningSince map[string]time.Time
+
+	relist func(context.Context) (*listing, error)
+	second *listing // filled on demand
 }
 
 func (p *Provider) parse(output []byte, expected []fleet.Group) (*listing, error) {
@@ -70,7 +74,7 @@ func (p *Provider) parse(output []byte, expected []fleet.Group) (*listing, error
 	if listed.Groups == nil {
 		return nil, errors.New(`it has no "groups"`)
 	}
-	l := &listing{survey: fleet.Survey{OneProject: true}, ids: map[string]bool{}, runningSince: map[string]time.Time{}}
+	l := &listing{survey: fleet.Survey{OneProject: true}, ids: map[string]bool{}, addresses: map[netip.Addr]bool{}, runningSince: map[string]time.Time{}}
 	var err error
 	for _, described := range listed.Groups {
 		group := p.group(described.Name)
@@ -135,38 +139,13 @@ func (l *listing) convert(machines []machine, groupID string, runningSince map[s
 			l.runningSince[id] = cmp.Or(runningSince[id], time.Now())
 			instance.MayBootUntil = l.runningSince[id]
 		}
+		for _, address := range instance.Addresses {
+			l.addresses[address] = true
+		}
 		if m.Addresses == nil {
 			l.unaddressed = instance.Name
 		}
 		instances = append(instances, instance)
 	}
 	return instances, nil
-}
-
-// Survey gives the groups and the other machines.
-func (l *listing) Survey() fleet.Survey { return l.survey }
-
-// Machines calls gone each id that is listed nowhere, unless its group is not listed either.
-func (l *listing) Machines(_ context.Context, sought []fleet.Sought) (map[string]fleet.Instance, error) {
-	answers := map[string]fleet.Instance{}
-	for _, one := range sought {
-		groupIsListed := slices.ContainsFunc(l.survey.Groups, func(group fleet.Group) bool { return group.ID == one.Group && !group.Missing })
-		if groupIsListed && !l.ids[one.ID] {
-			answers[one.ID] = fleet.Instance{ID: one.ID, Name: one.Name, State: fleet.Gone, NotFound: true}
-		}
-	}
-	return answers, nil
-}
-
-// Holders relies on the program's promise that it lists every machine of its subnets.
-func (l *listing) Holders(_ context.Context, addresses []netip.Addr) (map[netip.Addr]fleet.Holder, error) {
-	holder := fleet.Holder{Kind: fleet.HeldByNothing}
-	if l.unaddressed != "" {
-		holder = fleet.Holder{Detail: l.unaddressed + ` is listed with no "addresses"`}
-	}
-	holders := make(map[netip.Addr]fleet.Holder, len(addresses))
-	for _, address := range addresses {
-		holders[address] = holder
-	}
-	return holders, nil
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -130,5 +131,26 @@ func TestWhatAListingProves(t *testing.T) {
 		if b.Machine.State != c.want || surveys[0].Groups[0].Err != nil {
 			t.Errorf("%s: it is %s: %s", name, b.Machine.State, b.Evidence)
 		}
+	}
+}
+
+func TestAnAbsenceNeedsTwoOutputsToAgree(t *testing.T) {
+	parse := func(machines ...string) *listing {
+		listed, err := New(Options{}).parse([]byte(groups(group("workers", machines...))), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return listed
+	}
+	first := parse(server(1, "running"))
+	first.relist = func(context.Context) (*listing, error) { return parse(server(1, "running"), server(2, "stopped")), nil }
+	answers, err := first.Machines(t.Context(), []fleet.Sought{{ID: "2", Group: "command:workers"}, {ID: "3", Group: "command:workers"}})
+	if err != nil || len(answers) != 1 || answers["3"].State != fleet.Gone {
+		t.Errorf("the answers are %v, %v", answers, err)
+	}
+	skipped, free := netip.MustParseAddr("10.0.1.2"), netip.MustParseAddr("10.0.1.3")
+	holders, err := first.Holders(t.Context(), []netip.Addr{skipped, free})
+	if err != nil || holders[skipped].Kind != fleet.HolderUnknown || holders[free].Kind != fleet.HeldByNothing {
+		t.Errorf("the holders are %v, %v", holders, err)
 	}
 }

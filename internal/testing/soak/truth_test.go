@@ -156,7 +156,8 @@ func (s *stage) judge(w sim.Write) {
 	s.noteOrder(p, w)
 	// An operator's pause takes up to a second to reach a busy pass.
 	pausable := w.Call != "ExtendHook" && !onlyRecords
-	if paused := s.truth.paused; pausable && !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond {
+	if paused := s.truth.paused; pausable && !paused.IsZero() && p.sent.Sub(paused) > 1100*time.Millisecond &&
+		!changedAfterRead.when(w.Machine == p.manager.Machine && p.manager.Role == fleet.Worker && paused.After(p.listed)) { // it can read nothing more
 		s.wrong("%s during a pause", w.Call)
 	}
 	if w.Machine != nil {
