@@ -89,12 +89,14 @@ func bindingOf(node *fleet.Node) *Binding {
 func Bearing(node *fleet.Node, surveys []fleet.Survey) []bool {
 	adoptedFrom, named := make([]bool, len(surveys)), make([]bool, len(surveys))
 	for i := range surveys {
+		// A survey with no group is a list of groups, which may show a new one.
+		named[i] = len(surveys[i].Groups) == 0 && node.State == fleet.NodeDown
 		for j := range surveys[i].Groups {
 			group := &surveys[i].Groups[j]
 			adoptedFrom[i] = adoptedFrom[i] || node.Adopted() && group.IsNamed(node.Labels[fleet.LabelGroup])
 			// A Down node's disk may have been restored in any group that gives its name.
 			if !node.Adopted() || node.State == fleet.NodeDown {
-				named[i] = named[i] || namedLike(node, group) || claim.Set{group.UsualClaim}.Cover(node)
+				named[i] = named[i] || givesName(group, node)
 			}
 		}
 	}
@@ -104,4 +106,9 @@ func Bearing(node *fleet.Node, surveys []fleet.Survey) []bool {
 		bears[i] = adoptedFrom[i] || named[i] || !placed
 	}
 	return bears
+}
+
+// givesName reports whether a machine of a group could have a node's hostname.
+func givesName(group *fleet.Group, node *fleet.Node) bool {
+	return namedLike(node, group) || claim.Set{group.UsualClaim}.Cover(node)
 }
