@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,11 +73,19 @@ func TestRecoveryByHandAtAnotherAddress(t *testing.T) {
 	r.recoverOn(fresh, settings, 1, "damaged or cut off", "--from", damaged.Name)
 	r.expectUntouched(fresh)
 
-	// The engine refuses this address only once the files are in place. The next try must clear them, also after a reboot.
-	r.recoverOn(fresh, settings, 1, "run this command again", "--advertise-addr", "10.99.99.99:22377")
+	// With its port taken, the engine fails once the files are in place. The next try must clear them, also after a reboot.
+	var squatter net.Listener
+	fresh.Within(func() (err error) {
+		squatter, err = new(net.ListenConfig).Listen(t.Context(), "tcp", ":2377")
+		return err
+	})
+	r.recoverOn(fresh, settings, 1, "address already in use")
+	squatter.Close()
 	fresh.PowerOff()
 	fresh.Boot()
-	r.recoverOn(fresh, settings, 0, "Restored swarm "+cluster)
+	r.recoverOn(fresh, settings, 1, "correct the raft address", "--advertise-addr", "10.99.99.99")
+	r.run(fresh, 1, "backup") // nothing works on a swarm whose recovery is unfinished
+	r.recoverOn(fresh, settings, 0, "Restored swarm "+cluster, "--advertise-addr", fresh.Addr.String())
 	if left := fresh.Docker("info", "--format", "{{.Containers}} {{.Images}} {{.Swarm.Cluster.Spec.Raft.SnapshotInterval}}"); left != "0 0 10000" {
 		t.Errorf("the containers, the images and the snapshot interval are %s", left)
 	}

@@ -30,7 +30,7 @@ func (c *Client) SetRaftAddress(ctx context.Context, address netip.AddrPort) err
 		return err
 	}
 	if err := joinRaft(ctx, address, settings); err != nil {
-		return fmt.Errorf("correct the raft address, which needs a connection to %s: %w", address, err)
+		return fmt.Errorf("correct the raft address, which needs %s to be this engine's, and to be reachable from here: %w", address, err)
 	}
 	return nil
 }

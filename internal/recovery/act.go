@@ -24,7 +24,11 @@ func (r *Recoverer) Act(ctx context.Context, f *Facts, d Decision) error {
 	case Rejoin:
 		return r.saveSurvivor(ctx)
 	case Resume:
-		return r.forceAndFinish(ctx, f.Job)
+		job := *f.Job
+		if f.correctsAddress() {
+			job.Advertise = f.Advertise
+		}
+		return r.forceAndFinish(ctx, &job)
 	case Finish:
 		return r.finish(ctx, f.Job)
 	case Discard:

@@ -69,6 +69,8 @@ func decideUnfinished(f *Facts) Decision {
 		return because(Blocked, "the agent is recovering the swarm on this engine; see its log")
 	case f.ByAgent && job.Machine.Instance != f.Place.Machine.Instance:
 		return because(Blocked, "this disk holds an unfinished recovery of machine %s, whose claim may have been taken over; replace this machine", job.Machine.Instance)
+	case f.hasLeader() && f.Engine.NodeID == job.Node && f.correctsAddress():
+		return because(Resume, "the unfinished recovery was given another address")
 	case f.hasLeader() && f.Engine.NodeID == job.Node:
 		return because(Finish, "the new cluster has a leader, and the steps after that are not done")
 	case !holdsItsData:
@@ -78,6 +80,11 @@ func decideUnfinished(f *Facts) Decision {
 	default:
 		return because(Resume, "a recovery was interrupted before its new cluster had a leader")
 	}
+}
+
+// correctsAddress lets an operator mend a mistyped --advertise-addr. The engine takes any address, and only the step after that fails.
+func (f *Facts) correctsAddress() bool {
+	return !f.ByAgent && f.Advertise.IsValid() && f.Advertise != f.Job.Advertise
 }
 
 // whyNotThisEngine keeps a recovery from destroying what an engine holds.

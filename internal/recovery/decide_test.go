@@ -131,6 +131,10 @@ func TestDecide(t *testing.T) {
 		{"half of a restore", Discard, "", []change{restoring}},
 		{"forced, with no leader", Resume, "", []change{restoring, func(f *Facts) { f.Engine.State = swarm.Active }}},
 		{"forced", Finish, "", []change{restoring, func(f *Facts) { f.Engine.NodeID, f.Engine.ClusterID = "a", "ours" }}},
+		{"forced at a mistyped address", Resume, "another address", []change{restoring, func(f *Facts) {
+			f.Engine.NodeID, f.Engine.ClusterID, f.Job.ByAgent = "a", "ours", false
+			f.Order = Order{Advertise: netip.MustParseAddrPort("10.0.0.9:2377")}
+		}}},
 		{"an operator is at it", Blocked, "recover", []change{restoring, func(f *Facts) { f.Job.ByAgent = false }}},
 		{"the agent is at it", Blocked, "agent", []change{restoring, func(f *Facts) { f.ByAgent = false }}},
 		{"the disk was moved", Blocked, "i-old", []change{restoring, func(f *Facts) { f.Job.Machine.Instance = "i-old" }}},

@@ -61,7 +61,7 @@ func (h *DockerHost) correctAddress(ctx context.Context, job *Job) error {
 	if err != nil {
 		return err
 	}
-	address := cmp.Or(job.Advertise, netip.AddrPortFrom(engine.Address, fleet.RaftPort))
+	address := netip.AddrPortFrom(engine.Address, cmp.Or(job.Advertise.Port(), fleet.RaftPort))
 	if netip.AddrPortFrom(node.RaftAddr, node.RaftPort) == address {
 		return nil
 	}
