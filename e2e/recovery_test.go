@@ -31,6 +31,7 @@ type disaster struct {
 	store   string
 	cluster string
 	worker  *agentVM
+	count   int // of managers
 }
 
 // backupSettings gives a new folder as the store, and a new key.
@@ -51,7 +52,7 @@ func newDisaster(tb testing.TB, kind sim.Kind) *disaster {
 	tb.Helper()
 	store, env := backupSettings(tb)
 	env = append(env, "NODEKEEPER_BACKUP_INTERVAL=10s", "NODEKEEPER_RECOVERY_AUTO=true", "NODEKEEPER_RECOVERY_AFTER="+recoveryAfter.String(), "NODEKEEPER_JOIN_POLL=5s")
-	r := &disaster{turnover: &turnover{agentRig: newAgentRig(tb, kind, env...)}, store: store}
+	r := &disaster{turnover: &turnover{agentRig: newAgentRig(tb, kind, env...)}, store: store, count: 3}
 	r.onHostNetwork = true
 	r.worker = r.boot(append(r.order(r.managers, 3), r.order(r.workers, 1)...)...)[3]
 	through := r.awaitWhole(3)
@@ -86,14 +87,14 @@ func (r *disaster) record() *join.Record {
 	return record
 }
 
-// awaitBackup waits for one that begins after now, and for the record to list three voters.
+// awaitBackup waits for one that begins after now, and for the record to list every voter.
 func (r *disaster) awaitBackup() {
 	r.tb.Helper()
 	now := time.Now()
 	r.await(3*time.Minute, "there is a new backup", func() bool {
 		entries, err := backup.List(r.tb.Context(), backup.Folder(r.store), r.cluster)
 		entries = backup.Regular(entries)
-		return err == nil && len(entries) > 0 && entries[0].Taken.After(now) && len(r.record().Voters) == 3
+		return err == nil && len(entries) > 0 && entries[0].Taken.After(now) && len(r.record().Voters) == r.count
 	})
 }
 
@@ -125,7 +126,7 @@ func (r *disaster) awaitRecovered(lostNodes []string, generation int) (through *
 			return !slices.ContainsFunc(lostNodes, func(id string) bool { return !v.Lacks(id) })
 		})
 	})
-	through = r.awaitWhole(3)
+	through = r.awaitWhole(r.count)
 	for _, v := range r.liveManagers() {
 		r.Eventually(v.Name+" is a manager of the same swarm", func() bool { return v.info("{{.Swarm.Cluster.ID}}") == r.cluster })
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodekeeper/nodekeeper/internal/backup"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 )
 
@@ -42,4 +43,32 @@ func TestChaosOfRecovery(t *testing.T) {
 		r.awaitBackup()
 	}
 	r.rebootEachManager()
+}
+
+// The second survivor must give its word first, and is then taken back into raft by Docker.
+func TestChaosOfRecoveryWithTwoSurvivorsOfFive(t *testing.T) {
+	r := newDisaster(t, sim.AutoScaling)
+	r.boot(r.order(r.managers, 2)...)
+	for _, v := range r.liveManagers() {
+		v.keeper.kill()
+	}
+	r.env = append(r.env, "NODEKEEPER_MANAGERS_COUNT=5")
+	for _, v := range r.liveManagers() {
+		v.keeper = r.spawn(v, "run")
+	}
+	r.count = 5
+	r.awaitWhole(r.count)
+	r.awaitBackup()
+	running := r.worker.containers()
+	lostNodes := r.lose(r.liveManagers()[:3]...)
+	r.boot(r.order(r.managers, 3)...)
+	r.awaitRecovered(lostNodes, 1)
+	entries, err := backup.List(t.Context(), backup.Folder(r.store), r.cluster)
+	survivors := map[string]bool{}
+	for _, entry := range entries {
+		survivors[entry.Survivor] = true
+	}
+	if delete(survivors, ""); len(survivors) != 2 || !slices.Equal(r.worker.containers(), running) {
+		t.Errorf("the data of %v was saved (%v), or the worker's container was restarted", survivors, err)
+	}
 }

@@ -283,18 +283,14 @@ func (m *member) act(ctx context.Context, f *facts, d decision) error {
 		m.log.say(ctx, slog.LevelWarn, "leaving the swarm to join it again", "reason", d.reason, "node", f.engine.NodeID)
 		return m.leaveSwarm(ctx, false) // without force, a manager refuses
 	case leave, retire:
-		return m.leave(ctx, f, d)
+		// This comes first, since the leave may take effect and lose its answer. If it fails, the next look notes the role again.
+		m.save(ctx, m.managerNote(&f.engine), false)
+		m.save(ctx, m.retiredNote(), d.action == retire)
+		m.log.say(ctx, slog.LevelWarn, "leaving the swarm, which stops this machine's tasks", "reason", d.reason, "node", f.engine.NodeID)
+		return m.leaveSwarm(ctx, true)
 	default:
 		return fmt.Errorf("nothing carries out the step %q", d.action)
 	}
-}
-
-func (m *member) leave(ctx context.Context, f *facts, d decision) error {
-	// This comes first, since the leave may take effect and lose its answer. If it fails, the next look notes the role again.
-	m.save(ctx, m.managerNote(&f.engine), false)
-	m.save(ctx, m.retiredNote(), d.action == retire)
-	m.log.say(ctx, slog.LevelWarn, "leaving the swarm, which stops this machine's tasks", "reason", d.reason, "node", f.engine.NodeID)
-	return m.leaveSwarm(ctx, true)
 }
 
 // create chooses the pool first, so that nothing slow comes between the last look at the secret and the new swarm.

@@ -27,6 +27,11 @@ func (m *member) recover(ctx context.Context, f *facts) (again time.Duration, bu
 		return 0, false
 	}
 	outcome, err := m.machine.Recovery.Watch(ctx, &f.engine, f.record, m.DryRun)
+	// An engine with no leader takes 20 s to describe itself, so it is not asked again just before the recovery is due.
+	for err == nil && outcome.DueSoon && f.engine.Manager && ctx.Err() == nil {
+		m.idle(ctx, outcome.Again, nil)
+		outcome, err = m.machine.Recovery.Watch(ctx, &f.engine, f.record, m.DryRun)
+	}
 	switch {
 	case err != nil:
 		m.recoveryLog.failure(ctx, "cannot recover the swarm; retrying", err)
@@ -39,10 +44,6 @@ func (m *member) recover(ctx context.Context, f *facts) (again time.Duration, bu
 		return outcome.Again, outcome.NobodyToJoin && f.engine.State == swarm.Inactive
 	case m.DryRun:
 		m.recoveryLog.say(ctx, slog.LevelInfo, "dry run: the recovery's next step would be to "+string(outcome.Action)+", since "+outcome.Reason)
-	case outcome.Action == recovery.Rejoin:
-		if err := m.leave(ctx, f, because(leave, "%s", outcome.Reason)); err != nil {
-			m.fail(ctx, "cannot leave; retrying", err)
-		}
 	}
 	return outcome.Again, true
 }

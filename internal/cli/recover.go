@@ -138,7 +138,6 @@ var recoverySteps = map[recovery.Action]string{
 	recovery.Declare: "note in backup.store that this machine can never lead the old swarm, and then look again",
 	recovery.Force:   "save this manager's data, and force a new cluster from it",
 	recovery.Restore: "restore the backup onto this engine, which stops any task on it",
-	recovery.Rejoin:  "save this manager's data",
 	recovery.Resume:  "force the new cluster again",
 	recovery.Finish:  "finish the recovery",
 	recovery.Discard: "clear the interrupted recovery away, and then look again",
@@ -184,8 +183,6 @@ func (s *session) recover(ctx context.Context, r *recovery.Recoverer, confirmed 
 func (s *session) sayWhatFollows(f *recovery.Facts, d recovery.Decision) {
 	job := cmp.Or(f.Job, &recovery.Job{Machine: f.Place.Machine})
 	switch restored := d.Action == recovery.Restore || job.Backup != ""; {
-	case d.Action == recovery.Rejoin:
-		s.out.Say("Another manager has recovered the swarm. Run `docker swarm leave --force` here, and join it again.")
 	case !restored:
 		s.out.Say("The workers reconnect by themselves. The service now removes the dead managers, and with managers.groups promotes new ones.")
 	case job.Machine.Group == "":

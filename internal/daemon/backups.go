@@ -95,7 +95,7 @@ func (b *Backups) sweep(ctx context.Context, log *slog.Logger) {
 }
 
 func (b *Backups) run(ctx context.Context, metrics *Metrics, announce func(Event)) {
-	failing := false
+	failures := 0 // in a row
 	for cloud.Sleep(ctx, backupTick) {
 		g := b.gate.Load()
 		if g == nil {
@@ -108,15 +108,27 @@ func (b *Backups) run(ctx context.Context, metrics *Metrics, announce func(Event
 		if !tried || ctx.Err() != nil {
 			continue
 		}
-		trouble := lasting("backup-error", Event{Message: "backups are failing", Level: slog.LevelError, Notify: true}, "backups work again")
-		if next.err != nil && !failing {
-			trouble.start.Reason = next.err.Error()
-			announce(trouble.start)
-		} else if next.err == nil && failing {
+		failures = announceOutcome(next.err, failures, announce)
+	}
+}
+
+// announceOutcome gives the new count of failures. It wakes nobody for a single one, as when a manager is demoted during a backup.
+func announceOutcome(err error, failures int, announce func(Event)) int {
+	trouble := lasting("backup-error", Event{Message: "backups are failing", Level: slog.LevelError, Notify: true}, "backups work again")
+	if err == nil {
+		if failures > 1 {
 			announce(trouble.end)
 		}
-		failing = next.err != nil
+		return 0
 	}
+	switch failures {
+	case 0:
+		announce(Event{Type: "backup-failed", Message: "a backup failed, and is tried again", Reason: err.Error(), Level: slog.LevelWarn})
+	case 1:
+		trouble.start.Reason = err.Error()
+		announce(trouble.start)
+	}
+	return failures + 1
 }
 
 // attempt takes a backup if one is due.

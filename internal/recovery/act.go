@@ -12,7 +12,6 @@ import (
 )
 
 // Act takes the step that Decide chose for these facts. If it is interrupted anywhere, the next Look and Act carry on.
-// With Rejoin it only saves the manager's data; the caller then takes the engine out of its swarm.
 func (r *Recoverer) Act(ctx context.Context, f *Facts, d Decision) error {
 	switch d.Action {
 	case Declare:
@@ -21,8 +20,6 @@ func (r *Recoverer) Act(ctx context.Context, f *Facts, d Decision) error {
 		return r.force(ctx, f, d)
 	case Restore:
 		return r.restore(ctx, f, d)
-	case Rejoin:
-		return r.saveSurvivor(ctx)
 	case Resume:
 		job := *f.Job
 		if f.correctsAddress() {
@@ -38,7 +35,8 @@ func (r *Recoverer) Act(ctx context.Context, f *Facts, d Decision) error {
 	}
 }
 
-// declare saves a manager's data first, since that is deleted as soon as it reaches the winner's new cluster.
+// declare saves a manager's data first, since Docker deletes that as soon as it reaches the winner's new cluster.
+// Docker then takes it into the new raft, at a time of its own. So nothing here has it leave: that could cost the new quorum.
 func (r *Recoverer) declare(ctx context.Context, f *Facts) error {
 	if f.Folder.HasRaft {
 		if err := r.saveSurvivor(ctx); err != nil {

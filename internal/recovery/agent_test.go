@@ -68,9 +68,6 @@ func (a *simulatedAgent) loop(yield func(bool) bool) {
 			a.w.tell("%s: %s, since %s: %v", a.m.id, outcome.Action, outcome.Reason, err)
 			a.w.did[outcome.Action]++
 		}
-		if err == nil && outcome.Action == Rejoin {
-			_ = a.write(func() error { a.w.wipe(a.m); return nil })
-		}
 		a.dead = a.dead || !yield(true)
 	}
 }

@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -25,7 +24,6 @@ const (
 	Declare Action = "declare" // tell the other machines that this one can never lead the old swarm
 	Force   Action = "force"   // force a new cluster from this manager's own data
 	Restore Action = "restore" // restore a backup onto this engine
-	Rejoin  Action = "rejoin"  // another manager has recovered the swarm: save this one's data, and leave
 
 	Resume  Action = "resume"  // force the new cluster of an interrupted recovery
 	Finish  Action = "finish"  // take the steps that follow the forced new cluster
@@ -173,8 +171,6 @@ func decideOnProof(f *Facts) Decision {
 	case f.Record == nil || len(f.Record.Voters) == 0 || f.Record.Store == "":
 		return because(Blocked, "the join record does not list the voters and the store, so nothing can prove that the managers are gone; "+
 			"if you know that they are, run `nodekeeper recover --managers-are-gone`")
-	case f.wasLeftBehind():
-		return afterWaiting(f, because(Rejoin, "another manager has forced a new cluster"))
 	}
 	if d, stopped := checkClaim(f); stopped {
 		return d
@@ -225,19 +221,6 @@ func afterWaiting(f *Facts, d Decision) Decision {
 		return wait
 	}
 	return d
-}
-
-// wasLeftBehind finds a manager that gave its word for the recovery which the record now shows, and is not in the new raft.
-func (f *Facts) wasLeftBehind() bool {
-	gaveItsWord := slices.ContainsFunc(f.Statements, func(s statement) bool {
-		return s.Machine == f.Place.Machine.Instance && s.HasData && s.Generation == f.Record.Generation
-	})
-	for _, voter := range f.Record.Voters {
-		if voter.Node == f.Engine.NodeID && !voter.Candidate {
-			return false
-		}
-	}
-	return f.Engine.Manager && gaveItsWord
 }
 
 // owesEarlyStatement lets a machine with no manager's data speak before the proofs are complete, since they may be waiting for it:

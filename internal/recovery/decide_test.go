@@ -119,7 +119,7 @@ func TestDecide(t *testing.T) {
 		{"three of five", Declare, "", []change{ofFive}},
 		{"the other is silent", Blocked, "i-d", []change{ofFive, states("i-c", true)}},
 		{"the other has spoken", Force, "", []change{ofFive, states("i-c", true), states("i-d", true)}},
-		{"the other has won", Rejoin, "", []change{ofFive, states("i-c", true), func(f *Facts) { f.Record.Generation, f.Record.Voters = 1, voters("d") }}},
+		{"the other has won", Blocked, "i-d", []change{ofFive, states("i-c", true), func(f *Facts) { f.Record.Generation, f.Record.Voters = 1, voters("d") }}},
 
 		{"an operator's word", Restore, "", []change{vouched}},
 		{"on a survivor", Force, "", []change{survivor, vouched}},

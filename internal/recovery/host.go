@@ -24,7 +24,7 @@ type DockerHost struct {
 	Docker   *swarm.Client
 	Gate     *gate.Gate
 	Owner    string // the name of this nodekeeper
-	Identity string // who is acting, for the lock and the timeline
+	Identity string // who is acting, for the timeline
 }
 
 func (h *DockerHost) write(ctx context.Context, request func(context.Context) error) error {

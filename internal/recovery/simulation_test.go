@@ -152,7 +152,7 @@ func TestHistories(t *testing.T) {
 		}
 	}
 	t.Logf("%d histories from seed %d took the steps %v; %d needed an operator to terminate machines", *histories, *firstSeed, steps, helped)
-	for _, action := range []Action{Declare, Force, Restore, Rejoin, Resume, Finish, Discard} {
+	for _, action := range []Action{Declare, Force, Restore, Resume, Finish, Discard} {
 		if steps[action] == 0 && *histories >= 1000 {
 			t.Errorf("no history took the step %q", action)
 		}

@@ -21,6 +21,8 @@ type Outcome struct {
 	Decision
 	// Again is how soon to look again. It is zero while the swarm seems to have a leader.
 	Again time.Duration
+	// DueSoon says that the proofs hold, and that only some seconds of waiting are left.
+	DueSoon bool
 	// NobodyToJoin says that every manager in the caller's join record is gone. Each try would keep the engine busy for 20 s.
 	NobodyToJoin bool
 }
@@ -58,7 +60,9 @@ func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Membership, record 
 	}
 	outcome.NobodyToJoin = f.allRecordedAreTerminated()
 	if outcome.Action == Wait {
-		outcome.Again = min(outcome.Again, max(f.LeaderlessSince.Add(f.After).Sub(f.Now), quickestPoll))
+		left := f.LeaderlessSince.Add(f.After).Sub(f.Now)
+		outcome.Again = min(outcome.Again, max(left, quickestPoll))
+		outcome.DueSoon = left < slowestPoll
 	}
 	if outcome.Action == Blocked && !dryRun {
 		r.reportTrouble("recovery-blocked", "cannot recover the swarm: "+outcome.Reason)
