@@ -49,7 +49,7 @@ func BenchmarkRecoveryOfTwoManagers(b *testing.B) {
 	managers := r.liveManagers()
 	r.lose(managers[:2]...)
 	lost := time.Now()
-	r.await(recoveryPatience, "there is a leader", func() bool { return strings.Contains(managers[2].agent.log(), "recovery-forced") })
+	r.await(recoveryPatience, "there is a leader", func() bool { return strings.Contains(managers[2].agent.log(), "forced a new cluster") })
 	b.ReportMetric((time.Since(lost) - recoveryAfter).Seconds(), "s/leader")
 }
 

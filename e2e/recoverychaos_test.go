@@ -20,7 +20,7 @@ func TestChaosOfRecovery(t *testing.T) {
 	interrupt := func(candidates ...*agentVM) {
 		at := -1
 		r.await(recoveryPatience, "a recovery has begun", func() bool {
-			at = slices.IndexFunc(candidates, func(v *agentVM) bool { return strings.Contains(v.agent.log(), "recovery-started") })
+			at = slices.IndexFunc(candidates, func(v *agentVM) bool { return strings.Contains(v.agent.log(), "recovering swarm") })
 			return at >= 0
 		})
 		time.Sleep(time.Duration(dice.IntN(3000)) * time.Millisecond)
