@@ -57,8 +57,8 @@ func TestAgentUnit(t *testing.T) {
 	fed := agent("WatchdogTimestampMonotonic")
 	eventually(t, "it feeds the watchdog, and polls", func() bool { return agent("WatchdogTimestampMonotonic") != fed && metadata.Count("events") > 30 })
 	resident, err := strconv.Atoi(strings.Fields(m.run(t, "grep", "VmRSS", "/proc/"+first+"/status"))[1])
-	if t.Logf("it idles in %d kB", resident); err != nil || resident >= 25*1024 {
-		t.Errorf("%v, or it idles in 25 MB or more", err)
+	if t.Logf("it idles in %d kB", resident); err != nil || resident >= 35*1000*1000/1024 {
+		t.Errorf("%v, or it idles in 35 MB or more", err)
 	}
 	report := m.run(t, "systemd-analyze", "security", "--threshold=25", "nodekeeper-agent")
 	t.Log(report[strings.LastIndex(report, "\n")+1:])

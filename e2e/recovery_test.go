@@ -175,6 +175,20 @@ func (r *disaster) loseTwoManagers(generation int, meanwhile func(survivor *agen
 	}
 }
 
+// delayTheWorker keeps it from the survivor for longer than Docker's grace, as bad luck with the dead managers' addresses would.
+func (r *disaster) delayTheWorker(survivor *agentVM) {
+	r.tb.Helper()
+	rule := func(verb string) {
+		if said, err := r.worker.Command(r.tb.Context(), "ip", "rule", verb, "ipproto", "tcp", "dport", "2377", "unreachable").CombinedOutput(); err != nil {
+			r.tb.Fatalf("%v: %s", err, said)
+		}
+	}
+	rule("add")
+	r.await(recoveryPatience, "there is a leader", func() bool { return strings.Contains(survivor.agent.log(), "forced a new cluster") })
+	time.Sleep(35 * time.Second)
+	rule("del")
+}
+
 func (r *disaster) rebootEachManager() {
 	r.tb.Helper()
 	for _, v := range r.liveManagers() {
@@ -199,6 +213,6 @@ func TestRecoveryFromTheLossOfEveryManager(t *testing.T) {
 func TestRecoveryFromTheLossOfTwoManagers(t *testing.T) {
 	t.Parallel()
 	r := newDisaster(t, sim.AutoScaling)
-	r.loseTwoManagers(1, func(*agentVM) {})
+	r.loseTwoManagers(1, r.delayTheWorker)
 	r.rebootEachManager()
 }

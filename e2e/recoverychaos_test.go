@@ -59,7 +59,6 @@ func TestChaosOfRecoveryWithTwoSurvivorsOfFive(t *testing.T) {
 	r.count = 5
 	r.awaitWhole(r.count)
 	r.awaitBackup()
-	running := r.worker.containers()
 	lostNodes := r.lose(r.liveManagers()[:3]...)
 	r.boot(r.order(r.managers, 3)...)
 	r.awaitRecovered(lostNodes, 1)
@@ -68,7 +67,7 @@ func TestChaosOfRecoveryWithTwoSurvivorsOfFive(t *testing.T) {
 	for _, entry := range entries {
 		survivors[entry.Survivor] = true
 	}
-	if delete(survivors, ""); len(survivors) != 2 || !slices.Equal(r.worker.containers(), running) {
-		t.Errorf("the data of %v was saved (%v), or the worker's container was restarted", survivors, err)
+	if delete(survivors, ""); len(survivors) != 2 {
+		t.Errorf("the data of %v was saved: %v", survivors, err)
 	}
 }

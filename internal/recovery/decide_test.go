@@ -245,3 +245,20 @@ func TestTheRestoredNodeGoesOnlyFromASoundRaftOfThree(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkersAreAwaitedOnlyWhileRaftHasOneMember(t *testing.T) {
+	node := func(role fleet.Role, state fleet.NodeState, raft fleet.RaftState) fleet.Node {
+		return fleet.Node{Spec: fleet.Spec{Role: role}, State: state, Raft: raft, Addr: netip.MustParseAddr("10.0.0.5"), Updated: noon}
+	}
+	leader := node(fleet.Manager, fleet.NodeReady, fleet.RaftReachable)
+	nodes := []fleet.Node{
+		leader, node(fleet.Manager, fleet.NodeUnknown, fleet.NotInRaft),
+		node(fleet.Worker, fleet.NodeUnknown, fleet.NotInRaft), node(fleet.Worker, fleet.NodeReady, fleet.NotInRaft), node(fleet.Worker, fleet.NodeDown, fleet.NotInRaft),
+	}
+	if addresses, since := workersToAwait(nodes); !slices.Equal(addresses, []string{"10.0.0.5:7946"}) || !since.Equal(noon) {
+		t.Errorf("it awaits %v since %v", addresses, since)
+	}
+	if addresses, _ := workersToAwait(append(nodes, leader)); len(addresses) > 0 {
+		t.Errorf("with two members it awaits %v", addresses)
+	}
+}

@@ -26,6 +26,11 @@ func (h *DockerHost) Settle(ctx context.Context, job *Job) error {
 	if err := h.write(ctx, h.Docker.ForceSnapshot); err != nil {
 		return fmt.Errorf("force a snapshot: %w", err)
 	}
+	if !job.restores() {
+		if err := h.awaitWorkers(ctx, job); err != nil {
+			return err
+		}
+	}
 	records := h.Gate.Records(h.Docker, gate.Write{Kind: gate.Unaided})
 	if err := store.DropOrders(ctx, records); err != nil {
 		return err
