@@ -130,16 +130,17 @@ func (s *Swarm) proveByAddress(b *Binding) {
 
 // keepForOlderMachine binds a node to a machine that it may be on. One with both its name and its address comes first.
 func (s *Swarm) keepForOlderMachine(b *Binding) bool {
-	var best *machine
-	for _, m := range s.lookalikes(b) {
-		if isOlder(m.Instance, b.Node) && (best == nil || b.scoreFor(m) > b.scoreFor(best)) {
-			best = m
+	older := slices.DeleteFunc(slices.Clone(s.lookalikes(b)), func(m *machine) bool { return !isOlder(m.Instance, b.Node) })
+	if len(older) == 0 {
+		return false
+	}
+	b.bindAsPossible(slices.MaxFunc(older, func(one, other *machine) int { return b.scoreFor(one) - b.scoreFor(other) }))
+	for _, m := range older { // it counts toward the brake of each group that it may be in
+		if m.Group != "" && !slices.Contains(b.Groups, m.Group) {
+			b.Groups = append(b.Groups, m.Group)
 		}
 	}
-	if best != nil {
-		b.bindAsPossible(best)
-	}
-	return best != nil
+	return true
 }
 
 func (s *Swarm) askHomes(b *Binding, homes []*fleet.Group) {

@@ -96,7 +96,7 @@ func (s *stage) looksLikeAStrangers(g *sim.Group) bool {
 		if h.node.Adopted() { // to a machine that it is not on
 			return strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name) && (h.stranger || !s.cloudShowsAddress(h) && !h.bears(h.node.Hostname) || h.Detached)
 		}
-		return g.Range().Contains(h.Addr) && !s.seemsOlder(h, h.node) // its address seems to have gone to a newer machine
+		return g.Range().Contains(h.Addr) && h.Created.Add(s.Skew).Sub(h.node.Joined) > time.Minute // its address seems to have gone to a newer machine
 	})
 }
 

@@ -138,7 +138,7 @@ func (s *stage) isCandidate(h *host) bool {
 		return false
 	}
 	rival := slices.ContainsFunc(slices.Collect(maps.Keys(s.truth.last)), func(other *sim.Node) bool {
-		return other != h.node && !other.Removed && (other.Addr == h.Addr || other.Hostname == h.Hostname)
+		return other != h.node && !other.Removed && (other.Addr == h.Addr || other.Hostname == h.Hostname || other.Hostname == h.node.Hostname)
 	})
 	addressIsListed := h.onAWS() || !s.NetworkDenied
 	return addressIsListed && h.Spot == "" && h.Lifecycle == "" && h.node.Addr == h.Addr && !rival

@@ -229,8 +229,8 @@ func (s *stage) join(h *host) {
 	}
 	h.node, h.broken, h.mute, h.repairs, h.healed = s.world.Join(h.Machine), false, false, 0, time.Time{}
 	h.joined = time.Now()
-	for earlier := range s.truth.last { // no name joins twice in one instant
-		if !h.stranger && earlier.Hostname == h.Hostname && !h.node.Joined.After(earlier.Joined) {
+	for earlier := range s.truth.last { // no host or name joins twice in one instant
+		if !h.stranger && (earlier.Machine == h.Machine || earlier.Hostname == h.Hostname) && !h.node.Joined.After(earlier.Joined) {
 			h.node.Joined = earlier.Joined.Add(time.Nanosecond)
 		}
 	}
