@@ -253,7 +253,7 @@ func TestAGoneMachinesNodeWaitsForAnUnreadGroupThatGivesItsName(t *testing.T) {
 func TestANodeThatMayBeInEitherGroupCountsTowardBothBrakes(t *testing.T) {
 	s := newScene()
 	n := s.node().failed()
-	namesake := *n.machine
+	namesake := n.machine
 	namesake.ID, namesake.Group, namesake.Addresses, n.machine.Addresses = "namesake", otherID, nil, nil
 	s.other.Instances, n.Addr = []fleet.Instance{namesake}, netip.MustParseAddr("192.168.9.9")
 	if v := s.decide(n); v.Class != Unknown || len(v.Finding.Groups) != 2 {

@@ -79,7 +79,7 @@ func (s *stage) checkNothingIsLeft() {
 		if h := s.hostOf[node.Machine]; (h.Gone || h.node != node) && !h.stranger && !s.mayStay(node) {
 			s.wrong("dead node %.6s on %s was left behind", node.ID, node.Hostname)
 		}
-		if h := s.hostOf[node.Machine]; h.node == node && !node.Adopted() && s.isPlainlyItsOwn(h) {
+		if h := s.hostOf[node.Machine]; h.node == node && !node.Adopted() && !s.truth.retired[node] && s.isPlainlyItsOwn(h) {
 			s.wrong("node %.6s was not adopted", node.ID)
 		}
 		if node.Availability != fleet.Active && node.State == fleet.NodeReady && !s.truth.retired[node] && !s.truth.drainedByHand[node] {
