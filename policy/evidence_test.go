@@ -260,3 +260,12 @@ func TestANodeThatMayBeInEitherGroupCountsTowardBothBrakes(t *testing.T) {
 		t.Errorf("it is %s, and of the groups %q", v.Class, v.Finding.Groups)
 	}
 }
+
+func TestADrainIsUndoneOnceItsMachineHasLeftTheGroup(t *testing.T) {
+	s := newScene()
+	n := s.node().in(fleet.OpLeave, fleet.PhaseCommitted, time.Hour)
+	n.machine.Group = ""
+	if v := s.decide(n); v.Class != Unmanaged || v.Step != StepUndo {
+		t.Errorf("it is %s, with the step %q: %s", v.Class, v.Step, v.Reason)
+	}
+}

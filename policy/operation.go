@@ -28,7 +28,7 @@ func (d *decider) continueOperation(v *Verdict) bool {
 	v.Operation, v.Due = op, op.Deadline
 	switch {
 	case d.outlivedItsMachine(v, op):
-		undo(v, op, "it is still Ready long after that machine went, so it runs elsewhere and its drain is undone")
+		undo(v, op, "it is still Ready long after that machine went or left its group, so its drain is undone")
 	case v.Class == Unmanaged && !retiredByOrder(v.Node, op):
 		d.hold(v, held(GuardOperation, "its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind))
 	case v.Node.State == fleet.NodeUnknown:
@@ -64,10 +64,11 @@ func retiredByOrder(node *fleet.Node, op *fleet.Operation) bool {
 	return op.Kind == fleet.OpRetire && op.Node == node.ID && !ignoredSince
 }
 
-// outlivedItsMachine reports whether a node is still Ready long after the machine that it was taken to be on has gone.
+// outlivedItsMachine reports whether a node is still Ready long after the machine that it was taken to be on has gone, or left its group.
 // It would otherwise stay drained for good.
 func (d *decider) outlivedItsMachine(v *Verdict, op *fleet.Operation) bool {
-	hasNoMachine := v.Finding.Machine.State == fleet.Gone || !v.Finding.OnMachine() && d.swarm.AllRead()
+	onMember := v.Finding.OnMachine() && v.Group != nil
+	hasNoMachine := v.Finding.Machine.State == fleet.Gone || !onMember && d.swarm.AllRead()
 	ownDeparture := op.Kind != fleet.OpRetire && op.Node == v.Node.ID && !v.Node.Ignored()
 	runsOn := v.Node.State == fleet.NodeReady && d.now.After(d.deadline(op).Add(newNodeTime))
 	return hasNoMachine && ownDeparture && runsOn
