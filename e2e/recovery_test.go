@@ -38,7 +38,7 @@ type disaster struct {
 func backupSettings(tb testing.TB) (store string, env []string) {
 	tb.Helper()
 	store, keyFile := tb.TempDir(), filepath.Join(tb.TempDir(), "key")
-	key, err := age.GenerateX25519Identity()
+	key, err := age.GenerateHybridIdentity()
 	if err == nil {
 		err = os.WriteFile(keyFile, []byte(key.String()), 0o600)
 	}

@@ -171,7 +171,7 @@ func (c *Client) CopyFolder(ctx context.Context, read func(fleet.SwarmFolder, io
 			return fmt.Errorf("copy the swarm's folder: %w", c.explain(err))
 		}
 		readErr := read(described, archive)
-		archive.Close()
+		_ = archive.Close()
 		after, err := f.stamp(ctx)
 		if err == nil && after != before {
 			return fmt.Errorf("copy the swarm's folder: %w", fleet.ErrConflict)

@@ -128,6 +128,14 @@ func decideInside(f *facts) decision {
 		return because(warn, "the engine's swarm state is %q, and it has no node; if that lasts, see `docker info`", f.engine.State)
 	case !f.record.Published():
 		return because(stay, "the secret holds no join record yet")
+	default:
+		return decideMember(f, aloneInOwnSwarm)
+	}
+}
+
+// decideMember compares a node that was not removed with the record of a swarm.
+func decideMember(f *facts, aloneInOwnSwarm bool) decision {
+	switch {
 	case f.hasOldRaftAddress():
 		return because(warn, "this manager is at %s, but the swarm and its join record know it as %s, so no node can reach it; give the machine that address",
 			f.engine.Address, f.engine.RaftAddress)

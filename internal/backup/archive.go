@@ -61,7 +61,7 @@ func seal(out io.Writer, key *Key, manifest *Manifest, folder io.Reader) error {
 func eachFile(files *tar.Reader, visit func(*tar.Header, io.Reader) error) error {
 	for {
 		header, err := files.Next()
-		if err == io.EOF { //nolint:errorlint // only the bare value is a proper end; age wraps it for a file that was cut off
+		if err == io.EOF { // only the bare value is a proper end; age wraps it for a file that was cut off
 			return nil
 		}
 		if err != nil {

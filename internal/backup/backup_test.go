@@ -86,7 +86,7 @@ func newBench(t *testing.T) *bench {
 
 func (b *bench) newKey() {
 	var err error
-	b.key, err = age.GenerateX25519Identity()
+	b.key, err = age.GenerateX25519Identity() //nolint:staticcheck // it is the kind that the service makes
 	path := filepath.Join(b.t.TempDir(), "key")
 	must(b.t, errors.Join(err, os.WriteFile(path, []byte("# made by age-keygen\n"+b.key.String()+"\n"), 0o600)))
 	b.Key = backup.KeyFile(path)
@@ -172,7 +172,7 @@ type clipping struct{ backup.Store }
 
 func (c clipping) Create(ctx context.Context, name string, body io.ReadSeeker) error {
 	data, _ := io.ReadAll(body)
-	_ = c.Store.Delete(ctx, name) // and it ignores the condition
+	_ = c.Delete(ctx, name) // and it ignores the condition
 	return c.Store.Create(ctx, name, bytes.NewReader(data[:len(data)-1]))
 }
 

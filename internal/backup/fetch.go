@@ -106,7 +106,7 @@ func (b *Backup) Extract(write func(archive io.Reader) error) error {
 		extracted <- err
 	}()
 	err = write(reader)
-	reader.Close()
+	_ = reader.Close()
 	// A reader of a tar may stop at its end mark, before the padding.
 	if extractErr := <-extracted; !errors.Is(extractErr, io.ErrClosedPipe) {
 		return errors.Join(err, extractErr)

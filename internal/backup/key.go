@@ -87,7 +87,7 @@ func isEmpty(value string) bool {
 }
 
 func fill(ctx context.Context, secret join.Secret, filler *gate.Gate) error {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateX25519Identity() //nolint:staticcheck // the age of Debian 12 cannot open a backup to a post-quantum key
 	if err != nil {
 		return err
 	}

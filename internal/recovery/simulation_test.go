@@ -61,7 +61,7 @@ var machineEvents = []func(w *world, m *machine){
 	func(w *world, m *machine) { w.setState(m, fleet.Running) },
 	func(w *world, m *machine) { w.setState(m, fleet.Terminating) },
 	func(w *world, m *machine) { m.side = 1 - m.side; w.tell("%s is on side %d", m.id, m.side) },
-	func(w *world, m *machine) { m.crash() },
+	func(_ *world, m *machine) { m.crash() },
 	(*world).replace,
 	func(w *world, _ *machine) { w.loseManagers(50 + w.IntN(70)) },
 }
