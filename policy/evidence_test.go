@@ -269,3 +269,15 @@ func TestADrainIsUndoneOnceItsMachineHasLeftTheGroup(t *testing.T) {
 		t.Errorf("it is %s, with the step %q: %s", v.Class, v.Step, v.Reason)
 	}
 }
+
+func TestAHookWaitsForARestoredManagerThatShowsDown(t *testing.T) {
+	s := newScene()
+	n := s.node().manager(fleet.RaftReachable).notFound().down(time.Hour)
+	restored := youngMachine("restored", 2*time.Hour)
+	restored.Group, restored.Hostnames, restored.Addresses = s.group.ID, []string{n.Hostname}, []netip.Addr{n.Addr}
+	restored.State, restored.AwaitsHook = fleet.Terminating, true
+	s.group.Instances = append(s.group.Instances, restored)
+	if plan := Decide(s.snapshot(), s.settings, now); len(plan.Unattended) > 0 {
+		t.Errorf("the hook of %s is completed", plan.Unattended[0].Name)
+	}
+}

@@ -22,7 +22,7 @@ func (s *Swarm) unplaced() *nodeIndex {
 	s.nodes = &nodeIndex{byName: map[string][]*Binding{}, byAddress: map[netip.Addr][]*Binding{}, liveIn: map[string][]*Binding{}}
 	s.each(func(b *Binding) {
 		unread := b.Machine.State == fleet.CannotTell && b.Match != fleet.ByAdoption
-		if b.Match == fleet.ByAdoption && b.Machine.State != fleet.Gone || b.OnMachine() && b.Machine.State.Exists() {
+		if b.Match == fleet.ByAdoption && b.machine != nil && b.Machine.State != fleet.Gone || b.OnMachine() && b.Machine.State.Exists() {
 			return
 		}
 		s.nodes.byName[b.name] = append(s.nodes.byName[b.name], b)
