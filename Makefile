@@ -65,7 +65,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 bench: build ## Measure everything in docs/performance.md; needs root
 	CGO_ENABLED=0 go test -trimpath -p 1 -run '^$$' -bench . ./policy ./internal/doctor
 	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench Plan -benchtime 5x ./e2e
-	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench 'Remov|Service|Recovery' -benchtime 1x -timeout 40m ./e2e
+	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench 'Remov|Service|Recovery|Backup' -benchtime 1x -timeout 40m ./e2e
 
 clean: ## Delete what was built
 	rm -rf bin dist
