@@ -56,13 +56,14 @@ soak: ## Check 100,000 random histories; SEED=n replays a run
 	CGO_ENABLED=0 go test -trimpath -c -o bin/soak.test ./internal/testing/soak
 	@seed=$(SEED); for half in $$seed $$((seed + 5000000000)); do echo "$$half"; done | GOMAXPROCS=1 GOGC=800 xargs -t -P 2 -I {} \
 		bin/soak.test -test.run '^TestHistories$$' -test.v -rapid.nofailfile -rapid.checks $$(($(HISTORIES) / 2)) -rapid.seed {}
+	bin/soak.test -test.run '^TestScaling$$' -scaling.histories $$(($(HISTORIES) / 100)) -scaling.seed $(SEED)
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rHo --include '*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
 		echo "$$package $$target"; CGO_ENABLED=0 go test -trimpath -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "$$package" || exit; done
 
 bench: build ## Measure everything in docs/performance.md; needs root
-	CGO_ENABLED=0 go test -trimpath -p 1 -run '^$$' -bench . ./policy ./internal/doctor
+	CGO_ENABLED=0 go test -trimpath -p 1 -run '^$$' -bench . ./policy ./internal/doctor ./internal/scale
 	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench Plan -benchtime 5x ./e2e
 	CGO_ENABLED=0 go test -trimpath -tags e2e -run '^$$' -bench 'Remov|Service' -benchtime 1x -timeout 40m ./e2e
 

@@ -11,7 +11,7 @@ import (
 const module = "github.com/nodekeeper/nodekeeper/"
 
 // pure are the packages that decide.
-const pure = `policy|internal/(claim|constraint|identity|labels|rollout|text|workload)`
+const pure = `policy|internal/(capacity|claim|constraint|identity|labels|rebalance|rollout|scale|sick|text|workload)`
 
 // rules say which packages, tests apart, may import what. Each applies to the edges that fit its first two patterns.
 var rules = []struct{ why, importer, imported, onlyImporter, onlyImported string }{
@@ -20,8 +20,8 @@ var rules = []struct{ why, importer, imported, onlyImporter, onlyImported string
 		why: "what decides does no I/O, and knows no cloud", importer: `^(` + pure + `)$`,
 		onlyImported: `^(fleet|` + pure + `|std:(cmp|errors|fmt|iter|maps|math|net/netip|path|regexp|slices|strconv|strings|time|unicode|unicode/utf8))$`,
 	},
-	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloud|gate|rollout|steps|store|text|workload))$`},
-	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(claim|cloud|gate|identity|labels|rollout|workload))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},
+	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(capacity|cloud|gate|rebalance|rollout|scale|sick|steps|store|text|workload))$`},
+	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(capacity|claim|cloud|gate|identity|labels|rollout|sick|workload))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},
 	{why: "a provider only lists machines", importer: `^providers/`, imported: `^internal/identity$`, onlyImported: `^$`},
 	{why: "one package talks to the engine", imported: `docker/docker/client`, onlyImporter: `^swarm$`},
 	{why: "Docker's types stay in it", imported: `docker/docker/`, onlyImporter: `^(swarm|internal/testing/standin)$`},

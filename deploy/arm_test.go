@@ -35,7 +35,7 @@ func readARMTemplate(t *testing.T) armTemplate {
 func TestARMSwitchesAreOffAndReachTheirOwnOption(t *testing.T) {
 	template := readARMTemplate(t)
 	options := template.Variables["options"].(map[string]any)
-	for _, name := range []string{"dryRun", "drain", "agent", "promote", "repair", "cascade", "flexible"} {
+	for _, name := range []string{"dryRun", "drain", "agent", "promote", "repair", "cascade", "scale", "flexible"} {
 		if got := template.Parameters[name].Default; got != false {
 			t.Errorf("%s defaults to %v", name, got)
 		}

@@ -27,13 +27,13 @@ var (
 		"Client":                          "Microsoft.KeyVault/vaults/secrets", // of azsecrets
 	}
 	azureVerbs = map[string]string{
-		"Get": "read", "NewListPager": "read", "BeginReimage": "reimage/action", "BeginDelete": "delete",
+		"Get": "read", "NewListPager": "read", "BeginReimage": "reimage/action", "BeginDelete": "delete", "BeginUpdate": "write",
 		"GetSecret": "getSecret/action", "SetSecret": "setSecret/action",
 	}
 )
 
-// No typed client reads the network, so those reads are known by the permission that their errors name.
-var networkRead = regexp.MustCompile(`^Microsoft\.(Network/[\w/]+|[\w/]+/networkInterfaces)/read$`)
+// No typed client reads the network or the autoscale settings, so those reads are known by the permission that their errors name.
+var networkRead = regexp.MustCompile(`^Microsoft\.((Network|Insights)/[\w/]+|[\w/]+/networkInterfaces)/read$`)
 
 var azurePackage = regexp.MustCompile(`/sdk/resourcemanager/|/azsecrets$`)
 

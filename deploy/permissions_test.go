@@ -20,6 +20,9 @@ func switchesOf(t *testing.T, action string) []string {
 		return []string{"agent"}
 	case strings.Contains(action, "LifecycleAction"), action == "ec2:DescribeSpotInstanceRequests":
 		return []string{"drain"}
+	case strings.HasSuffix(action, ":DescribePolicies"), strings.HasSuffix(action, ":DescribeScheduledActions"), strings.HasPrefix(action, "Microsoft.Insights/"),
+		strings.HasSuffix(action, ":SetDesiredCapacity"), strings.HasSuffix(action, "ScaleSets/write"):
+		return []string{"scale"}
 	case strings.HasSuffix(action, "/read"), strings.Contains(action, ":Describe"):
 		return nil
 	case strings.HasSuffix(action, "/reimage/action"), strings.HasSuffix(action, ":SetInstanceHealth"):
@@ -34,6 +37,9 @@ func switchesOf(t *testing.T, action string) []string {
 // actionsNeeded is what a template must grant with these switches on: no less, and no more.
 func actionsNeeded(t *testing.T, cloud string, on []string) []string {
 	t.Helper()
+	if slices.Contains(on, "scale") { // scaling in is a cascade
+		on = append(slices.Clone(on), "cascade")
+	}
 	isOff := func(name string) bool { return !slices.Contains(on, name) }
 	return slices.DeleteFunc(slices.Clone(actionsCalled(t, cloud)), func(action string) bool {
 		return slices.ContainsFunc(switchesOf(t, action), isOff)

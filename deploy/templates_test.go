@@ -59,8 +59,8 @@ type rendering struct {
 }
 
 func TestTemplates(t *testing.T) {
-	common := [][]string{{}, {"dry_run"}, {"drain"}, {"agent"}, {"promote"}, {"repair"}, {"cascade"}, {"drain", "agent", "promote", "repair", "cascade"}}
-	azure := append(slices.Clone(common), []string{"flexible"}, []string{"promote", "flexible"}, []string{"repair", "flexible"}, []string{"cascade", "flexible"})
+	common := [][]string{{}, {"dry_run"}, {"drain"}, {"agent"}, {"promote"}, {"repair"}, {"cascade"}, {"scale"}, {"drain", "agent", "promote", "repair", "cascade"}}
+	azure := append(slices.Clone(common), []string{"flexible"}, []string{"promote", "flexible"}, []string{"repair", "flexible"}, []string{"cascade", "flexible"}, []string{"scale", "flexible"})
 	for _, template := range []struct {
 		name, cloud string
 		switchSets  [][]string
@@ -193,7 +193,7 @@ func armOptions(switches []string) map[string]any {
 		"name": ownerName, "subscription": subscription, "resourceGroup": resourceGroup, "scaleSets": []string{groupName},
 		"dryRun": slices.Contains(switches, "dry_run"), "promoteFrom": []string{groupName}, "managerCount": managerCount, "joinSecret": joinSecrets["azure"],
 	}
-	for _, name := range []string{"drain", "agent", "promote", "repair", "cascade", "flexible"} {
+	for _, name := range []string{"drain", "agent", "promote", "repair", "cascade", "scale", "flexible"} {
 		options[name] = slices.Contains(switches, name)
 	}
 	return options

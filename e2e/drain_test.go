@@ -116,7 +116,8 @@ func TestCascadeTakesANodeAndItsVM(t *testing.T) {
 		return proceed()
 	}
 
-	r.run(r.first, 0, "retire", worker.NodeID[:8], "--cascade", "--yes", "--grace", "1s")
+	r.run(r.first, 3, "retire", worker.Name, "--cascade", "--yes")
+	r.run(r.first, 0, "retire", worker.NodeID[:8], "--cascade", "--force", "--yes", "--grace", "1s")
 	if !r.first.Lacks(worker.NodeID) || !r.machineOf(worker).Deleting || r.machineOf(r.first).Deleting || runningAtDelete.Load() != 0 {
 		t.Errorf("want the worker drained, and then it alone deleted and removed:\n%s", r.first.Docker("node", "ls"))
 	}

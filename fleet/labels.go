@@ -20,6 +20,9 @@ const (
 	LabelPromote  = "nodekeeper.promote"  // an operator sets it to false to keep a worker from being promoted
 	LabelWritten  = "nodekeeper.written"  // which of the other labels nodekeeper wrote; see Written
 	LabelLabelled = "nodekeeper.labelled" // when it last changed those, after the adoption
+	LabelSick     = "nodekeeper.sick"     // when it was paused for being sick
+	LabelKept     = "nodekeeper.kept"     // when its scale-in was undone
+	LabelScale    = "nodekeeper.scale"    // an operator sets it to false, on a node or a service, to keep a node from being scaled in
 )
 
 // The node labels that describe the machine.
@@ -34,6 +37,8 @@ const (
 const (
 	LabelUpdateTimeout = "nodekeeper.update-timeout" // overrides the update time-out
 	LabelMove          = "nodekeeper.move"           // with the value "update", a forced update moves the service off its last node
+	LabelRebalance     = "nodekeeper.rebalance"      // with the value "true", its replicas are spread over new nodes
+	LabelRebalancing   = "nodekeeper.rebalancing"    // while a replica is moved: the count to go back to
 )
 
 // IsOwnLabel reports whether a label's key is one of those that nodekeeper keeps for itself.
@@ -88,7 +93,12 @@ func (n *Node) Ignored() bool {
 }
 
 // DeclinesPromotion reports whether an operator asked for the node to stay a worker. Anything short of a plain "yes" counts.
-func (n *Node) DeclinesPromotion() bool {
-	value, set := n.Labels[LabelPromote]
+func (n *Node) DeclinesPromotion() bool { return declines(n.Labels, LabelPromote) }
+
+// DeclinesScaling says the same of scaling in, given a node's labels or a service's.
+func DeclinesScaling(labels map[string]string) bool { return declines(labels, LabelScale) }
+
+func declines(labels map[string]string, key string) bool {
+	value, set := labels[key]
 	return set && !slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(strings.TrimSpace(value)))
 }

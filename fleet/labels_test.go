@@ -19,7 +19,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 	node, then := Node{Spec: Spec{Labels: formatOne}}, time.Date(2026, 12, 25, 4, 5, 16, 0, time.UTC)
 	adoption, _ := node.Adoption()
 	op, err := node.Operation()
-	if err != nil || *op != (Operation{OpCascade, PhaseDemoting, "default", "abc", "i-0123abcd", then, then.Add(5 * time.Minute), Paused, false, "", time.Time{}}) ||
+	if err != nil || *op != (Operation{OpCascade, PhaseDemoting, "default", "abc", "i-0123abcd", then, then.Add(5 * time.Minute), Paused, false, "", time.Time{}, "", "", false}) ||
 		adoption != (Adoption{"default", "aws:1:eu-west-1:workers", "i-0123abcd", "agents_2", then}) {
 		t.Fatalf("%+v\n%+v\n%v", adoption, op, err)
 	}
@@ -31,7 +31,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 
 func TestUnreadableOperationSaysWhatToDo(t *testing.T) {
 	for label, want := range map[string]string{
-		"{": "--label-rm", `{"format":1}`: "--label-rm", `{"format":3,"kind":7}`: "upgrade",
+		"{": "--label-rm", `{"format":1}`: "--label-rm", `{"format":4,"kind":7}`: "upgrade",
 		strings.Replace(formatOne[LabelOp], "cascade", "explode", 1): "--label-rm",
 	} {
 		node := Node{Spec: Spec{Labels: map[string]string{LabelOp: label}}}
@@ -87,6 +87,17 @@ func TestOnlyWhatTheReleaseCannotFinishIsFormatTwo(t *testing.T) {
 		read, err := (&Node{Spec: Spec{Labels: map[string]string{LabelOp: op.Label()}}}).Operation()
 		if !strings.HasPrefix(op.Label(), format) || err != nil || *read != op {
 			t.Errorf("%s reads back as %+v, %v", op.Label(), read, err)
+		}
+	}
+}
+
+// The first release reads up to format 2, and leaves a node with any other alone. It must not take these for plain cascades.
+func TestNewOperationsHaveANewFormat(t *testing.T) {
+	for _, op := range []Operation{{Kind: OpMaintain}, {Kind: OpCascade, Purpose: Replace}, {Kind: OpCascade, Purpose: Unneeded}} {
+		op.Phase, op.Node, op.Instance, op.Before, op.Deadline = PhaseDraining, "abc", "i-1", Active, time.Unix(1e9, 0).UTC()
+		read, err := (&Node{Spec: Spec{Labels: map[string]string{LabelOp: op.Label()}}}).Operation()
+		if err != nil || *read != op || !strings.HasPrefix(op.Label(), `{"format":3,`) {
+			t.Errorf("%s gives %+v, %v", op.Label(), read, err)
 		}
 	}
 }

@@ -93,6 +93,7 @@ type Node struct {
 	EngineLabels map[string]string
 	OS, Arch     string
 	Resources    Resources
+	Plugins      []string // its volume and log drivers, as PluginName gives them
 }
 
 // InRaft reports whether the node counts toward the quorum, alive or not.

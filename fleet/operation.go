@@ -13,10 +13,20 @@ type OpKind string
 
 // The kinds of operation.
 const (
-	OpLeave   OpKind = "leave"   // the cloud gave notice
-	OpRetire  OpKind = "retire"  // an operator takes the node out, and keeps the machine
-	OpCascade OpKind = "cascade" // an operator takes out both
-	OpRepair  OpKind = "repair"  // a failed worker's machine is reimaged or replaced
+	OpLeave    OpKind = "leave"    // the cloud gave notice
+	OpRetire   OpKind = "retire"   // an operator takes the node out, and keeps the machine
+	OpCascade  OpKind = "cascade"  // an operator takes out both
+	OpRepair   OpKind = "repair"   // a failed worker's machine is reimaged or replaced
+	OpMaintain OpKind = "maintain" // an operator patches or reboots the machine, until the deadline
+)
+
+// Purpose says what a cascade is for, where that is more than an operator's order to delete.
+type Purpose string
+
+// The purposes of a cascade.
+const (
+	Replace  Purpose = "replace"  // it waits for a new node of its group, and then becomes a plain cascade
+	Unneeded Purpose = "unneeded" // the service scales in; it is undone unless the tasks run elsewhere in time
 )
 
 // Phase is how far an Operation has come. Each is written before its effect.
@@ -26,6 +36,7 @@ type Phase string
 const (
 	PhasePaused    Phase = "paused" // it takes no new tasks, and waits for its turn to drain
 	PhaseDraining  Phase = "draining"
+	PhaseDrained   Phase = "drained" // only in a maintenance
 	PhaseDemoting  Phase = "demoting"
 	PhaseCommitted Phase = "committed" // the last step may have been taken
 	PhaseRefused   Phase = "refused"   // the cloud turned the last step down, so it was not taken
@@ -33,7 +44,7 @@ const (
 )
 
 // operationFormat is the newest that can be read.
-const operationFormat = 2
+const operationFormat = 3
 
 // Operation is work on one node that outlasts a pass. It is stored in LabelOp.
 type Operation struct {
@@ -48,10 +59,17 @@ type Operation struct {
 	Ignored  bool         `json:"ignored,omitempty"` // the node had LabelIgnore already, so the label does not hold the operation
 	Notice   Notice       `json:"notice,omitempty"`
 	Hooked   time.Time    `json:"hooked,omitzero"` // since when a lifecycle hook holds its machine, if one does
+
+	Purpose Purpose `json:"purpose,omitempty"`
+	Moving  string  `json:"moving,omitempty"` // with Unneeded: the ids of the services that ran on the node, between spaces
+	Forced  bool    `json:"forced,omitempty"` // with Replace: its tasks need not fit
 }
 
-// format is the oldest in which the operation can be stored. A version that knows only format 1 leaves the others alone.
+// format is the oldest in which the operation can be stored. A version that does not know a format leaves the node alone.
 func (o Operation) format() int {
+	if o.Kind == OpMaintain || o.Purpose != "" { // taken for a plain cascade, either would lose the machine at its deadline
+		return 3
+	}
 	if o.Phase == PhasePaused || o.Notice != "" {
 		return 2
 	}
@@ -111,13 +129,21 @@ func (n *Node) Operation() (*Operation, error) {
 	return &stored.Operation, nil
 }
 
+// Maintained reports whether the node's operation is a maintenance. Unlike the others, that is no sign of leaving.
+func (n *Node) Maintained() bool {
+	op, _ := n.Operation()
+	return op != nil && op.Kind == OpMaintain
+}
+
 // whole reports whether every field is there, and would be written back as it was read.
 func (s *storedOperation) whole() bool {
 	hasTimes := !s.Deadline.Truncate(time.Millisecond).IsZero() && storable(s.Deadline) && storable(s.Started)
 	hasTimes = hasTimes && storable(s.Hooked)
-	hasMachine := s.Instance != "" || s.Kind == OpRetire
-	knownKind := slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair}, s.Kind)
+	hasMachine := s.Instance != "" || s.Kind == OpRetire || s.Kind == OpMaintain
+	knownKind := slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair, OpMaintain}, s.Kind)
+	knownKind = knownKind && slices.Contains([]Purpose{"", Replace, Unneeded}, s.Purpose)
 	knownPhase := slices.Contains([]Phase{PhasePaused, PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase)
+	knownPhase = knownPhase || s.Phase == PhaseDrained && s.Kind == OpMaintain
 	knownAvailability := slices.Contains([]Availability{Active, Paused, Drained}, s.Before)
 	knownNotice := slices.Contains([]Notice{"", NoticeSpot, NoticeRootVolume, NoticeWarmPool}, s.Notice)
 	return !slices.Contains([]bool{s.Format == s.format(), knownNotice, s.Node != "", hasTimes, hasMachine, knownKind, knownPhase, knownAvailability}, false)

@@ -46,6 +46,8 @@ type Task struct {
 	Addresses []NetworkAddress
 	Reserved  Resources
 	Forced    uint64 // the Forced of its service when it was created
+	// WritesLocally says that it has, or had, a writable volume or bind mount.
+	WritesLocally bool
 }
 
 // Attachment reports whether the task stands for a plain container. A drain never stops one.
@@ -93,6 +95,14 @@ type Service struct {
 	HasPrevious   bool          // it has a previous spec that would run other tasks
 	VirtualIPs    []NetworkAddress
 	Details       ServiceDetails `json:"-"`
+
+	Replicas      int // zero unless it is replicated
+	Needs         Needs
+	Restart       Restart
+	Preferences   bool // it has placement preferences
+	WritesLocally bool // it has a writable volume or bind mount
+	// ImageHasVolume is set only where the image was inspected, and declares a volume.
+	ImageHasVolume bool
 }
 
 // Workload is what runs on the swarm.

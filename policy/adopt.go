@@ -83,7 +83,7 @@ func (d *decider) labelSource(v *Verdict) labels.Source {
 func (v *Verdict) labelled(spec fleet.Spec, source labels.Source) fleet.Spec {
 	spec, overruled, err := labels.Apply(spec, source)
 	if err != nil {
-		v.warn(fmt.Sprintf("the labels of %s are left as they are: %v", v.Node.DisplayName(), err))
+		v.Warn(fmt.Sprintf("the labels of %s are left as they are: %v", v.Node.DisplayName(), err))
 	}
 	v.Rules = append(v.Rules, overruled...)
 	return spec
@@ -107,6 +107,7 @@ func Release(snapshot Snapshot, settings Settings) (verdicts []Verdict) {
 		}
 		if d.ownsOrCouldOwn(node) {
 			spec = labels.Remove(withAdoption(spec, fleet.Adoption{}))
+			spec = spec.WithLabels(map[string]string{fleet.LabelSick: "", fleet.LabelKept: ""})
 		}
 		if !maps.Equal(spec.Labels, node.Labels) {
 			v := Verdict{Node: node, Class: Unmanaged, Action: None, Reason: fmt.Sprintf("released by %q", settings.Owner), Step: StepRelease, Spec: &spec}

@@ -41,7 +41,7 @@ func (d *decider) count(t tally, v *Verdict) tally {
 	state, down := v.Finding.Machine.State, v.Node.State == fleet.NodeDown
 	returned := v.Node.State == fleet.NodeUnknown || d.justCameBack(v.Node)
 	switch {
-	case v.Class == Superseded:
+	case v.Class == Superseded, v.Class == Maintenance:
 	case down && state == fleet.CannotTell, returned && !state.Exists():
 		t.unexplained++
 	case !state.Exists():

@@ -24,6 +24,8 @@ func (d *decider) classify(v *Verdict) (Class, string) {
 	terminationIsHandled := machine.State == fleet.Terminating && (machine.AwaitsHook || v.Node.Labels[fleet.LabelOp] != "")
 	liveManagerIsLeaving := v.Node.Raft == fleet.RaftReachable && terminationIsHandled
 	switch why := d.whyUnmanaged(v); {
+	case d.inMaintenance(v):
+		return Maintenance, "an operator maintains it"
 	case why != "":
 		return Unmanaged, why
 	case v.Group == nil:
@@ -36,6 +38,8 @@ func (d *decider) classify(v *Verdict) (Class, string) {
 		return Unknown, "it is Ready, but " + evidence
 	case ready && machine.HasNotice(), liveManagerIsLeaving && v.Finding.OnMachine():
 		return Leaving, evidence + noticeWords[machine.Notice]
+	case ready && d.whySick(v) != "":
+		return Sick, d.whySick(v)
 	case ready:
 		return Healthy, evidence
 	case machine.State.Departed():

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/capacity"
 	"github.com/nodekeeper/nodekeeper/internal/claim"
 	"github.com/nodekeeper/nodekeeper/internal/identity"
 	"github.com/nodekeeper/nodekeeper/internal/labels"
+	"github.com/nodekeeper/nodekeeper/internal/sick"
 	"github.com/nodekeeper/nodekeeper/internal/workload"
 )
 
@@ -20,8 +22,9 @@ type Snapshot struct {
 	Nodes    []fleet.Node
 	LocalID  string
 	Surveys  []fleet.Survey
-	Workload *fleet.Workload // nil: not read
-	Pause    *fleet.Pause    // nil: none in force
+	Workload *fleet.Workload        // nil: not read
+	Pause    *fleet.Pause           // nil: none in force
+	Health   map[string]sick.Health // by node id, as of the last reading of all tasks
 
 	Promotion       *fleet.Promotion // nil: none on record
 	PromotionUnread bool             // the record could not be read, so nobody is promoted
@@ -63,6 +66,11 @@ type decider struct {
 	stranded    map[string][]string    // by node id: the services that lose their last node with it
 	leavers     *leaverView
 	usualLabels labels.Usual
+	capacity    *capacity.Swarm
+
+	// These are for the cascades that the decision begins.
+	purpose fleet.Purpose
+	force   bool
 }
 
 // Decide gives one verdict for each node. The time is the engine's.
@@ -81,6 +89,7 @@ func Decide(snapshot Snapshot, settings Settings, now time.Time) Plan {
 		if v.needsWorkload {
 			plan.NeedsTasks = append(plan.NeedsTasks, v.Node.ID)
 		}
+		plan.NeedsAllTasks = plan.NeedsAllTasks || v.needsAllTasks
 		plan.NeedsHistory = plan.NeedsHistory || v.needsHistory
 	}
 	plan.PromotionOver = d.seats.promotion == promotionOver
@@ -127,8 +136,8 @@ func (d *decider) chooseAction(v *Verdict) {
 	}
 	switch v.Class {
 	case Unknown, Unmanaged:
-	case Healthy:
-		d.adopt(v)
+	case Healthy, Sick:
+		d.tend(v)
 	case Leaving:
 		d.startLeave(v)
 	default:

@@ -34,7 +34,6 @@ func (d *decider) drainsOnNotice(v *Verdict) bool {
 	return d.settings.Drain && machine.State != fleet.Gone && !declined
 }
 
-// startDeparture labels and pauses or drains in one update, so that no node is taken out of use without a record of why.
 func (d *decider) startDeparture(v *Verdict, kind fleet.OpKind) {
 	machine, timeout := &v.Finding.Machine, d.settings.DrainTimeout
 	if machine.Notice == fleet.NoticeSpot {
@@ -47,6 +46,11 @@ func (d *decider) startDeparture(v *Verdict, kind fleet.OpKind) {
 	if kind == fleet.OpLeave && heldByHook(machine) {
 		op.Hooked = cmp.Or(d.HookedSince[machine.ID], d.now)
 	}
+	d.takeOutOfUse(v, d.withPurpose(v, op))
+}
+
+// takeOutOfUse labels and pauses or drains in one update, so that no node is taken out of use without a record of why.
+func (d *decider) takeOutOfUse(v *Verdict, op fleet.Operation) {
 	if why := d.whyPauseFirst(v); why != "" {
 		v.record(StepPause, op.In(fleet.PhasePaused))
 		v.Spec.Availability = fleet.Paused
@@ -71,11 +75,14 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 		return
 	}
 	if op.Kind != fleet.OpLeave {
-		v.Class, v.Reason = Leaving, "an operator retired it"
+		v.Class, v.Reason = Leaving, whyRetired(op)
 	}
 	v.Unsettled = true
 	if d.noticeIsTooOld(v, op) {
 		v.say(Drain, "its notice is old, so the cloud must be read before the next step")
+		return
+	}
+	if d.awaitsPurpose(v, op) {
 		return
 	}
 	if op.Phase == fleet.PhasePaused {

@@ -74,6 +74,9 @@ func mayBeFromEarlierMachine(v *Verdict) bool {
 // a VM that was off overnight must not lose its node while it boots.
 func (d *decider) graceStart(v *Verdict) time.Time {
 	start := d.sinceClockStep(v.Node.Updated)
+	if op := d.maintenanceOf(v); op != nil && v.Class.mayComeBack() {
+		start = fleet.Later(start, d.deadline(op))
+	}
 	if machine := &v.Finding.Machine; machine.State.Exists() && v.Class != Superseded {
 		return fleet.Later(start, machine.LastBoot())
 	}

@@ -92,6 +92,8 @@ func (d *decider) expiry(v *Verdict) time.Time {
 
 func restsOnReading(v *Verdict) bool {
 	switch op := v.Operation; {
+	case v.Node.Maintained() && v.Step == StepUndo, op != nil && op.Kind == fleet.OpMaintain:
+		return false
 	case op == nil: // an id is never used again, so one that is gone stays gone
 		return v.Finding.Machine.ID == "" || v.Finding.Machine.State != fleet.Gone || !v.Class.machineGone()
 	case v.Step == StepDemote: // it rests on the label, unless a notice is what lifts policy.min_managers

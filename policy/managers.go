@@ -101,7 +101,7 @@ func (d *decider) willBeDemoted(v *Verdict) bool {
 	switch {
 	case err != nil, v.Class != Leaving, v.Finding.Machine.State == fleet.Gone:
 		return false
-	case op == nil, void(v, op):
+	case op == nil, void(v, op), op.Kind == fleet.OpMaintain:
 		return d.drainsOnNotice(v)
 	default:
 		return op.Kind != fleet.OpRepair && d.mayContinue(v, op)

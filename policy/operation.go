@@ -10,10 +10,13 @@ import (
 // confirmTime is how long a cloud may take to show a delete that it has accepted.
 const confirmTime = 2 * time.Minute
 
-// continueOperation is the state machine of all four kinds of operation. It decides the next step from
+// continueOperation is the state machine of every kind of operation. It decides the next step from
 // the node's label and from what can be seen, so any pass can finish what a crash left.
 // It reports false where the usual rules apply.
 func (d *decider) continueOperation(v *Verdict) bool {
+	if op := d.maintenanceOf(v); op != nil {
+		return d.continueMaintenance(v, op)
+	}
 	op, err := v.Node.Operation()
 	if op != nil && !d.mayContinue(v, op) {
 		err = fmt.Errorf("the nodekeeper named %q has a %s under way", op.Owner, op.Kind)
@@ -95,6 +98,9 @@ func undo(v *Verdict, op *fleet.Operation, why string) {
 	v.Operation, v.Due, v.Unsettled = nil, time.Time{}, false
 	v.write(StepUndo, undone(v.Node, op))
 	v.say(None, why)
+	if op.Purpose == fleet.Unneeded {
+		v.Spec.Labels[fleet.LabelKept] = op.Started.UTC().Format(time.RFC3339)
+	}
 	if op.Phase == fleet.PhaseDemoting && op.Node == v.Node.ID {
 		v.Warning = fmt.Sprintf("%s was demoted before its %s was called off; to make it a manager again, run `docker node promote %s`", v.Node.DisplayName(), op.Kind, v.Node.ID)
 	}
@@ -124,6 +130,9 @@ func (d *decider) newOperation(v *Verdict, kind fleet.OpKind, phase fleet.Phase,
 	}
 	if v.Finding.OnMachine() || v.Finding.Machine.State.Exists() {
 		op.Instance = v.Finding.Machine.ID
+	}
+	if maintenance := d.maintenanceOf(v); maintenance != nil { // the new operation takes its place, and its drain was not the operator's own
+		op.Before = maintenance.Before
 	}
 	return op
 }

@@ -13,7 +13,10 @@ import (
 // Retire gives the first step of taking these nodes out, with their machines if cascade is set.
 // If any of them may not go, it gives only an error. A node whose retirement is under way gets no step.
 func Retire(snapshot Snapshot, settings Settings, now time.Time, nodeIDs []string, cascade bool) ([]Verdict, error) {
-	d := newDecider(snapshot, settings, now)
+	return newDecider(snapshot, settings, now).retire(nodeIDs, cascade)
+}
+
+func (d *decider) retire(nodeIDs []string, cascade bool) ([]Verdict, error) {
 	if objection := d.paused(); objection != nil {
 		return nil, errors.New(objection.why + "; run `nodekeeper resume` first")
 	}
@@ -26,7 +29,7 @@ func Retire(snapshot Snapshot, settings Settings, now time.Time, nodeIDs []strin
 	remaining := d.find(func(v *Verdict) bool {
 		return available(v) && !v.Finding.Machine.State.Departed() && !slices.Contains(chosen, v)
 	})
-	if remaining == nil && slices.ContainsFunc(chosen, available) {
+	if remaining == nil && slices.ContainsFunc(chosen, available) && d.purpose != fleet.Replace {
 		return nil, errors.New("cannot retire the last active node: the swarm's tasks would have nowhere to run")
 	}
 	d.viewLeavers().add(chosen...)
@@ -52,8 +55,8 @@ func (d *decider) startRetirement(v *Verdict, cascade bool) error {
 		kind = fleet.OpCascade
 	}
 	op, err := v.Node.Operation()
-	underWay := op != nil && op.Kind != fleet.OpRepair && !void(v, op)
-	machineIsKnown := v.Class != Unmanaged && v.Class != Unknown && v.Finding.Machine.ID != ""
+	underWay := op != nil && op.Kind != fleet.OpRepair && op.Kind != fleet.OpMaintain && !void(v, op)
+	machineIsKnown := v.Class != Unmanaged && v.Class != Unknown && v.Group != nil && v.Finding.Machine.ID != ""
 	switch {
 	case err != nil:
 		return err
@@ -105,11 +108,15 @@ func (d *decider) checkCascade(v *Verdict) error {
 			deleted[machine.ID] = true
 		}
 	}
+	if d.purpose == fleet.Replace { // the group grows by one first
+		units--
+		delete(deleted, v.Finding.Machine.ID)
+	}
 	if objection := d.mayNotDelete(v, units); objection != nil {
 		return errors.New(objection.why)
 	}
 	if v.Group.RebalancesZones && v.Group.ZonesAreUneven(deleted) {
-		v.warn(fmt.Sprintf("this leaves the zones of %s uneven, so the cloud may replace another of its machines", v.Group.Name))
+		v.Warn(fmt.Sprintf("this leaves the zones of %s uneven, so the cloud may replace another of its machines", v.Group.Name))
 	}
 	return nil
 }

@@ -36,6 +36,11 @@ type Settings struct {
 	Drain         bool
 	DrainTimeout  time.Duration
 	UpdateTimeout time.Duration // zero: only services with their own label are rolled back
+
+	PauseSick      bool
+	SickGrace      time.Duration
+	Scale          Scaling
+	RebalanceAfter time.Duration // how long the nodes must have been unchanged
 }
 
 // WantedManagers is how many managers nodekeeper keeps the swarm at. It is zero with promotion off.
@@ -71,5 +76,9 @@ func Defaults() Settings {
 		CloudLabels:   true,
 		Drain:         true,
 		DrainTimeout:  5 * time.Minute,
+
+		SickGrace:      2 * time.Minute,
+		Scale:          Scaling{OutAfter: 10 * time.Second, InAfter: 10 * time.Minute, Boot: 15 * time.Minute},
+		RebalanceAfter: 5 * time.Minute,
 	}
 }

@@ -15,6 +15,8 @@ type Class string
 // The classes of a node.
 const (
 	Healthy         Class = "healthy"
+	Sick            Class = "sick"
+	Maintenance     Class = "maintenance"
 	Leaving         Class = "leaving"
 	Overprovisioned Class = "overprovisioned"
 	Replaced        Class = "replaced"
@@ -47,6 +49,7 @@ const (
 	Promote Action = "promote"
 	Demote  Action = "demote"
 	Label   Action = "label"
+	Pause   Action = "pause"
 )
 
 // Guard names the safety rule behind a Hold.
@@ -121,8 +124,8 @@ type Verdict struct {
 	LookAgain time.Time // when to decide again, even if nothing is heard of
 	Warning   string
 
-	binding                     *identity.Binding
-	needsWorkload, needsHistory bool
+	binding                                    *identity.Binding
+	needsWorkload, needsAllTasks, needsHistory bool
 }
 
 // Removes reports whether the next step takes the node out of the swarm.
@@ -153,6 +156,8 @@ type Plan struct {
 	Unattended []fleet.Instance
 	// NeedsTasks lists the nodes whose verdicts would go further if the snapshot had their tasks.
 	NeedsTasks []string
+	// NeedsAllTasks says that one of those would need the tasks of the whole swarm.
+	NeedsAllTasks bool
 	// NeedsHistory says the same of the snapshot's PreviousLabels.
 	NeedsHistory bool
 	// PromotionOver says that the record of the last promotion has served its purpose.
@@ -176,11 +181,13 @@ type AlertKind string
 const (
 	AlertPromotionFailed    AlertKind = "promotion-failed"
 	AlertReplacementOverdue AlertKind = "replacement-overdue"
+	AlertSick               AlertKind = "sick-node"
 )
 
 func (v *Verdict) note(rule string) { v.Rules = append(v.Rules, rule) }
 
-func (v *Verdict) warn(warning string) {
+// Warn adds to the verdict's warning.
+func (v *Verdict) Warn(warning string) {
 	v.note(warning)
 	v.Warning = strings.TrimPrefix(v.Warning+"; "+warning, "; ")
 }

@@ -30,7 +30,7 @@ func (d *decider) viewLeavers() *leaverView {
 	for _, v := range d.oldest {
 		op := operationOf(v.Node)
 		aboutToStart := v.Class == Leaving && v.Node.Labels[fleet.LabelOp] == "" && d.drainsOnNotice(v)
-		if aboutToStart || op != nil && !op.Committed() {
+		if aboutToStart || op != nil && !op.Committed() && op.Phase != fleet.PhaseDrained {
 			d.leavers.add(v)
 		}
 		if aboutToStart && available(v) {
@@ -64,6 +64,8 @@ func runsTasks(v *Verdict) bool {
 // whyPauseFirst says why a node that starts to leave is not drained at once, or gives "".
 func (d *decider) whyPauseFirst(v *Verdict) string {
 	switch {
+	case d.purpose == fleet.Replace:
+		return "a new machine comes first"
 	case !hasTimeToWait(v):
 		return ""
 	case d.viewLeavers().count > 1:
@@ -97,6 +99,8 @@ func (d *decider) drainInTurn(v *Verdict, op *fleet.Operation) {
 func (d *decider) lastTurn(v *Verdict, op *fleet.Operation) time.Time {
 	deadline := d.deadline(op)
 	switch machine := &v.Finding.Machine; {
+	case op.Kind == fleet.OpMaintain: // its deadline is the end of the maintenance, and not of the drain
+		return op.Started.Add(min(d.settings.DrainTimeout, deadline.Sub(op.Started)/2))
 	case machine.Notice == fleet.NoticeSpot && op.Notice != fleet.NoticeSpot: // it came after the deadline was set
 		return time.Time{}
 	case machine.DeleteWaits && deadline.After(op.Started.Add(shortestDeleteWait)):
@@ -173,7 +177,7 @@ func (d *decider) takeTasksOff(v *Verdict) {
 		}
 	}
 	if len(interrupted) > 0 {
-		v.warn(fmt.Sprintf("%s runs the last replicas of service %s, which will be down until they have moved. Given time and another node, "+
+		v.Warn(fmt.Sprintf("%s runs the last replicas of service %s, which will be down until they have moved. Given time and another node, "+
 			"the service label %s=update with the update order start-first avoids that", v.Node.DisplayName(), text.FewOf(interrupted), fleet.LabelMove))
 	}
 }

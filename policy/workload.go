@@ -55,7 +55,7 @@ func (d *decider) warnOfLastFit(v *Verdict) {
 		d.stranded = d.work.Stranded(d.nodesThat(d.going), d.nodesThat(d.stays))
 	}
 	if names := d.stranded[v.Node.ID]; len(names) > 0 {
-		v.warn(fmt.Sprintf("without %s, no available node fits the constraints of service %s", v.Node.DisplayName(), strings.Join(names, ", ")))
+		v.Warn(fmt.Sprintf("without %s, no available node fits the constraints of service %s", v.Node.DisplayName(), strings.Join(names, ", ")))
 	}
 }
 

@@ -70,7 +70,7 @@ func (p *pass) wants(v *policy.Verdict) bool {
 // isDue reports whether the verdict has a step that is this pass's to take, once the cloud has been read for it.
 func (p *pass) isDue(v *policy.Verdict) bool {
 	switch {
-	case !p.concerns(v.Node.ID) && v.Step != policy.StepPromote: // a manager that is retired waits for that
+	case !p.concerns(v.Node.ID) && !p.orderWaitsFor(v.Step):
 		return false
 	case v.Step == policy.NoStep, p.tried[attempt{v.Node.ID, v.Step}]:
 		return false
@@ -81,6 +81,11 @@ func (p *pass) isDue(v *policy.Verdict) bool {
 	default:
 		return true
 	}
+}
+
+// orderWaitsFor reports whether an operator's order may need a step on another node: a retired manager needs a promotion, and a replacement an adoption.
+func (p *pass) orderWaitsFor(step policy.Step) bool {
+	return step == policy.StepPromote || step == policy.StepAdopt && p.adopts
 }
 
 // The order of the steps under the lock.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/scale"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -77,9 +78,20 @@ func (p *pass) readNodes(ctx context.Context) error {
 
 func (p *pass) judge() policy.Plan {
 	p.snapshot.LockTrouble = p.lockTrouble
+	p.snapshot.Health, _ = p.census.findings()
 	plan := policy.Decide(p.snapshot, p.config.Settings, p.clock.now())
 	for id := range plan.Deleted {
 		p.deleted[id] = true
 	}
 	return plan
+}
+
+// ObserveScaling decides about scale.groups, given what Observe gave and all tasks. It gives nil if there are none.
+func (r *Reconciler) ObserveScaling(ctx context.Context, plan policy.Plan, whole *fleet.Workload) (*scale.Plan, error) {
+	p := r.newPass(Options{DryRun: true})
+	if !p.scales() {
+		return nil, nil //nolint:nilnil // most swarms are not scaled
+	}
+	decision, _, err := p.decideScaling(ctx, plan.Verdicts, whole, nil)
+	return decision, err
 }

@@ -15,6 +15,8 @@ import (
 type Retirement struct {
 	NodeIDs []string
 	Cascade bool // delete their machines too
+	Replace bool // add a machine first, and then cascade; for one node
+	Force   bool // go on in spite of a Refusal
 	DryRun  bool
 	Wait    time.Duration
 }
@@ -22,16 +24,24 @@ type Retirement struct {
 // Retire starts a retirement, and follows it until the nodes are gone or its Wait is over. Any later pass finishes it.
 // An error means that nothing was changed.
 func (r *Reconciler) Retire(ctx context.Context, order Retirement) (*Report, error) {
-	options := Options{only: order.NodeIDs, DryRun: order.DryRun}
+	if order.Replace && len(order.NodeIDs) != 1 {
+		return nil, errors.New("nodes are replaced one at a time")
+	}
+	options := Options{only: order.NodeIDs, adopts: order.Replace, DryRun: order.DryRun}
+	replacement := &replacement{force: order.Force}
 	started, err := r.runOperatorCommand(ctx, options, func(p *pass) ([]policy.Verdict, error) {
-		if err := p.readSwarm(ctx); err != nil {
+		if order.Replace {
+			return replacement.decide(ctx, p, order.NodeIDs[0])
+		}
+		tasksErr, err := p.readForOrder(ctx)
+		if err != nil {
 			return nil, err
 		}
-		if _, err := p.readClouds(ctx, nil); err != nil {
+		verdicts, err := policy.Retire(p.snapshot, r.config.Settings, r.clock.now(), order.NodeIDs, order.Cascade)
+		if err != nil {
 			return nil, err
 		}
-		p.snapshot.Workload, _ = p.readWorkload(ctx, order.NodeIDs, order.NodeIDs) // without it, the order only lacks its warnings
-		return policy.Retire(p.snapshot, r.config.Settings, r.clock.now(), order.NodeIDs, order.Cascade)
+		return verdicts, p.checkHarm(verdicts, tasksErr, harmCheck{force: order.Force})
 	})
 	if err != nil || order.DryRun || !slices.ContainsFunc(started.Nodes, func(row NodeReport) bool { return row.Error == "" }) {
 		return started, err

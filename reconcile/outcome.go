@@ -61,6 +61,11 @@ func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
 		p.ledger.done = append(p.ledger.done, p.removalOf(v))
 	}
 	p.report.Deeds = append(p.report.Deeds, deed)
+	if v.Step == policy.StepDeleteMachine && v.Operation.Purpose == fleet.Unneeded {
+		p.report.Deeds = append(p.report.Deeds, Deed{
+			Step: steps.ShrinkGroup, Subject: v.Group.Name, ID: v.Group.ID, Group: v.Group.Name, Reason: "by " + row.Instance + ", which the swarm does not need",
+		})
+	}
 }
 
 func deedOf(row *NodeReport) Deed {
@@ -101,6 +106,7 @@ func (p *pass) reportNodes(verdicts []policy.Verdict) {
 			continue
 		}
 		row := rowOf(v)
+		row.Tasks = p.fates[v.Node.ID]
 		if p.DryRun && v.Step != policy.NoStep && v.Step != policy.StepExtendHook {
 			p.report.Deeds = append(p.report.Deeds, deedOf(&row))
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/capacity"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/store"
@@ -25,6 +26,7 @@ type Options struct {
 	MaxRemovals *int
 
 	only       []string        // if set, the ids of the only nodes to act on
+	adopts     bool            // with only: any node may be adopted too, since a replacement waits for that
 	reads      cloud.Request   // how old a reading may be and still serve for deciding that nothing is to be done; zero: none will
 	lifetime   context.Context // in the service: how long reads and heartbeats may go on
 	pulse      func()
@@ -52,6 +54,9 @@ type pass struct {
 	staleRounds  int
 	promotion    *store.Promotion
 	lockTrouble  string
+	tasksUnread  bool                       // a removal went on without them, and has said so
+	services     []fleet.Service            // in the service: as they were last listed
+	fates        map[string][]capacity.Fate // in an order: by node id
 
 	gate        *gate.Gate
 	lock        *gate.Lock    // while it is held
@@ -82,6 +87,16 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 	if err != nil {
 		return nil, err
 	}
+	plan = p.actInRounds(ctx, plan)
+	if p.service && p.report.Refused == "" {
+		p.rollBackStalls(ctx)
+	}
+	p.reportPlan(ctx, p.tendCapacity(ctx, plan))
+	return p.report, nil
+}
+
+// actInRounds gives the last plan that it came to.
+func (p *pass) actInRounds(ctx context.Context, plan policy.Plan) policy.Plan {
 	for round := 1; p.withinLimit(plan) && !p.DryRun; round++ {
 		p.act(ctx, plan)
 		p.pulse()
@@ -96,11 +111,7 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 		}
 		plan = next
 	}
-	if p.service && p.report.Refused == "" {
-		p.rollBackStalls(ctx)
-	}
-	p.reportPlan(ctx, plan)
-	return p.report, nil
+	return plan
 }
 
 func (p *pass) reportPlan(ctx context.Context, plan policy.Plan) {
@@ -172,6 +183,7 @@ func (p *pass) conclude(ctx context.Context, verdicts []policy.Verdict) {
 	p.noteWaitingSteps(verdicts)
 	p.reportNodes(verdicts)
 	p.reportGroups()
+	p.reportScaling()
 	p.report.Time, p.report.Took, p.report.Pause = p.clock.now(), time.Since(p.report.began), p.snapshot.Pause
 	if pause := p.snapshot.Pause; pause != nil {
 		p.report.lookAgain = earliest(p.report.lookAgain, pause.Until)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/rebalance"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -25,6 +26,8 @@ type Swarm interface {
 	Tasks(ctx context.Context, filter fleet.TaskFilter) ([]fleet.Task, error)
 	RollBack(ctx context.Context, serviceID string, version uint64) error
 	ForceUpdate(ctx context.Context, serviceID string, version uint64) error
+	SetReplicas(ctx context.Context, serviceID string, version uint64, replicas int, labels map[string]string) error
+	ImageVolumes(ctx context.Context, image string) ([]string, error)
 	Volumes(ctx context.Context) ([]fleet.Volume, error)
 	Watch(ctx context.Context, configName string, changed func()) error
 }
@@ -41,7 +44,7 @@ type Config struct {
 
 const defaultParallel = 32
 
-// Reconciler runs passes, one at a time. What it remembers between them only saves calls.
+// Reconciler runs passes, one at a time. What it remembers between them only saves calls, or shortens a wait.
 type Reconciler struct {
 	config Config
 	clock  engineClock
@@ -52,6 +55,11 @@ type Reconciler struct {
 	deleted map[string]bool // groups that were seen to be deleted, and are still missing
 	// dueSince holds, for each step that waits for a reading, when it first did.
 	dueSince map[attempt]time.Time
+
+	census  census
+	scaling scalingMemory
+	images  map[string]inspection
+	moves   map[string]rebalance.Attempt // by service id
 }
 
 // New makes a Reconciler.
@@ -66,6 +74,7 @@ func New(config Config) *Reconciler {
 	}
 	return &Reconciler{
 		config: config, clouds: newCloudView(config.Providers), deleted: map[string]bool{},
-		hooks: hookKeeper{answers: map[string]hookAnswer{}, sending: map[string]int{}, changed: make(chan struct{}, 1)},
+		hooks:   hookKeeper{answers: map[string]hookAnswer{}, sending: map[string]int{}, changed: make(chan struct{}, 1)},
+		scaling: scalingMemory{sizings: map[string]sizingRead{}}, images: map[string]inspection{}, moves: map[string]rebalance.Attempt{},
 	}
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/scale"
+	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -12,6 +15,10 @@ type Capture struct {
 	Time     time.Time // the engine's
 	Snapshot policy.Snapshot
 	Errors   []string // about the parts that could not be read
+
+	// These are by group id, for scale.groups.
+	Sizings map[string]fleet.Sizing
+	Growth  map[string]fleet.Growth
 }
 
 // Capture reads the swarm and then the clouds, as a dry run does, and also the tasks that only other settings would need.
@@ -26,17 +33,22 @@ func (r *Reconciler) Capture(ctx context.Context) (*Capture, error) {
 	if _, err := p.readClouds(ctx, nil); err != nil {
 		return nil, err
 	}
-	var nodeIDs []string
-	for i := range p.snapshot.Nodes {
-		nodeIDs = append(nodeIDs, p.snapshot.Nodes[i].ID)
-	}
 	p.readPreviousLabels(ctx)
-	if workload, err := p.readWorkload(ctx, nodeIDs, nodeIDs); err != nil {
+	if workload, err := p.readWholeWorkload(ctx); err != nil {
 		p.report.fail(err)
 	} else {
 		p.snapshot.Workload = workload
 	}
-	return &Capture{Time: p.clock.now(), Snapshot: p.snapshot, Errors: p.report.Errors}, nil
+	capture := &Capture{Snapshot: p.snapshot}
+	if p.scales() {
+		if growths, err := store.ReadGrowths(ctx, r.config.Swarm); err != nil {
+			p.report.fail(err)
+		} else {
+			capture.Growth, capture.Sizings = growths.ByGroup, p.readSizings(ctx, growths.ByGroup, nil)
+		}
+	}
+	capture.Time, capture.Errors = p.clock.now(), p.report.Errors
+	return capture, nil
 }
 
 // Replay is a dry run on a capture, with the clock stopped at its time.
@@ -47,6 +59,25 @@ func Replay(ctx context.Context, capture *Capture, settings policy.Settings) *Re
 	p := r.newPass(Options{DryRun: true})
 	p.snapshot, p.report.Errors = capture.Snapshot, capture.Errors
 	p.snapshot.Preview = true
-	p.reportPlan(ctx, p.judge())
+	plan := p.judge()
+	if whole := p.snapshot.Workload; whole != nil && whole.TasksOf == nil { // format 1 has only the tasks that have a node
+		if p.takeCensus(plan.Verdicts, whole) {
+			plan = p.judge()
+		}
+		p.replayScaling(ctx, plan, capture)
+		p.rebalance(ctx, plan, whole)
+	}
+	p.reportPlan(ctx, plan)
 	return p.report
+}
+
+func (p *pass) replayScaling(ctx context.Context, plan policy.Plan, capture *Capture) {
+	if !p.scales() {
+		return
+	}
+	state := scale.State{Verdicts: plan.Verdicts, Groups: p.clouds.groups(), Workload: p.snapshot.Workload, Sizings: capture.Sizings, Growth: capture.Growth}
+	p.scaling.last = scale.Decide(state, p.config.Settings, capture.Time)
+	for _, group := range p.scaling.last.Groups {
+		p.tendGroup(ctx, group, nil) // a dry run touches no record
+	}
 }

@@ -6,21 +6,30 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/capacity"
+	"github.com/nodekeeper/nodekeeper/internal/scale"
 	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
 // Report is what a pass saw and did. Its JSON form is that of `-o json`, and its times are the engine's.
 type Report struct {
-	Time     time.Time      `json:"time"`
-	DryRun   bool           `json:"dry_run"`
-	Nodes    []NodeReport   `json:"nodes"`
-	Groups   []GroupReport  `json:"groups"`
-	Deeds    []Deed         `json:"deeds,omitempty"`
-	Released Released       `json:"released"`
-	Pause    *fleet.Pause   `json:"pause"`
-	Warnings []string       `json:"warnings,omitempty"`
-	Alerts   []policy.Alert `json:"alerts,omitempty"`
+	Time     time.Time          `json:"time"`
+	DryRun   bool               `json:"dry_run"`
+	Nodes    []NodeReport       `json:"nodes"`
+	Groups   []GroupReport      `json:"groups"`
+	Deeds    []Deed             `json:"deeds,omitempty"`
+	Released Released           `json:"released"`
+	Pause    *fleet.Pause       `json:"pause"`
+	Warnings []string           `json:"warnings,omitempty"`
+	Alerts   []policy.Alert     `json:"alerts,omitempty"`
+	Pending  []capacity.Pending `json:"pending,omitempty"`
+	// Scaling is the decision behind Pending and the groups' Scaling. It is nil unless scale.groups is set.
+	Scaling *scale.Plan `json:"-"`
+	// Notes say what the service does next, and a command leaves to it.
+	Notes []string `json:"notes,omitempty"`
+	// Objections say, in the dry run of an order, why it would be refused.
+	Objections []string `json:"objections,omitempty"`
 	// Errors are the failures that belong to no one node or group.
 	Errors []string `json:"errors,omitempty"`
 	// Refused says why the limit on removals stopped the writes.
@@ -41,23 +50,26 @@ type Report struct {
 
 // NodeReport is one node's verdict, and what came of it.
 type NodeReport struct {
-	ID        string           `json:"id"`
-	Hostname  string           `json:"hostname"`
-	Role      fleet.Role       `json:"role"`
-	State     fleet.NodeState  `json:"state"`
-	Group     string           `json:"group"`
-	Instance  string           `json:"instance"`
-	Class     policy.Class     `json:"class"`
-	Action    policy.Action    `json:"action"`
-	Reason    string           `json:"reason"`
-	Due       *time.Time       `json:"due"`
-	Done      bool             `json:"done"`
-	Error     string           `json:"error"`
-	Step      policy.Step      `json:"step,omitempty"`
-	Rule      policy.Guard     `json:"rule,omitempty"`
-	Operation *fleet.Operation `json:"operation,omitempty"`
-	Warning   string           `json:"warning,omitempty"`
-	Claim     string           `json:"claim,omitempty"`
+	ID            string           `json:"id"`
+	Hostname      string           `json:"hostname"`
+	Role          fleet.Role       `json:"role"`
+	State         fleet.NodeState  `json:"state"`
+	Group         string           `json:"group"`
+	Instance      string           `json:"instance"`
+	Class         policy.Class     `json:"class"`
+	Action        policy.Action    `json:"action"`
+	Reason        string           `json:"reason"`
+	Due           *time.Time       `json:"due"`
+	Done          bool             `json:"done"`
+	Error         string           `json:"error"`
+	Step          policy.Step      `json:"step,omitempty"`
+	Rule          policy.Guard     `json:"rule,omitempty"`
+	Operation     *fleet.Operation `json:"operation,omitempty"`
+	Warning       string           `json:"warning,omitempty"`
+	Claim         string           `json:"claim,omitempty"`
+	UnneededSince *time.Time       `json:"unneeded_since,omitempty"`
+	// Tasks says, in an order, what becomes of the node's tasks.
+	Tasks []capacity.Fate `json:"tasks,omitempty"`
 	// Verdict has the evidence behind the row.
 	Verdict *policy.Verdict `json:"-"`
 }
@@ -76,11 +88,22 @@ type GroupReport struct {
 	ID        string     `json:"id"`
 	ReadAt    *time.Time `json:"read_at"` // its last good read, or null
 	// ReadingSeconds is set while a read of it is slow, or waits for the cloud's limits.
-	ReadingSeconds int `json:"reading_seconds,omitempty"`
+	ReadingSeconds int           `json:"reading_seconds,omitempty"`
+	Resize         int           `json:"resize,omitempty"`  // the size that it gets, or in a dry run would get
+	Scaling        *GroupScaling `json:"scaling,omitempty"` // nil unless it is in scale.groups
 	// Group has the machines behind the row.
 	Group *fleet.Group `json:"-"`
 
 	surplus bool
+}
+
+// GroupScaling is how one of scale.groups stands.
+type GroupScaling struct {
+	Least    int    `json:"least"`
+	Greatest int    `json:"greatest"`
+	Booting  int    `json:"booting"`
+	Barred   string `json:"barred,omitempty"`  // why it is not scaled at all
+	Stalled  string `json:"stalled,omitempty"` // what has gone wrong, and keeps it from growing
 }
 
 // StepRollBack is the step of a Deed that rolled a service back.

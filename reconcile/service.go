@@ -105,6 +105,7 @@ func (r *Reconciler) Run(ctx context.Context, service Service) {
 		l.idleUntil(ctx, l.turn(ctx))
 	}
 	helpers.Wait()
+	l.census.readers.Wait()
 	if !l.DryRun {
 		parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
 		defer cancel()
@@ -158,6 +159,8 @@ func (l *loop) turn(ctx context.Context) time.Time {
 		if l.hooked = nil; !l.mayKeepHooks() {
 			l.hooks.want(map[string]heartbeat{}, nil)
 		}
+		l.scaling.last = nil // it cannot know whether a node stays unneeded meanwhile
+		l.census.take(nil, nil)
 		turn.Pause, turn.SwarmErr = l.standBy(ctx)
 	}
 	if ctx.Err() != nil && turn.Report == nil {
@@ -254,6 +257,9 @@ func (l *loop) readingAges(report *Report) map[string]time.Duration {
 	for _, group := range report.Groups {
 		if group.Error != "" {
 			atMost(l.Resync, group.ID)
+		}
+		if group.Scaling != nil && group.Scaling.Booting > 0 {
+			atMost(min(l.Poll, l.Resync), group.ID)
 		}
 	}
 	return ages

@@ -45,6 +45,7 @@ func (p *pass) rollBackStalls(ctx context.Context) {
 // readUpdates reads the services that are updating under a time-out, and only their tasks.
 func (p *pass) readUpdates(ctx context.Context) (*fleet.Workload, error) {
 	services, err := p.config.Swarm.Services(ctx)
+	p.services = services
 	workload := &fleet.Workload{}
 	var ids []string
 	for i := range services {

@@ -34,6 +34,7 @@ func (p *pass) judgeWithWorkload(ctx context.Context) policy.Plan {
 			break
 		}
 	}
+	p.warnOfNotices(ctx, plan)
 	return plan
 }
 
@@ -42,6 +43,7 @@ type wantedWorkload struct {
 	nodeIDs, aboutToDrain []string
 	needed                bool // some verdict cannot go on without it
 	removing              bool
+	all                   bool // the tasks of the whole swarm
 }
 
 // add takes in a plan's wishes, and reports whether there is anything to read.
@@ -50,6 +52,7 @@ func (w *wantedWorkload) add(p *pass, plan policy.Plan) bool {
 	for _, id := range plan.NeedsTasks {
 		if p.concerns(id) {
 			w.nodeIDs, w.needed = append(w.nodeIDs, id), true
+			w.all = w.all || plan.NeedsAllTasks
 		}
 	}
 	for i := range plan.Verdicts {
@@ -75,7 +78,14 @@ func (p *pass) readWanted(ctx context.Context, wanted *wantedWorkload) bool {
 		ctx, cancel = context.WithTimeout(ctx, countingTime)
 		defer cancel()
 	}
-	workload, err := p.readWorkload(ctx, wanted.nodeIDs, wanted.aboutToDrain)
+	var workload *fleet.Workload
+	var err error
+	if wanted.all {
+		workload, err = p.readWholeWorkload(ctx)
+	} else {
+		workload, err = p.readWorkload(ctx, wanted.nodeIDs, wanted.aboutToDrain)
+	}
+	p.tasksUnread = p.tasksUnread || err != nil && wanted.removing && !p.DryRun
 	switch p.snapshot.Workload = workload; {
 	case err == nil:
 		p.report.tasksRead = max(p.report.tasksRead, len(workload.Tasks))
@@ -122,9 +132,8 @@ func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string)
 		slices.SortStableFunc(tasks, func(a, b fleet.Task) int { return cmp.Compare(a.ID, b.ID) })
 		tasks = slices.CompactFunc(tasks, func(a, b fleet.Task) bool { return a.ID == b.ID })
 	}
-	inUse := slices.ContainsFunc(services, func(s fleet.Service) bool { return s.UsesVolumes })
-	if err == nil && inUse && len(p.departingNodes()) > 0 {
-		workload.Volumes, err = p.config.Swarm.Volumes(ctx)
+	if err == nil {
+		err = p.readVolumes(ctx, workload)
 	}
 	if err != nil {
 		return workload, err
@@ -134,6 +143,28 @@ func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string)
 		workload.TasksOf[id] = true
 	}
 	return workload, nil
+}
+
+// readWholeWorkload reads all that any decision could want.
+func (p *pass) readWholeWorkload(ctx context.Context) (*fleet.Workload, error) {
+	workload, err := p.readAllTasks(ctx)
+	if err == nil {
+		err = p.readVolumes(ctx, workload)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.inspectImages(ctx, workload)
+	return workload, nil
+}
+
+// readVolumes reads them only while a drain may be waiting for one.
+func (p *pass) readVolumes(ctx context.Context, workload *fleet.Workload) (err error) {
+	inUse := slices.ContainsFunc(workload.Services, func(s fleet.Service) bool { return s.UsesVolumes })
+	if inUse && len(p.departingNodes()) > 0 {
+		workload.Volumes, err = p.config.Swarm.Volumes(ctx)
+	}
+	return err
 }
 
 func (p *pass) departingNodes() map[string]bool {

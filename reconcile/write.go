@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
+	"github.com/nodekeeper/nodekeeper/internal/scale"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -33,6 +34,12 @@ func (p *pass) describeWrite(v *policy.Verdict) gate.Write {
 		write.Kind = gate.Locked
 	}
 	return write
+}
+
+// resizeWrite rests on the group's listing, which says how many machines it has.
+func resizeWrite(group *scale.Group) gate.Write {
+	const listingLife = 30 * time.Second
+	return gate.Write{Kind: gate.Step, Expires: group.ReadAt.Add(listingLife)}
 }
 
 // isIgnored lets a retirement through that an operator ordered when the node already had the label.

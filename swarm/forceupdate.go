@@ -20,29 +20,31 @@ import (
 type object map[string]json.RawMessage
 
 // ForceUpdate has a service replace its tasks by its own update policy, unless it has changed since that version.
-// The manager keeps the registry credentials that it has stored.
+func (c *Client) ForceUpdate(ctx context.Context, id string, version uint64) error {
+	return c.call(ctx, "force an update of service "+id, func(ctx context.Context) error { return c.rewriteSpec(ctx, id, version, forcedSpec) })
+}
+
+// rewriteSpec updates a service to the spec that edit makes of its JSON. The manager keeps the registry credentials that it has stored.
 //
 // An update replaces the whole spec, and a newer engine has fields that Docker's client does not know.
 // So the spec goes back as the JSON that it came in, at the engine's own API version.
-func (c *Client) ForceUpdate(ctx context.Context, id string, version uint64) error {
-	return c.call(ctx, "force an update of service "+id, func(ctx context.Context) error {
-		ping, err := c.docker.Ping(ctx)
-		if err != nil {
-			return err
-		}
-		path := "/v" + ping.APIVersion + "/services/" + url.PathEscape(id)
-		service, err := c.raw.send(ctx, http.MethodGet, path, nil)
-		if err != nil {
-			return err
-		}
-		spec, err := forcedSpec(service)
-		if err != nil {
-			return fmt.Errorf("read its spec: %w", err)
-		}
-		query := url.Values{"version": {strconv.FormatUint(version, 10)}, "registryAuthFrom": {types.RegistryAuthFromSpec}}
-		_, err = c.raw.send(ctx, http.MethodPost, path+"/update?"+query.Encode(), spec)
+func (c *Client) rewriteSpec(ctx context.Context, id string, version uint64, edit func(service []byte) ([]byte, error)) error {
+	ping, err := c.docker.Ping(ctx)
+	if err != nil {
 		return err
-	})
+	}
+	path := "/v" + ping.APIVersion + "/services/" + url.PathEscape(id)
+	service, err := c.raw.send(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return err
+	}
+	spec, err := edit(service)
+	if err != nil {
+		return fmt.Errorf("read its spec: %w", err)
+	}
+	query := url.Values{"version": {strconv.FormatUint(version, 10)}, "registryAuthFrom": {types.RegistryAuthFromSpec}}
+	_, err = c.raw.send(ctx, http.MethodPost, path+"/update?"+query.Encode(), spec)
+	return err
 }
 
 // forcedSpec gives a service's spec with its ForceUpdate counter one higher.

@@ -64,7 +64,7 @@ func toNode(n *types.Node) fleet.Node {
 		ID:   n.ID, Version: n.Version.Index, Hostname: n.Description.Hostname, State: fleet.NodeUnknown,
 		Joined: n.CreatedAt, Updated: n.UpdatedAt, Addr: parseAddr(n.Status.Addr),
 		EngineLabels: n.Description.Engine.Labels, OS: n.Description.Platform.OS, Arch: n.Description.Platform.Architecture,
-		Resources: toResources(n.Description.Resources),
+		Resources: toResources(n.Description.Resources), Plugins: toPlugins(n.Description.Engine.Plugins),
 	}
 	if n.Status.State == types.NodeStateReady || n.Status.State == types.NodeStateDown {
 		node.State = fleet.NodeState(n.Status.State)

@@ -149,8 +149,15 @@ func toService(s *types.Service) fleet.Service {
 	}
 	if placement := s.Spec.TaskTemplate.Placement; placement != nil {
 		service.Constraints = placement.Constraints
+		service.Preferences = len(placement.Preferences) > 0
 	}
+	service.Needs = toNeeds(&s.Spec)
+	service.Restart = toRestart(s.Spec.TaskTemplate.RestartPolicy)
+	service.WritesLocally = writesLocally(&s.Spec.TaskTemplate)
 	mode := s.Spec.Mode
+	if mode.Replicated != nil {
+		service.Replicas = toCount(mode.Replicated.Replicas)
+	}
 	scaledToZero := mode.Replicated != nil && mode.Replicated.Replicas != nil && *mode.Replicated.Replicas == 0
 	service.Global, service.Job = mode.Global != nil, mode.ReplicatedJob != nil || mode.GlobalJob != nil
 	service.Dormant, service.Forced = service.Job || scaledToZero, s.Spec.TaskTemplate.ForceUpdate
@@ -173,7 +180,7 @@ func toTask(t *types.Task) fleet.Task {
 	task := fleet.Task{
 		ID: t.ID, NodeID: t.NodeID, ServiceID: t.ServiceID, Slot: t.Slot,
 		State: fleet.TaskState(t.Status.State), Desired: fleet.TaskState(t.DesiredState), Err: t.Status.Err,
-		Created: t.CreatedAt, Changed: t.Status.Timestamp, Forced: t.Spec.ForceUpdate,
+		Created: t.CreatedAt, Changed: t.Status.Timestamp, Forced: t.Spec.ForceUpdate, WritesLocally: writesLocally(&t.Spec),
 	}
 	if asked := t.Spec.Resources; asked != nil && asked.Reservations != nil {
 		// The spec asks for any two GPUs, and the task says which two it was given.

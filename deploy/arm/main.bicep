@@ -88,6 +88,9 @@ param repair bool = false
 @description('Grant what "nodekeeper retire --cascade" needs to delete a VM.')
 param cascade bool = false
 
+@description('Grant what the setting scale.groups needs to add and delete VMs. That includes any change to the scale sets of the resource group.')
+param scale bool = false
+
 @description('Extend cascade to Flexible scale sets. That right covers every VM in the resource group.')
 param flexible bool = false
 
@@ -120,6 +123,7 @@ var options = {
   managerCount: managerCount
   repair: repair
   cascade: cascade
+  scale: scale
   flexible: flexible
   blockMetadata: blockMetadata
 }

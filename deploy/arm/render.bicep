@@ -16,6 +16,7 @@ type options = {
   managerCount: int
   repair: bool
   cascade: bool
+  scale: bool
   flexible: bool
   blockMetadata: bool
 }
@@ -66,8 +67,9 @@ func chooseActions(o options, permissions object) array =>
   concat(
     permissions.read,
     o.repair ? permissions.repair : [],
-    o.cascade ? permissions.cascade : [],
-    o.cascade && o.flexible ? permissions.cascade_flexible : []
+    o.cascade || o.scale ? permissions.cascade : [],
+    (o.cascade || o.scale) && o.flexible ? permissions.cascade_flexible : [],
+    o.scale ? permissions.scale : []
   )
 
 @export()

@@ -26,6 +26,7 @@
 #command:                       # for any other cloud
 #  list: []                     # a program that lists the machines, and its arguments
 #  delete: []                   # one that deletes a machine, for retire --cascade
+#  resize: []                   # one that sets a group's size, for scale.groups
 #  timeout: 30s
 
 # Hostname globs for nodes that are a group's, though their names do not show it.
@@ -40,6 +41,7 @@
 #  superseded: {action: remove, grace: 10s}
 #  failed: {action: remove, grace: 1h}     # its machine still runs; keep, remove or repair
 #  stopped: {action: keep, grace: 24h}
+#  sick: {action: keep, grace: 2m}         # Ready, but it starts no tasks; keep or pause
 #  brake: {nodes: 1, percent: 30}          # above both, failed nodes are held
 #  min_managers: 3
 
@@ -48,6 +50,17 @@
 #  groups: []                   # empty means never promote
 #  count: 3
 #  settle: 30s                  # how long a candidate must have been Ready and unchanged
+
+# Add machines for pending tasks, and delete those that nothing needs.
+#scale:
+#  groups: []                   # best first, each written like workers=1:20; empty means never scale
+#  out_after: 10s
+#  in_after: 10m
+#  boot: 15m
+
+# Spread the services that are labelled nodekeeper.rebalance=true, once the nodes have been unchanged this long.
+#rebalance:
+#  after: 5m
 
 #labels:
 #  cloud: true                  # write zone, size, spot and pool, and the group's label tags

@@ -49,5 +49,5 @@ func openAWS(ctx context.Context, settings *config.Settings, onRequest func(stri
 
 func openCommand(_ context.Context, settings *config.Settings, onRequest func(string)) (cloud.Provider, error) {
 	set := &settings.Command
-	return command.New(command.Options{List: set.List, Delete: set.Delete, Timeout: set.Timeout, OnRequest: onRequest}), nil
+	return command.New(command.Options{List: set.List, Delete: set.Delete, Resize: set.Resize, Timeout: set.Timeout, OnRequest: onRequest}), nil
 }

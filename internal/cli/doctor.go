@@ -44,7 +44,8 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	defer stop()
 	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Settings: s.settings.Policy, OwnCommand: s.ownCommand, Unread: map[doctor.Input]error{}}
 	snapshot.DockerFlags = s.dockerFlags()
-	observed, plan, now, err := s.reconciler(tell).Observe(ctx)
+	reconciler := s.reconciler(tell)
+	observed, plan, now, err := reconciler.Observe(ctx)
 	if errors.Is(err, fleet.ErrNoQuorum) { // that is a finding, and nothing else can be read
 		snapshot.Unread[doctor.Nodes], snapshot.Managers = err, s.locateManagers(ctx)
 		return snapshot, nil
@@ -64,6 +65,7 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	snapshot.Workload.Services, snapshot.Unread[doctor.Services] = s.swarm.Services(ctx)
 	snapshot.Workload.Tasks, snapshot.Unread[doctor.Tasks] = s.swarm.Tasks(ctx, fleet.TaskFilter{})
 	snapshot.ImageVolumes = s.imageVolumes(ctx, snapshot.Workload.Services)
+	snapshot.Scaling, snapshot.Unread[doctor.Scaling] = reconciler.ObserveScaling(ctx, plan, &snapshot.Workload)
 	snapshot.Networks, snapshot.Unread[doctor.Networks] = s.swarm.Networks(ctx)
 	snapshot.Volumes, snapshot.Unread[doctor.Volumes] = s.swarm.Volumes(ctx)
 	snapshot.History, snapshot.Unread[doctor.History] = store.History(ctx, s.swarm)

@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,64 +23,35 @@ func retireCommand() *cobra.Command {
 	command := withOutputFlag(&cobra.Command{
 		Use: "retire NODE...", Short: "Drain, demote and remove nodes, and with --cascade delete their VMs", Args: cobra.MinimumNArgs(1),
 		Long: `Drain, demote and remove nodes. A NODE is an id, an id prefix or a hostname.
-The VM is left alone unless --cascade is given. To call it off while it drains, make the node active.`,
+The VM is left alone unless --cascade is given. To call it off while it drains, make the node active.
+It exits 3, and changes nothing, if a service would lose a task or its data.`,
 		Example: `  nodekeeper retire agents000003 --dry-run
   nodekeeper retire agents000003 --cascade --yes --wait 10m`,
 	})
 	command.Flags().BoolVar(&order.Cascade, "cascade", false, "delete the VM too, and lower its group's size")
+	command.Flags().BoolVar(&order.Replace, "replace", false, "add a VM to its group, wait for the new node, and then do as --cascade does")
+	command.Flags().BoolVar(&order.Force, "force", false, "go on even if a task would fit nowhere or not be replaced, or its data would be deleted")
 	command.Flags().BoolVar(&order.DryRun, flagDryRun, false, "show what would be done")
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	command.Flags().Var(&wait, "wait", "wait this long for it to finish, then exit 3; a later cleanup, or the service, does the rest")
 	return withSession(command, optionalCloud, func(ctx context.Context, s *session, names []string) (err error) {
-		if err := s.needCloud(); err != nil && order.Cascade {
+		if err := s.needCloud(); err != nil && (order.Cascade || order.Replace) {
 			return err
+		}
+		if order.Replace && len(names) > 1 {
+			return exit(exitUsage, "--replace takes one node at a time")
 		}
 		if order.NodeIDs, err = s.resolve(ctx, names); err != nil {
 			return err
 		}
 		order.Wait = time.Duration(wait)
-		if !yes || order.DryRun {
-			if err := s.preview(ctx, order); err != nil || order.DryRun {
-				return err
-			}
+		carryOut := func(r *reconcile.Reconciler, dryRun bool) (*reconcile.Report, error) {
+			order := order
+			order.DryRun = dryRun
+			return r.Retire(ctx, order)
 		}
-		result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) { return r.Retire(ctx, order) })
-		if err != nil {
-			return err
-		}
-		return s.conclude(result, func() { s.printOrder(result) })
+		return s.runOrder(ctx, operatorOrder{dryRun: order.DryRun, agreed: yes, question: "This cannot be undone. Go on?", carryOut: carryOut, describe: describeRetirement})
 	})
-}
-
-// preview shows what a retirement would do. Unless it is a dry run, it then asks.
-func (s *session) preview(ctx context.Context, order reconcile.Retirement) error {
-	asking := !order.DryRun
-	order.DryRun = true
-	result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) { return r.Retire(ctx, order) })
-	if err != nil {
-		return err
-	}
-	if !asking {
-		return s.conclude(result, func() { describeRetirement(s.out, result) })
-	}
-	describeRetirement(report.NewPrinter(s.command.ErrOrStderr()), result)
-	if !report.IsTerminal(s.command.InOrStdin()) {
-		return exit(exitUsage, "there is no terminal to ask on, so nothing was changed; add --yes")
-	}
-	fmt.Fprint(s.command.ErrOrStderr(), "This cannot be undone. Go on? [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(s.command.InOrStdin()).ReadString('\n') // no answer is a no
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		if word == "y" || word == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return exit(exitFailed, "nothing was changed")
 }
 
 func describeRetirement(out *report.Printer, result *reconcile.Report) {
@@ -93,12 +62,15 @@ func describeRetirement(out *report.Printer, result *reconcile.Report) {
 			steps += ", demoted"
 		}
 		machine := "Its machine is left alone."
-		if n.Operation.Kind == fleet.OpCascade {
+		if n.Operation.Purpose == fleet.Replace {
+			machine = fmt.Sprintf("First %s gets a new machine, and then %s is DELETED.", n.Group, n.Instance)
+		} else if n.Operation.Kind == fleet.OpCascade {
 			machine = fmt.Sprintf("Its machine %s is DELETED, and %s shrinks by one.", n.Instance, n.Group)
 		} else if n.Verdict.Finding.Machine.State.Departed() {
 			machine = "Its machine is gone already."
 		}
 		out.Say("%s (%s, %s %s) would be %s and removed. %s", n.Verdict.Node.DisplayName(), n.ID, n.State, n.Role, steps, machine)
+		out.Fates(n.Tasks)
 	}
 	out.Warnings(result)
 }

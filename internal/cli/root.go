@@ -148,7 +148,7 @@ Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settin
 		commands []*cobra.Command
 	}{
 		{"Commands that only read", []*cobra.Command{demoCommand(), planCommand(), explainCommand(), doctorCommand(), statusCommand(), eventsCommand(), historyCommand()}},
-		{groupWriting, []*cobra.Command{cleanupCommand(), runCommand(), agentCommand(), retireCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
+		{groupWriting, []*cobra.Command{cleanupCommand(), runCommand(), agentCommand(), retireCommand(), maintainCommand(), releaseCommand(), pauseCommand(), resumeCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {

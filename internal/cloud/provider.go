@@ -74,6 +74,14 @@ type (
 	}
 )
 
+// Resizer grows groups. One shrinks only by Delete, so that the cloud never picks who goes.
+type Resizer interface {
+	// Sizing only reads. shortFor is for how long the group has lacked machines, or zero.
+	Sizing(ctx context.Context, group *fleet.Group, shortFor time.Duration) (fleet.Sizing, error)
+	// Resize sends its request once. It fails with fleet.ErrConflict, and changes nothing, if the size is no longer from.
+	Resize(ctx context.Context, group *fleet.Group, from, to int) error
+}
+
 // Prober tries the reads that a listing makes only now and then, so that a missing permission shows before it is needed.
 type Prober interface {
 	Probe(ctx context.Context) []fleet.Probe

@@ -23,6 +23,7 @@ type Metrics struct {
 	mu       sync.Mutex // so that no scrape sees half a turn
 	registry *prometheus.Registry
 	groups   *groupMetrics
+	scaling  *scalingMetrics
 
 	nodes, held                       *prometheus.GaugeVec
 	managers, lossesTolerated, alerts *prometheus.GaugeVec
@@ -61,6 +62,13 @@ func NewMetrics(version string) *Metrics {
 			lastSuccess:       gauges("nodekeeper_cloud_group_last_success_timestamp_seconds", "When the group was last read in full.", "group", "provider", "id"),
 			readableByName:    gauges("nodekeeper_group_readable", "1 if the last read of every group of this name succeeded.", "group"),
 			lastSuccessByName: gauges("nodekeeper_last_success_timestamp_seconds", "When the group was last read in full; the oldest, if several have this name.", "group"),
+		},
+		scaling: &scalingMetrics{
+			pending:  gauges("nodekeeper_pending_tasks", "Tasks that wait for a node.", "service"),
+			booting:  gauges("nodekeeper_booting_machines", "Machines of a scaled group that have yet to become an adopted node.", "group"),
+			unneeded: gauges("nodekeeper_unneeded_nodes", "Nodes of a scaled group that are waiting to be scaled in.", "group"),
+			blocked:  gauges("nodekeeper_scaling_blocked", "1 if a group of scale.groups is not scaled, or does not grow after a failure.", "group"),
+			events:   counters("nodekeeper_scalings_total", "Times that this copy has grown or shrunk a group, or failed to.", "group", "event"),
 		},
 		removals:     counters("nodekeeper_removals_total", "Nodes that this copy has removed.", "group", "class"),
 		requests:     counters("nodekeeper_cloud_requests_total", "Requests to a cloud.", "provider", "result"),
@@ -103,6 +111,7 @@ func (m *Metrics) Observe(turn *reconcile.Turn) {
 	m.nodes.Reset()
 	m.held.Reset()
 	m.alerts.Reset()
+	m.scaling.observe(turn.Report)
 	m.observeQuorum(turn.Quorum)
 	if turn.Report == nil {
 		m.groups.standBy()
@@ -128,7 +137,9 @@ func (m *Metrics) observeQuorum(quorum reconcile.Quorum) {
 
 func (m *Metrics) observeNodes(report *reconcile.Report) {
 	for _, alert := range report.Alerts {
-		m.alerts.WithLabelValues(string(alert.Kind)).Inc()
+		if alert.Kind != policy.AlertSick { // alerting rules take this metric to be about managers; nodekeeper_nodes has the sick
+			m.alerts.WithLabelValues(string(alert.Kind)).Inc()
+		}
 	}
 	for i := range report.Nodes {
 		n := &report.Nodes[i]

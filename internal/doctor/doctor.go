@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/scale"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
@@ -56,6 +57,7 @@ const (
 	History
 	Pause
 	Cloud
+	Scaling
 )
 
 // Snapshot is everything that the checks look at.
@@ -74,6 +76,7 @@ type Snapshot struct {
 	LocalID  string
 	// ImageVolumes has the volumes that each image declares. It lacks an image that could not be inspected.
 	ImageVolumes map[string][]string
+	Scaling      *scale.Plan // nil unless scale.groups is set
 	// Managers is all that is known of the swarm while it has no leader.
 	Managers []Manager
 
@@ -97,7 +100,7 @@ var checks = []struct {
 	{"unallocated", []Input{Nodes, Services, Tasks, Networks}, unallocated},
 	{"unschedulable", []Input{Nodes, Services}, unschedulable},
 	{"stuck-update", []Input{Nodes, Services, Tasks}, stuckUpdates},
-	{"crowded", []Input{Nodes, Services, Tasks}, crowded},
+	{"crowded", []Input{Nodes, Services, Tasks}, crowdedOrUneven},
 	{"stray-tasks", []Input{Nodes, Services, Tasks}, strayTasks},
 	{"held-volume", []Input{Nodes, Volumes}, heldVolumes},
 	{"long-unknown", []Input{Nodes}, longUnknown},
@@ -105,6 +108,7 @@ var checks = []struct {
 	{"removed-running", []Input{Nodes, History, Cloud}, removedRunning},
 	{"never-joined", []Input{Nodes, History, Cloud}, neverJoined},
 	{"no-notice", []Input{Cloud}, noNotice},
+	{"scaling", []Input{Nodes, Services, Tasks, Cloud, Scaling}, scaling},
 	{"cloud-access", []Input{Nodes, Cloud}, cloudAccess},
 }
 

@@ -22,7 +22,7 @@ func hasNotice(v *policy.Verdict) bool {
 }
 
 func isLeaving(v *policy.Verdict) bool {
-	return hasNotice(v) || v.Node.Labels[fleet.LabelOp] != ""
+	return hasNotice(v) || v.Node.Labels[fleet.LabelOp] != "" && !v.Node.Maintained()
 }
 
 func quorum(s *Snapshot) []Finding {

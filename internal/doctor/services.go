@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/capacity"
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -146,7 +147,7 @@ func (s *Snapshot) wouldEvict(node *fleet.Node) bool {
 		return running[service.ID] && !constraint.Parse(service.Constraints).Fits(node)
 	})
 	unknown := s.Unread[Tasks] != nil || s.Unread[Services] != nil
-	return unknown || misplaced || constraint.Overbooked(node, tasks) != nil
+	return unknown || misplaced || capacity.Overbooked(node, tasks) != nil
 }
 
 func isLive(task *fleet.Task) bool { return task.Desired.Wanted() && !task.State.Finished() }

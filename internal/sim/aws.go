@@ -70,7 +70,7 @@ func (a awsAPI) groups(ctx context.Context, wanted func(*Group) bool) (groups []
 			}
 			groups = append(groups, aws.Group{
 				Name: g.Name, Account: Account, Desired: w.wanted(g), Minimum: g.Minimum, Subnets: map[bool][]string{false: {subnetID(g.Subnet)}}[g.ByZones],
-				Members: w.members(g, false), HasWarmPool: len(w.members(g, true)) > 0, Tags: maps.Clone(g.Tags),
+				Members: w.members(g, false), HasWarmPool: len(w.members(g, true)) > 0, Tags: maps.Clone(g.Tags), Maximum: cmp.Or(g.Maximum, usualMaximum),
 			})
 		}
 		return nil

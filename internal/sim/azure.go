@@ -58,7 +58,7 @@ func (w *World) describeSet(g *Group) azure.Set {
 	return azure.Set{
 		ID: g.SetID(), Prefix: g.Prefix, Capacity: w.wanted(g), Flexible: g.Kind == Flexible,
 		Overprovision: g.Overprovision, Succeeded: !g.Busy, TerminateNotice: g.Notice, Location: "westeurope", Tags: maps.Clone(g.Tags),
-		Subnets: []string{azureSubnetID(g.Subnet)},
+		Subnets: []string{azureSubnetID(g.Subnet)}, ETag: w.etag(g),
 	}
 }
 

@@ -38,6 +38,12 @@ type Group struct {
 	ByZones       bool   // it names no subnet
 	Desired       int    // if set, in place of the number of its machines that are in service
 
+	Maximum    int   // zero: plenty
+	Quota      int   // the most machines that the cloud will launch for it; zero: plenty
+	Autoscaled bool  // the cloud scales it
+	Owed       int   // machines that it has been asked for, and that Fill has yet to launch
+	Resizes    []int // each size that nodekeeper has set
+
 	Busy       bool // an operation is under way, so the set is not Succeeded
 	Deleted    bool
 	Hidden     bool  // Azure does not find the set, though it exists
@@ -45,6 +51,7 @@ type Group struct {
 	Fault      error // the answer to every request about it
 
 	activities []aws.Activity
+	filled     int
 }
 
 // Power is a machine's power state.
@@ -75,6 +82,7 @@ type Machine struct {
 	Failed     bool   // its last operation failed
 	Protected  bool   // from scale-in
 	Creating   bool
+	DiskFull   bool   // it starts no task of a deployed service
 	Surplus    bool   // it is over its set's capacity
 	Detached   bool   // it has left its group, and lives
 	Lifecycle  string // on AWS, in place of InService
@@ -198,5 +206,5 @@ func (w *World) wanted(g *Group) int {
 			count += max(m.Weight, 1)
 		}
 	}
-	return cmp.Or(g.Desired, count)
+	return cmp.Or(g.Desired, count) + g.Owed
 }

@@ -32,11 +32,15 @@ func (w *World) Serving(serviceID string) (count int) {
 
 func (w *World) stopTask(task *fleet.Task) {
 	task.Desired = fleet.TaskShutdown
-	w.after(w.TaskStop, func() { task.State, task.Changed = fleet.TaskShutdown, w.engineNow() })
+	w.after(w.TaskStop, func() {
+		task.State, task.Changed = fleet.TaskShutdown, w.engineNow()
+		w.scheduleSized()
+	})
 }
 
 // schedule replaces the replicas that were stopped or whose node is Down, and places those that are pending.
 func (w *World) schedule() {
+	w.scheduleSized()
 	for i := range w.Services {
 		service := &w.Services[i]
 		for slot := 1; slot <= w.replicas[service.ID]; slot++ {

@@ -33,6 +33,8 @@ type World struct {
 	Tasks    []*fleet.Task
 	Volumes  []fleet.Volume
 	Networks []fleet.Network
+	// ImageVolumes has the volumes that each image declares.
+	ImageVolumes map[string][]string
 	// Frontends are the addresses of load balancers and gateways.
 	Frontends []netip.Addr
 	// Foreign are the machines that have an address in a group's subnet, and are in another account or resource group.
@@ -56,6 +58,7 @@ type World struct {
 	records  []fleet.Record
 	watchers map[*watcher]bool
 	replicas map[string]int // by service id, for those that the world schedules
+	sized    []string       // the ids of those that Deploy has added
 }
 
 type timer struct {

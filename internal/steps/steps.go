@@ -10,6 +10,15 @@ import (
 // RollBack is the step that rolls a service back. It is about no node, so policy does not name it.
 const RollBack policy.Step = "roll-back"
 
+// The steps of scaling and rebalancing, which are about a group or a service.
+const (
+	GrowGroup     policy.Step = "grow-group"
+	ShrinkGroup   policy.Step = "shrink-group" // it comes with the delete of an unneeded node's machine
+	FailScaling   policy.Step = "fail-scaling"
+	AddReplica    policy.Step = "add-replica"
+	RemoveReplica policy.Step = "remove-replica"
+)
+
 // Counter is the metric that counts a step.
 type Counter int
 
@@ -18,6 +27,7 @@ const (
 	Uncounted Counter = iota
 	Removals
 	Rollbacks
+	Scalings
 )
 
 // Tense is a phrase before and after the step is taken.
@@ -90,6 +100,11 @@ var All = []Description{
 	{Step: policy.StepRelease, Cell: release, Summary: release, Noun: "node", Event: "released", Did: "released", SpecOnly: true},
 	{Step: policy.StepRelabel, Event: "relabelled", Did: "relabelled", SpecOnly: true, LeadsOn: true},
 	{Step: RollBack, Event: "rolled-back", Did: "rolled back service", Notify: true, Counter: Rollbacks},
+	{Step: GrowGroup, Summary: Tense{"grow", "grew"}, Noun: "group", Event: "group-grown", Did: "grew", Notify: true, Counter: Scalings},
+	{Step: ShrinkGroup, Event: "group-shrunk", Did: "shrank", Notify: true, Counter: Scalings},
+	{Step: FailScaling, Event: "scaling-failed", Did: "could not grow", Notify: true, Counter: Scalings},
+	{Step: AddReplica, Event: "rebalancing", Did: "added a replica to spread"},
+	{Step: RemoveReplica, Summary: Tense{"end", "ended"}, Noun: "rebalancing move", Event: "rebalanced", Did: "ended the move of a replica of"},
 }
 
 // Of describes a step. One that is not listed gets the zero Description, which no pass takes.

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"errors"
 	"os"
 	"regexp"
 	"testing"
@@ -10,9 +11,10 @@ import (
 
 func TestEveryStepOfPolicyIsDescribed(t *testing.T) {
 	source, err := os.ReadFile("../../policy/verdict.go")
-	declared := regexp.MustCompile(`Step = "(.+)"`).FindAllSubmatch(source, -1)
-	if err != nil || len(declared) != len(All)-1 {
-		t.Errorf("policy declares %d steps, and %d are described besides the rollback: %v", len(declared), len(All)-1, err)
+	own, ownErr := os.ReadFile("steps.go")
+	declared := regexp.MustCompile(`Step = "(.+)"`).FindAllSubmatch(append(source, own...), -1)
+	if err = errors.Join(err, ownErr); err != nil || len(declared) != len(All) {
+		t.Errorf("%d steps are declared, and %d are described: %v", len(declared), len(All), err)
 	}
 	for _, match := range declared {
 		if step := policy.Step(match[1]); Of(step).Step != step {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/capacity"
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
 )
 
@@ -41,11 +42,6 @@ type Service struct {
 
 // Fits reports whether a node passes the service's constraints.
 func (s *Service) Fits(node *fleet.Node) bool { return s.constraints.Fits(node) }
-
-// MovesByUpdate reports whether its label asks for a forced update to move it off a leaving node.
-func (s *Service) MovesByUpdate() bool {
-	return strings.EqualFold(strings.TrimSpace(s.Labels[fleet.LabelMove]), "update")
-}
 
 // NewView gives nil for nil.
 func NewView(workload *fleet.Workload) *View {
@@ -109,7 +105,7 @@ func (w *View) Eviction(node *fleet.Node, spec fleet.Spec, firstLabels bool) str
 			return fmt.Sprintf("a write would evict its task of service %s, whose constraints it fails", service.Name)
 		}
 	}
-	if constraint.Overbooked(node, w.tasks[node.ID]) != nil {
+	if capacity.Overbooked(node, w.tasks[node.ID]) != nil {
 		return "a write would evict a task, since its tasks reserve more than it has; Swarm counts finished jobs too, so remove those"
 	}
 	return ""

@@ -26,11 +26,14 @@ type API interface {
 	// SpotStatuses gives the status code of each of these instances' spot requests, by instance id.
 	SpotStatuses(ctx context.Context, ids []string) (map[string]string, error)
 	Account(ctx context.Context) (string, error)
+	// Scalers names the enabled policies and the scheduled actions of a group.
+	Scalers(ctx context.Context, group string) ([]string, error)
 
 	CompleteHook(ctx context.Context, group, hook, instance string) error
 	ExtendHook(ctx context.Context, group, hook, instance string) error
 	MarkUnhealthy(ctx context.Context, instance string) error
 	TerminateAndShrink(ctx context.Context, instance string) error
+	SetDesired(ctx context.Context, group string, size int) error
 
 	// Now is the time on AWS's clock.
 	Now() time.Time
@@ -46,6 +49,10 @@ type Group struct {
 	Members     []Member
 	HasWarmPool bool
 	Tags        map[string]string
+
+	Maximum         int
+	CountsUnits     bool // its sizes are not numbers of instances
+	LaunchSuspended bool
 }
 
 // Member is an instance as its group sees it.
@@ -91,4 +98,6 @@ type Interface struct {
 type Activity struct {
 	Description string
 	Cause       string
+	Started     time.Time
+	Failure     string // AWS's words, if it failed or was cancelled
 }

@@ -67,6 +67,7 @@ func toGroup(from *types.AutoScalingGroup) Group {
 		Desired: int(sdk.ToInt32(from.DesiredCapacity)), Minimum: int(sdk.ToInt32(from.MinSize)),
 		Subnets: strings.FieldsFunc(sdk.ToString(from.VPCZoneIdentifier), func(r rune) bool { return r == ',' || r == ' ' }),
 		Members: toMembers(from.Instances), HasWarmPool: from.WarmPoolConfiguration != nil, Tags: tags,
+		Maximum: int(sdk.ToInt32(from.MaxSize)), CountsUnits: countsUnits(from), LaunchSuspended: launchSuspended(from),
 	}
 }
 
@@ -114,7 +115,7 @@ func (c *client) Activities(ctx context.Context, group string, visit func(Activi
 	return eachPage(ctx, c, autoscaling.NewDescribeScalingActivitiesPaginator(c.scaling, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &group}),
 		"autoscaling:DescribeScalingActivities", func(page *autoscaling.DescribeScalingActivitiesOutput) listed {
 			for i := range page.Activities {
-				if !visit(Activity{Description: sdk.ToString(page.Activities[i].Description), Cause: sdk.ToString(page.Activities[i].Cause)}) {
+				if !visit(toActivity(&page.Activities[i])) {
 					return listed{hasResult: true, stop: true}
 				}
 			}

@@ -21,6 +21,9 @@ type API interface {
 	// Subnets reads those of a virtual network, with the addresses in use if that is asked for.
 	Subnets(ctx context.Context, networkID string, withAddresses bool) ([]Subnet, error)
 	AddressIsFree(ctx context.Context, networkID string, address netip.Addr) (bool, error)
+	AutoscaleSettings(ctx context.Context, resourceGroupID string) ([]AutoscaleSetting, error)
+	// SetCapacity is refused with 412 if the set has changed since it was read.
+	SetCapacity(ctx context.Context, set Set, capacity int) error
 	// Reimage takes the id of a VM as a member of its set, a Flexible one too.
 	Reimage(ctx context.Context, id string) error
 	Delete(ctx context.Context, id string) error
@@ -42,6 +45,14 @@ type Set struct {
 	Tags            map[string]string
 	Upgrades        *fleet.Upgrades
 	Subnets         []string // their resource ids
+	Tier, ETag      string   // they go back with a new capacity
+}
+
+// AutoscaleSetting is a rule by which Azure Monitor scales a resource.
+type AutoscaleSetting struct {
+	Name    string
+	Target  string // a resource id
+	Enabled bool
 }
 
 // VM is a virtual machine. Azure may leave out any field.

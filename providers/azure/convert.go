@@ -43,6 +43,7 @@ func toSet(id string, from *armcompute.VirtualMachineScaleSet) Set {
 		TerminateNotice: deref(deref(deref(profile.ScheduledEventsProfile).TerminateNotificationProfile).Enable),
 		Location:        strings.ToLower(strings.ReplaceAll(deref(from.Location), " ", "")), Size: deref(deref(from.SKU).Name), Spot: isSpot(profile.Priority),
 		Tags: map[string]string{}, Upgrades: toUpgrades(deref(properties.UpgradePolicy)),
+		Tier: deref(deref(from.SKU).Tier), ETag: deref(from.Etag),
 	}
 	for _, nic := range deref(profile.NetworkProfile).NetworkInterfaceConfigurations {
 		for _, configuration := range deref(deref(nic).Properties).IPConfigurations {

@@ -27,6 +27,7 @@ const (
 type Options struct {
 	List    []string
 	Delete  []string // may be empty
+	Resize  []string // likewise
 	Timeout time.Duration
 	// OnRequest, if set, is told the result of each run: ok or error.
 	OnRequest func(result string)

@@ -8,7 +8,8 @@ locals {
     local.permissions.read,
     var.drain ? local.permissions.drain : [],
     var.repair ? local.permissions.repair : [],
-    var.cascade ? local.permissions.cascade : [],
+    var.cascade || var.scale ? local.permissions.cascade : [],
+    var.scale ? local.permissions.scale : [],
   )
   read_actions  = [for action in local.actions : action if strcontains(action, ":Describe")]
   write_actions = [for action in local.actions : action if !strcontains(action, ":Describe")]

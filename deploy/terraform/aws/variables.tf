@@ -159,6 +159,13 @@ variable "repair" {
   nullable    = false
 }
 
+variable "scale" {
+  description = "Grant what the setting scale.groups needs to add and delete machines."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "cascade" {
   description = "Grant what `nodekeeper retire --cascade` needs to terminate an instance."
   type        = bool

@@ -3,8 +3,9 @@ locals {
   actions = concat(
     local.permissions.read,
     var.repair ? local.permissions.repair : [],
-    var.cascade ? local.permissions.cascade : [],
-    var.cascade && var.flexible ? local.permissions.cascade_flexible : [],
+    var.cascade || var.scale ? local.permissions.cascade : [],
+    (var.cascade || var.scale) && var.flexible ? local.permissions.cascade_flexible : [],
+    var.scale ? local.permissions.scale : [],
   )
 }
 

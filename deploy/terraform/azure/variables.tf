@@ -221,6 +221,13 @@ variable "repair" {
   nullable    = false
 }
 
+variable "scale" {
+  description = "Grant what the setting scale.groups needs to add and delete machines. That includes any change to the scale sets of the resource group."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
 variable "cascade" {
   description = "Grant what `nodekeeper retire --cascade` needs to delete a VM."
   type        = bool

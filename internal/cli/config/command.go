@@ -9,8 +9,8 @@ import (
 
 // Command names the programs that stand in for a cloud. Each is a program and its arguments, which no shell reads.
 type Command struct {
-	List, Delete []string
-	Timeout      time.Duration
+	List, Delete, Resize []string
+	Timeout              time.Duration
 }
 
 // Set reports whether a program is to list the machines.

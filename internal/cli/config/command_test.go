@@ -46,7 +46,7 @@ func TestBadCommandsAreRefused(t *testing.T) {
 		"command: {list: {a: b}}":         "a list of a program and its arguments",
 		"command: {list: “a”}":            "typographic quotes",
 		`command: {list: [a, "\0"]}`:      "NUL",
-		"command: a":                      "command takes keys, not a value: list, delete, timeout",
+		"command: a":                      "command takes keys, not a value: list, delete, resize, timeout",
 		"command: {delete: a}":            "command.list is missing",
 		"command: {list: a, timeout: 0s}": "shorter than the minimum",
 	} {

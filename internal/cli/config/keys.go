@@ -56,12 +56,14 @@ func keys(s *Settings) []key {
 		one("aws.lifecycle_hook", "", &s.AWS.LifecycleHook, anyText),
 		program("command.list", &s.Command.List).withFlag("command"),
 		program("command.delete", &s.Command.Delete),
+		program("command.resize", &s.Command.Resize),
 		one("command.timeout", "30s", &s.Command.Timeout, span(time.Second)),
 		many("claim", &s.Policy.Claims, glob).withFlag("claim"),
 	}
 	for _, class := range []policy.Class{policy.Overprovisioned, policy.ScaledIn, policy.Replaced, policy.Superseded, policy.Failed, policy.Stopped} {
 		all = append(all, ruleKeys(s.Policy.Rules, class, defaults.Rules[class])...)
 	}
+	all = append(all, capacityKeys(&s.Policy)...)
 	return append(all,
 		one("policy.brake.nodes", strconv.Itoa(defaults.BrakeNodes), &s.Policy.BrakeNodes, number(0, 1_000_000)),
 		one("policy.brake.percent", strconv.Itoa(defaults.BrakePercent), &s.Policy.BrakePercent, percent),

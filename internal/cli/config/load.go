@@ -60,7 +60,7 @@ func loadOver(flags *pflag.FlagSet, readFile func([]key) (*viper.Viper, string, 
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
-	err = errors.Join(s.chooseEngine(), s.checkTogether())
+	err = errors.Join(s.chooseEngine(), s.checkTogether(), s.checkScaledGroups())
 	s.resolveDefaultContext()
 	return s, err
 }
@@ -196,6 +196,8 @@ func (s *Settings) checkTogether() error {
 		return errors.New("azure.subscription is missing; give it, or --azure-subscription, or AZURE_SUBSCRIPTION_ID")
 	case len(s.Command.Delete) > 0 && !s.Command.Set():
 		return errors.New("command.delete is set, but command.list is missing; give it, or --command")
+	case len(s.Command.Resize) > 0 && !s.Command.Set():
+		return errors.New("command.resize is set, but command.list is missing; give it, or --command")
 	case s.Notify.URL != "" && s.Notify.URLFile != "":
 		return errors.New("notify.url and notify.url_file are both set; keep one")
 	default:

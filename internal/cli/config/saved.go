@@ -13,7 +13,7 @@ import (
 // decides reports whether a key bears on a verdict, once the clouds have been read. None of these is a secret.
 func decides(name string) bool {
 	section, _, _ := strings.Cut(name, ".")
-	return slices.Contains([]string{"name", "claim", "policy", "managers", "labels", "drain", "updates"}, section)
+	return slices.Contains([]string{"name", "claim", "policy", "managers", "labels", "drain", "updates", "scale", "rebalance"}, section)
 }
 
 // Deciding gives, as text by key, the settings that bear on a verdict.

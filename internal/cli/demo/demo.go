@@ -33,7 +33,7 @@ func Run(ctx context.Context, out *report.Printer) error {
 	out.Say("This is a simulation: no Docker engine and no cloud is contacted, and the clock skips ahead. " +
 		"The decisions are made by the same code as `nodekeeper cleanup`.")
 	out.Say("The swarm has five managers, an Azure scale set named agents, and an AWS group named workers.")
-	for _, scene := range []func(context.Context) error{s.surplus, s.scaleIn, s.newNode, s.deadManager, s.reboot, s.failure, s.outage} {
+	for _, scene := range []func(context.Context) error{s.surplus, s.scaleIn, s.newNode, s.deadManager, s.reboot, s.failure, s.outage, s.scaling} {
 		if err := scene(ctx); err != nil {
 			return err
 		}

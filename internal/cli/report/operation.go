@@ -11,14 +11,16 @@ import (
 // These put an operation into words. A kind or phase that is left out is given by its name.
 var (
 	operationKinds = map[fleet.OpKind]string{
-		fleet.OpLeave:   "leaving, since the cloud gave notice",
-		fleet.OpRetire:  "being retired, and its machine kept",
-		fleet.OpCascade: "being retired, and its machine deleted",
-		fleet.OpRepair:  "having its machine repaired",
+		fleet.OpLeave:    "leaving, since the cloud gave notice",
+		fleet.OpRetire:   "being retired, and its machine kept",
+		fleet.OpCascade:  "being retired, and its machine deleted",
+		fleet.OpRepair:   "having its machine repaired",
+		fleet.OpMaintain: "in maintenance",
 	}
 	operationPhases = map[fleet.Phase]string{
 		fleet.PhasePaused:    "it takes no new tasks, and waits for its turn to drain",
 		fleet.PhaseDraining:  "its tasks are moving",
+		fleet.PhaseDrained:   "its tasks have moved",
 		fleet.PhaseDemoting:  "it is leaving raft",
 		fleet.PhaseCommitted: "the last step may have been taken",
 		fleet.PhaseRefused:   "the cloud refused the last step",

@@ -20,13 +20,14 @@ import (
 const mostHealthyShown = 20
 
 var classOrder = []policy.Class{
-	policy.Failed, policy.Unknown, policy.Leaving, policy.Overprovisioned, policy.Replaced, policy.ScaledIn,
-	policy.Superseded, policy.Stopped, policy.Unmanaged, policy.Healthy,
+	policy.Failed, policy.Sick, policy.Unknown, policy.Leaving, policy.Overprovisioned, policy.Replaced, policy.ScaledIn,
+	policy.Superseded, policy.Stopped, policy.Maintenance, policy.Unmanaged, policy.Healthy,
 }
 
 // Pass prints a report: its nodes, its warnings and a summary.
 func (p *Printer) Pass(report *reconcile.Report) {
 	p.Nodes(report.Nodes, report.Time)
+	p.capacity(report)
 	p.Warnings(report)
 	p.blank()
 	p.Say("%s", census(report.Nodes))
@@ -76,7 +77,7 @@ func urgency(n *reconcile.NodeReport) int {
 		n.Action != policy.None && n.Action != policy.Wait && n.Class != policy.Healthy,
 		n.Action == policy.Promote,
 		n.Action == policy.Wait,
-		n.State != fleet.NodeReady || n.Class == policy.Unknown || n.Class == policy.Leaving,
+		n.State != fleet.NodeReady || n.Class == policy.Unknown || n.Class == policy.Leaving || n.Class == policy.Sick,
 		n.Action == policy.Hold,
 		true,
 	}, true)

@@ -7,6 +7,7 @@ import (
 
 	pretty "github.com/jedib0t/go-pretty/v6/text"
 
+	"github.com/nodekeeper/nodekeeper/internal/capacity"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -17,6 +18,7 @@ type Trouble struct {
 	Alerts           []policy.Alert          `json:"alerts,omitempty"`
 	UnreadableGroups []reconcile.GroupReport `json:"unreadable_groups,omitempty"`
 	Holds            []Hold                  `json:"holds,omitempty"`
+	Pending          []capacity.Pending      `json:"pending,omitempty"`
 	// NotChecked says why nothing is known of groups and holds.
 	NotChecked string `json:"not_checked,omitempty"`
 }
@@ -39,6 +41,7 @@ type Hold struct {
 // Take adds what a pass has found.
 func (t *Trouble) Take(report *reconcile.Report) {
 	t.Alerts = report.Alerts
+	t.Pending = report.Pending
 	t.UnreadableGroups = slices.DeleteFunc(slices.Clone(report.Groups), func(g reconcile.GroupReport) bool { return g.Error == "" })
 	for i := range report.Nodes {
 		n := &report.Nodes[i]
@@ -81,6 +84,7 @@ func (p *Printer) trouble(t *Trouble) {
 	for _, hold := range t.Holds {
 		say(pretty.FgYellow, "Held", "%s, by the rule %s: %s.", few(hold.Nodes), hold.Rule, hold.Reason)
 	}
+	p.pending(t.Pending)
 	if t.NotChecked != "" {
 		p.Say("Groups and holds were not checked: %s.", t.NotChecked)
 	} else if len(t.UnreadableGroups)+len(t.Holds) == 0 {

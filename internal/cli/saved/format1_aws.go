@@ -168,3 +168,7 @@ func instanceObject(i *aws.Instance) object {
 		"Stopped":     ignored(),
 	}
 }
+
+func (awsTape) Scalers(context.Context, string) ([]string, error) { return nil, errOnlyReads }
+
+func (awsTape) SetDesired(context.Context, string, int) error { return errOnlyReads }

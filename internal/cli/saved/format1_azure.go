@@ -115,3 +115,9 @@ func vmObject(vm *azure.VM) object {
 func interfaceObject(nic *azure.Interface) object {
 	return object{"VM": &nic.VM, "Addresses": values(&nic.Addresses)}
 }
+
+func (azureTape) AutoscaleSettings(context.Context, string) ([]azure.AutoscaleSetting, error) {
+	return nil, errOnlyReads
+}
+
+func (azureTape) SetCapacity(context.Context, azure.Set, int) error { return errOnlyReads }

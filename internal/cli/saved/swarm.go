@@ -4,6 +4,7 @@ package saved
 
 import (
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/sick"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -13,7 +14,17 @@ func swarmObject(c *reconcile.Capture) object {
 	fields := snapshotObject(&c.Snapshot)
 	fields["time"] = &c.Time
 	fields["errors"] = values(&c.Errors)
+	fields["sizings"] = keyed(&c.Sizings, sizingObject, asText)
+	fields["growth"] = &c.Growth // in the form that the swarm stores it in
 	return fields
+}
+
+func sizingObject(s *fleet.Sizing) object {
+	return object{"maximum": &s.Maximum, "bar": &s.Bar, "launchFailure": &s.LaunchFailure}
+}
+
+func healthObject(h *sick.Health) object {
+	return object{"evidence": &h.Evidence, "recovered": &h.Recovered}
 }
 
 // snapshotObject leaves the surveys to clouds.go.
@@ -23,6 +34,7 @@ func snapshotObject(s *policy.Snapshot) object {
 		"localID":         &s.LocalID,
 		"workload":        optional(&s.Workload, workloadObject),
 		"pause":           optional(&s.Pause, pauseObject),
+		"health":          keyed(&s.Health, healthObject, asText),
 		"promotion":       optional(&s.Promotion, promotionObject),
 		"promotionUnread": &s.PromotionUnread,
 		"autolock":        &s.Autolock,
@@ -63,6 +75,7 @@ func nodeObject(n *fleet.Node) object {
 		"os":           &n.OS,
 		"arch":         &n.Arch,
 		"resources":    &n.Resources,
+		"plugins":      values(&n.Plugins),
 	}
 }
 
@@ -92,6 +105,13 @@ func serviceObject(s *fleet.Service) object {
 		"updateDelay":   &s.UpdateDelay,
 		"hasPrevious":   &s.HasPrevious,
 		"virtualIPs":    list(&s.VirtualIPs, addressObject),
+
+		"replicas":       &s.Replicas,
+		"needs":          needsObject(&s.Needs),
+		"restart":        restartObject(&s.Restart),
+		"preferences":    &s.Preferences,
+		"writesLocally":  &s.WritesLocally,
+		"imageHasVolume": &s.ImageHasVolume,
 	}
 }
 
@@ -109,7 +129,23 @@ func taskObject(t *fleet.Task) object {
 		"addresses": list(&t.Addresses, addressObject),
 		"reserved":  &t.Reserved,
 		"forced":    &t.Forced,
+
+		"writesLocally": &t.WritesLocally,
 	}
+}
+
+func needsObject(n *fleet.Needs) object {
+	return object{
+		"reserved":   &n.Reserved,
+		"platforms":  values(&n.Platforms),
+		"maxPerNode": &n.MaxPerNode,
+		"hostPorts":  values(&n.HostPorts),
+		"plugins":    values(&n.Plugins),
+	}
+}
+
+func restartObject(r *fleet.Restart) object {
+	return object{"never": &r.Never, "maxAttempts": &r.MaxAttempts, "window": &r.Window}
 }
 
 func addressObject(a *fleet.NetworkAddress) object {

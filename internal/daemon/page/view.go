@@ -118,6 +118,9 @@ func (s *State) trouble() []string {
 	for _, alert := range s.Report.Alerts {
 		trouble = append(trouble, alert.Message)
 	}
+	for _, pending := range s.Report.Pending {
+		trouble = append(trouble, "pending: "+pending.String())
+	}
 	for _, g := range s.Report.Groups {
 		if g.Error != "" {
 			trouble = append(trouble, g.Name+" cannot be read, so its nodes are left alone: "+g.Error)

@@ -128,6 +128,16 @@ func (q queryAPI) answer(r *http.Request, action string) (object, error) {
 		return object{}, errors.Join(expect(form, "LifecycleActionResult", "CONTINUE"), q.api.CompleteHook(ctx, group, hook, instance))
 	case "RecordLifecycleActionHeartbeat":
 		return object{}, q.api.ExtendHook(ctx, group, hook, instance)
+	case "DescribePolicies":
+		scalers, err := q.api.Scalers(ctx, group)
+		return object{"ScalingPolicies": each(scalers, func(words string) object {
+			return object{"PolicyName": words[strings.LastIndex(words, " ")+1:], "Enabled": true}
+		})}, err
+	case "DescribeScheduledActions":
+		return object{"ScheduledUpdateGroupActions": []object{}}, nil
+	case "SetDesiredCapacity":
+		size, _ := strconv.Atoi(form.Get("DesiredCapacity")) // the world refuses zero
+		return object{}, q.api.SetDesired(ctx, group, size)
 	case "SetInstanceHealth":
 		return object{}, errors.Join(expect(form, "HealthStatus", "Unhealthy"), q.api.MarkUnhealthy(ctx, instance))
 	case "TerminateInstanceInAutoScalingGroup":
@@ -206,7 +216,7 @@ func tagFilters(form url.Values) map[string]string {
 
 func describeGroup(g aws.Group) object {
 	described := object{
-		"AutoScalingGroupName": g.Name, "DesiredCapacity": g.Desired, "MinSize": g.Minimum, "Instances": each(g.Members, describeMember),
+		"AutoScalingGroupName": g.Name, "DesiredCapacity": g.Desired, "MinSize": g.Minimum, "MaxSize": g.Maximum, "Instances": each(g.Members, describeMember),
 		"AutoScalingGroupARN": fmt.Sprintf("arn:aws:autoscaling:%s:%s:autoScalingGroup:0:autoScalingGroupName/%s", sim.Region, g.Account, g.Name),
 		"VPCZoneIdentifier":   strings.Join(g.Subnets, ","),
 		"Tags":                each(slices.Sorted(maps.Keys(g.Tags)), func(key string) object { return object{"Key": key, "Value": g.Tags[key]} }),
@@ -222,7 +232,11 @@ func describeMember(m aws.Member) object {
 }
 
 func describeActivity(a aws.Activity) object {
-	return object{"Description": a.Description, "Cause": a.Cause}
+	described := object{"Description": a.Description, "Cause": a.Cause, "StartTime": a.Started, "StatusCode": "Successful"}
+	if a.Failure != "" {
+		described["StatusCode"], described["StatusMessage"] = "Failed", a.Failure
+	}
+	return described
 }
 
 func describeSubnet(s aws.Subnet) object {

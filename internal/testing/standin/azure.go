@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"net/http"
@@ -23,7 +24,7 @@ import (
 const azurePageSize = 100
 
 // providerPath ignores letter case, as Azure does: a network is asked for by an id in lower case.
-var providerPath = regexp.MustCompile(`(?i)/providers/Microsoft\.(Compute|Network)/`)
+var providerPath = regexp.MustCompile(`(?i)/providers/Microsoft\.(Compute|Network|Insights)/`)
 
 type arm struct {
 	*Server
@@ -79,7 +80,7 @@ func (a arm) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		AzureError(refusal.Status, refusal.Code, refusal.RetryAfter)(w, r)
 	case err != nil:
 		AzureError(http.StatusInternalServerError, "InternalServerError", 0)(w, r)
-	case r.Method == http.MethodGet:
+	case r.Method == http.MethodGet, r.Method == http.MethodPatch:
 		sendJSON(w, http.StatusOK, body)
 	default:
 		w.Header().Set("Azure-Asyncoperation", a.URL+"/operation")
@@ -138,6 +139,10 @@ func (a arm) route(r *http.Request) (any, error) {
 	case "GET networkInterfaces/*":
 		nic, err := a.api.Interface(ctx, id)
 		return describeInterface(nic), err
+	case "GET autoscalesettings":
+		return azurePage(a, r, describeAutoscale, func() ([]azure.AutoscaleSetting, error) { return a.api.AutoscaleSettings(ctx, group) })
+	case "PATCH virtualMachineScaleSets/*":
+		return object{}, a.resize(r)
 	case "DELETE virtualMachines/*", "DELETE virtualMachineScaleSets/* virtualMachines/*":
 		return nil, a.api.Delete(ctx, id)
 	case "POST virtualMachines/* reimage", "POST virtualMachineScaleSets/* virtualMachines/* reimage":
@@ -145,6 +150,26 @@ func (a arm) route(r *http.Request) (any, error) {
 	default:
 		return nil, sim.Refusal(http.StatusBadRequest, "NotServedByTheStandIn")
 	}
+}
+
+// resize refuses any field but the sku, since a whole model needs more permissions.
+func (a arm) resize(r *http.Request) error {
+	var update struct {
+		SKU struct {
+			Name, Tier string
+			Capacity   int
+		}
+	}
+	body := json.NewDecoder(r.Body)
+	body.DisallowUnknownFields()
+	if err := body.Decode(&update); err != nil {
+		return sim.Refusal(http.StatusBadRequest, "MoreThanTheSKU")
+	}
+	return a.api.SetCapacity(r.Context(), azure.Set{ID: r.URL.Path, ETag: r.Header.Get("If-Match")}, update.SKU.Capacity)
+}
+
+func describeAutoscale(setting azure.AutoscaleSetting) object {
+	return object{"name": setting.Name, "properties": object{"enabled": setting.Enabled, "targetResourceUri": setting.Target}}
 }
 
 func azurePage[Item any](a arm, r *http.Request, describe func(Item) object, list func() ([]Item, error)) (any, error) {
@@ -160,7 +185,7 @@ func azurePage[Item any](a arm, r *http.Request, describe func(Item) object, lis
 
 func describeSet(set azure.Set) object {
 	return object{
-		"id": set.ID, "name": set.ID[strings.LastIndex(set.ID, "/")+1:], "sku": object{"capacity": set.Capacity}, "location": set.Location, "tags": set.Tags,
+		"id": set.ID, "name": set.ID[strings.LastIndex(set.ID, "/")+1:], "sku": object{"capacity": set.Capacity}, "location": set.Location, "tags": set.Tags, "etag": set.ETag,
 		"properties": object{
 			"provisioningState": map[bool]string{true: "Succeeded", false: "Updating"}[set.Succeeded],
 			"orchestrationMode": map[bool]string{true: "Flexible", false: "Uniform"}[set.Flexible],

@@ -186,6 +186,7 @@ func describeNode(n fleet.Node) swarm.Node {
 		Spec: swarm.NodeSpec{Annotations: swarm.Annotations{Name: n.Name, Labels: n.Labels}, Role: swarm.NodeRole(n.Role), Availability: swarm.NodeAvailability(n.Availability)},
 		Description: swarm.NodeDescription{
 			Hostname: n.Hostname, Platform: swarm.Platform{OS: n.OS, Architecture: n.Arch}, Engine: swarm.EngineDescription{Labels: n.EngineLabels},
+			Resources: swarm.Resources{MemoryBytes: n.Resources["memory"]},
 		},
 		Status: swarm.NodeStatus{State: swarm.NodeState(n.State), Addr: n.Addr.String()},
 	}
@@ -200,9 +201,29 @@ func describeNode(n fleet.Node) swarm.Node {
 	return node
 }
 
+// describeTaskSpec gives a task that writes locally a volume.
+func describeTaskSpec(reserved fleet.Resources, writesLocally bool) object {
+	spec := object{}
+	if reserved != nil {
+		spec["Resources"] = object{"Reservations": object{"MemoryBytes": reserved["memory"]}}
+	}
+	if writesLocally {
+		spec["ContainerSpec"] = object{"Mounts": []object{{"Type": "volume", "Target": "/data"}}}
+	}
+	return spec
+}
+
 func describeService(s fleet.Service) object {
+	template, mode := describeTaskSpec(s.Needs.Reserved, s.WritesLocally), object{}
+	template["Placement"] = object{"Constraints": s.Constraints}
+	if s.Restart.Never {
+		template["RestartPolicy"] = object{"Condition": "none"}
+	}
+	if s.Replicas > 0 {
+		mode["Replicated"] = object{"Replicas": s.Replicas}
+	}
 	service := object{"ID": s.ID, "Version": object{"Index": s.Version}, "Spec": object{
-		"Name": s.Name, "Labels": s.Labels, "TaskTemplate": object{"Placement": object{"Constraints": s.Constraints}},
+		"Name": s.Name, "Labels": s.Labels, "TaskTemplate": template, "Mode": mode,
 	}}
 	if s.Update != "" {
 		service["UpdateStatus"], service["PreviousSpec"] = object{"State": s.Update, "StartedAt": s.UpdateStarted}, object{}
@@ -212,7 +233,7 @@ func describeService(s fleet.Service) object {
 
 func describeTask(t fleet.Task) object {
 	return object{
-		"ID": t.ID, "NodeID": t.NodeID, "ServiceID": t.ServiceID, "Slot": t.Slot, "CreatedAt": t.Created, "DesiredState": t.Desired,
+		"ID": t.ID, "NodeID": t.NodeID, "ServiceID": t.ServiceID, "Slot": t.Slot, "CreatedAt": t.Created, "DesiredState": t.Desired, "Spec": describeTaskSpec(t.Reserved, t.WritesLocally),
 		"Status": object{"State": t.State, "Timestamp": t.Changed, "Err": t.Err},
 		"NetworksAttachments": each(t.Addresses, func(a fleet.NetworkAddress) object {
 			return object{"Network": object{"ID": a.NetworkID}, "Addresses": []string{a.Addr.String() + "/24"}}

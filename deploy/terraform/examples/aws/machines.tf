@@ -50,9 +50,10 @@ resource "aws_autoscaling_group" "node" {
 
   name                = each.value
   vpc_zone_identifier = aws_subnet.private[*].id
-  min_size            = each.key == "manager" ? 3 : 0
-  max_size            = each.key == "manager" ? 4 : max(var.workers + 1, 10)
-  desired_capacity    = each.key == "manager" ? 3 : var.workers
+  min_size            = each.key == "manager" ? 3 : (local.scales ? var.workers : 0)
+  max_size            = each.key == "manager" ? 4 : max(var.workers + 1, var.max_workers, 10)
+  # With none given, a group starts at its minimum, and an apply leaves its size alone.
+  desired_capacity = each.key == "manager" ? 3 : (local.scales ? null : var.workers)
 
   launch_template {
     id      = aws_launch_template.node[each.key].id

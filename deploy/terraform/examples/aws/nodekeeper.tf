@@ -1,3 +1,8 @@
+locals {
+  scales         = var.max_workers > 0
+  scale_settings = local.scales ? { "scale.groups" = ["${local.groups.worker}=${var.workers}:${var.max_workers}"] } : {}
+}
+
 module "nodekeeper" {
   source = "../../aws"
 
@@ -17,5 +22,6 @@ module "nodekeeper" {
   block_metadata = var.block_metadata
   repair         = var.repair
   cascade        = var.cascade
-  extra_settings = var.extra_settings
+  scale          = local.scales
+  extra_settings = merge(local.scale_settings, var.extra_settings)
 }

@@ -44,6 +44,12 @@ variable "repair" {
   default     = false
 }
 
+variable "max_workers" {
+  description = "Let nodekeeper scale the workers between `workers` and this many. With 0, Terraform sets their number."
+  type        = number
+  default     = 0
+}
+
 variable "cascade" {
   description = "Allow `nodekeeper retire --cascade`."
   type        = bool

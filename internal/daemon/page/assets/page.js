@@ -6,6 +6,7 @@ const mostPending = 50;
 // Each class has a sign of its own, so that nobody needs to tell the colours apart.
 const classes = {
   "failed": ["!", "bad"],
+  "sick": ["#", "bad"],
   "unknown": ["?", "doubt"],
   "leaving": ["→", "moving"],
   "overprovisioned": ["+", "dead"],
@@ -13,6 +14,7 @@ const classes = {
   "scaled-in": ["×", "dead"],
   "superseded": ["2", "dead"],
   "stopped": ["■", "idle"],
+  "maintenance": ["M", "idle"],
   "unmanaged": ["–", "idle"],
   "no-node": ["○", "empty"],
   "healthy": ["✓", "good"],

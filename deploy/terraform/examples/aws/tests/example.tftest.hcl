@@ -97,3 +97,20 @@ run "a_private_swarm_with_nodekeeper" {
     error_message = "nodekeeper does not look after a group, or does not answer its hook."
   }
 }
+
+run "scaled_workers" {
+  command = plan
+
+  variables {
+    max_workers = 20
+  }
+
+  assert {
+    condition     = aws_autoscaling_group.node["worker"].min_size == 3 && aws_autoscaling_group.node["worker"].max_size == 20
+    error_message = "The group's own limits must allow the whole range."
+  }
+  assert {
+    condition     = endswith(one(local.scale_settings["scale.groups"]), "=3:20")
+    error_message = "nodekeeper must be told the range."
+  }
+}

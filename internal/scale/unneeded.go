@@ -1,0 +1,129 @@
+package scale
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/policy"
+)
+
+// keptTime is how long a node stays after its scale-in was undone. Whatever went wrong would otherwise drain it every few minutes.
+const keptTime = 6 * time.Hour
+
+// whyNeeded says why a node must stay, or gives "" if it is unneeded. The cheap tests come first.
+func (d *decider) whyNeeded(v *policy.Verdict) string {
+	tests := []func(*policy.Verdict) string{d.whyNotOurs, d.whyBusy, d.whyTasksStay, d.whyMayHoldData, d.whyHarmful}
+	for _, test := range tests {
+		if why := test(v); why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
+func (d *decider) whyNotOurs(v *policy.Verdict) string {
+	node, machine := v.Node, &v.Finding.Machine
+	keptAt, _ := time.Parse(time.RFC3339, node.Labels[fleet.LabelKept]) // with no label, that is long ago
+	switch {
+	case v.Class != policy.Healthy:
+		return "it is " + string(v.Class)
+	case node.Role != fleet.Worker || node.InRaft():
+		return "it is a manager"
+	case v.Finding.Match != fleet.ByAdoption:
+		return "it is not adopted yet"
+	case node.Availability != fleet.Active || node.Labels[fleet.LabelOp] != "":
+		return "it is paused or drained"
+	case fleet.DeclinesScaling(node.Labels):
+		return "it is labelled " + fleet.LabelScale + "=" + node.Labels[fleet.LabelScale]
+	case d.now.Sub(keptAt) < keptTime:
+		return "its last scale-in was undone less than six hours ago"
+	case machine.Protected:
+		return "the cloud protects its machine from scale-in"
+	case !machine.InService():
+		return "its machine is not in service"
+	default:
+		return v.Group.NoDelete
+	}
+}
+
+func (d *decider) whyBusy(v *policy.Verdict) string {
+	reserved := fleet.Resources{}
+	for _, task := range d.fit.TasksOn(v.Node) {
+		for kind, amount := range task.Reserved.ByKind() {
+			if !task.State.Finished() {
+				reserved[kind] += amount
+			}
+		}
+	}
+	has := v.Node.Resources.ByKind()
+	for _, kind := range slices.Sorted(maps.Keys(reserved)) {
+		if reserved[kind] > 0 && 2*reserved[kind] >= has[kind] {
+			return "its tasks reserve half or more of its " + kind
+		}
+	}
+	return ""
+}
+
+func (d *decider) whyTasksStay(v *policy.Verdict) string {
+	here := d.fit.Replicas(v.Node)
+	for _, task := range d.fit.TasksOn(v.Node) {
+		service := d.fit.Service(task.ServiceID)
+		switch {
+		case service == nil || !task.Live():
+		case fleet.DeclinesScaling(service.Labels):
+			return "it runs " + service.Name + ", which is labelled " + fleet.LabelScale + "=" + service.Labels[fleet.LabelScale]
+		case service.Global:
+		case service.Job:
+			return "it runs the job " + service.Name
+		case !service.Needs.Reserved.Any():
+			return "it runs " + service.Name + ", which reserves nothing, so nobody knows what that needs"
+		case service.UsesVolumes:
+			return "it runs " + service.Name + ", whose cluster volume may not reach another node"
+		case service.MidUpdate(): // a replacement would get the new spec, which may be why the update is paused
+			return "it runs " + service.Name + ", whose update is not over"
+		case !d.fit.Whole(service.ID):
+			return "it runs " + service.Name + ", which is short of replicas"
+		case here[service.ID] >= service.Replicas && !service.MovesByUpdate():
+			return "it runs every replica of " + service.Name + ", which lacks the label " + fleet.LabelMove + "=update"
+		}
+	}
+	return ""
+}
+
+func (d *decider) whyMayHoldData(v *policy.Verdict) string {
+	why := d.fit.WhyMayHoldData(v.Node)
+	if why == "" && slices.Contains(d.Growth[v.Group.ID].HadData, v.Node.ID) {
+		return "it once ran something that may have left data on it; if that can go, use `nodekeeper retire --cascade`"
+	}
+	return why
+}
+
+// nodesWithData adds to the group's record, and takes out only the nodes that have left the swarm.
+func (d *decider) nodesWithData(g *Group) (ids []string) {
+	had := map[string]bool{}
+	for _, id := range g.Growth.HadData {
+		had[id] = true
+	}
+	for _, v := range g.nodes {
+		had[v.Node.ID] = had[v.Node.ID] || d.fit.WhyMayHoldData(v.Node) != ""
+	}
+	for i := range d.Verdicts {
+		if id := d.Verdicts[i].Node.ID; had[id] {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// whyHarmful gives the first reason for which `retire` would refuse the node.
+func (d *decider) whyHarmful(v *policy.Verdict) string {
+	for _, fate := range d.fit.Fates([]*fleet.Node{v.Node}, d.now)[v.Node.ID] {
+		if fate.LosesTask() {
+			return fate.Detail
+		}
+	}
+	return ""
+}

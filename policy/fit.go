@@ -1,0 +1,36 @@
+package policy
+
+import (
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/capacity"
+)
+
+// Capacity is the swarm as the verdicts leave it, for asking whether tasks fit. The workload must have all tasks.
+func Capacity(verdicts []Verdict, workload *fleet.Workload) *capacity.Swarm {
+	var staying, leaving []*fleet.Node
+	for i := range verdicts {
+		if v := &verdicts[i]; takesTasks(v) {
+			staying = append(staying, v.Node)
+		} else if isVacating(v) {
+			leaving = append(leaving, v.Node)
+		}
+	}
+	return capacity.New(staying, leaving, workload)
+}
+
+func isVacating(v *Verdict) bool { return v.Class == Leaving || v.Node.Labels[fleet.LabelOp] != "" }
+
+// takesTasks reports whether a node can be counted on to run a task that Swarm gives it.
+func takesTasks(v *Verdict) bool { return available(v) && v.Class != Sick && !isVacating(v) }
+
+// capacityFor gives nil unless all tasks were read, and then asks for them on a node's behalf.
+func (d *decider) capacityFor(v *Verdict) *capacity.Swarm {
+	if d.Workload == nil || d.Workload.TasksOf != nil {
+		v.needsWorkload, v.needsAllTasks = true, true
+		return nil
+	}
+	if d.capacity == nil {
+		d.capacity = Capacity(d.verdicts, d.Workload)
+	}
+	return d.capacity
+}
