@@ -31,7 +31,9 @@ func TestGroupGrowsAndShrinksWithItsService(t *testing.T) {
 	workers := []*vm{r.join(fleet.Worker)}
 	workers[0].LoadImage()
 	r.first.CreateService("web", "--replicas", "2", "--reserve-memory", r.shareOfNode(22), "--constraint", "node.role==worker")
-	runs := func(replicas int) func() bool { return func() bool { return len(r.first.RunningOn("web")) == replicas } }
+	runs := func(replicas int) func() bool {
+		return func() bool { return len(r.first.RunningOn("web")) == replicas }
+	}
 	r.Eventually("2 replicas run", runs(2))
 	r.start(r.first, "NODEKEEPER_SCALE_GROUPS=agents=2:9", "NODEKEEPER_SCALE_OUT_AFTER=2s", "NODEKEEPER_SCALE_IN_AFTER=5s", "NODEKEEPER_POLICY_SCALED_IN_GRACE=1s")
 

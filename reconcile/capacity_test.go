@@ -39,11 +39,10 @@ func (b *bed) expectResizes(want ...int) {
 	})
 }
 
-func (b *bed) boot() (joined []*sim.Node) {
+func (b *bed) boot() {
 	for _, machine := range b.Fill(b.group) {
-		joined = append(joined, b.Join(machine))
+		b.Join(machine)
 	}
-	return joined
 }
 
 func (b *bed) deleted() (count int) {

@@ -62,11 +62,12 @@ func describeRetirement(out *report.Printer, result *reconcile.Report) {
 			steps += ", demoted"
 		}
 		machine := "Its machine is left alone."
-		if n.Operation.Purpose == fleet.Replace {
+		switch {
+		case n.Operation.Purpose == fleet.Replace:
 			machine = fmt.Sprintf("First %s gets a new machine, and then %s is DELETED.", n.Group, n.Instance)
-		} else if n.Operation.Kind == fleet.OpCascade {
+		case n.Operation.Kind == fleet.OpCascade:
 			machine = fmt.Sprintf("Its machine %s is DELETED, and %s shrinks by one.", n.Instance, n.Group)
-		} else if n.Verdict.Finding.Machine.State.Departed() {
+		case n.Verdict.Finding.Machine.State.Departed():
 			machine = "Its machine is gone already."
 		}
 		out.Say("%s (%s, %s %s) would be %s and removed. %s", n.Verdict.Node.DisplayName(), n.ID, n.State, n.Role, steps, machine)
