@@ -14,6 +14,10 @@ func (s *stage) mayStay(node *sim.Node) bool {
 	h := s.hostOf[node.Machine]
 	// A machine that was restored to, or stamped by a clock that was behind, is not known for the node's own.
 	onKnownMachine := node.Labels[fleet.LabelInstance] == h.ID || !node.Adopted() && (s.seemsOlder(h, node) || node.EngineLabels[fleet.LabelInstance] == h.ID)
+	mayBeFromEarlierMachine := !node.Adopted() && h.Created.Add(s.Skew+time.Second).After(node.Joined)
+	if s.KeepReplaced && mayBeFromEarlierMachine { // the policy that keeps it longer applies
+		return true
+	}
 	if !h.Gone && onKnownMachine { // its host has joined again
 		sameHost := h.node.Hostname == node.Hostname && h.node.Addr == node.Addr
 		return mayBeOnIt.when(!sameHost || !s.hasCertainNode(h) || s.mayBeOnAnother(node)) ||
