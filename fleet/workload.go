@@ -51,8 +51,9 @@ type Task struct {
 // Attachment reports whether the task stands for a plain container. A drain never stops one.
 func (t *Task) Attachment() bool { return t.ServiceID == "" }
 
-// TaskFilter chooses the tasks on some nodes, or of some services. The zero value chooses all.
+// TaskFilter chooses the tasks on some nodes, of some services, or with some ids. The zero value chooses all.
 type TaskFilter struct {
+	IDs        []string
 	NodeIDs    []string
 	ServiceIDs []string
 }

@@ -48,6 +48,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 	}
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
 	for _, v := range managers {
+		p.tellDeeds()
 		p.underLock(ctx, v, held)
 	}
 	if len(managers) > 0 { // a change to raft takes a while, so the tasks are read again before a write that could evict one
@@ -58,6 +59,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 	p.inParallel(ctx, p.recordRemovals(ctx, p.withoutOutdatedRemovals(ctx, others, judged)), held)
 	p.answerHooks(ctx, hooks, plan.Unattended, judged)
 	for _, v := range machines {
+		p.tellDeeds()
 		p.underLock(ctx, v, held)
 	}
 }

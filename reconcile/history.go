@@ -17,6 +17,8 @@ type ledger struct {
 	intendedAt map[string]time.Time // by node id, on the local clock
 	done       []store.Removal
 	uncertain  map[string]store.Removal // by node id: the delete was sent, and not answered
+
+	releasedTasks []string // the ids of those that the removed nodes had
 }
 
 func (p *pass) removalOf(v *policy.Verdict) store.Removal {

@@ -55,6 +55,7 @@ func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
 		deed.Late = max(p.clock.now().Sub(v.Due), 0)
 		p.report.Released.Tasks += held[row.ID].Tasks
 		p.report.Released.Attachments += held[row.ID].Attachments
+		p.ledger.releasedTasks = append(p.ledger.releasedTasks, held[row.ID].taskIDs...)
 		if held == nil {
 			p.report.warn("the tasks could not be read in time, so those that were released are not counted")
 		}
@@ -180,4 +181,21 @@ func (p *pass) reportGroups() {
 		p.report.Groups = append(p.report.Groups, row)
 	}
 	p.deleted = stillDeleted
+}
+
+// tellDeeds hands on what has been done so far. It comes before work that may take long, so that a crash then loses no event.
+func (p *pass) tellDeeds() {
+	if p.onDeeds == nil {
+		return
+	}
+	var untold []Deed
+	for i := range p.report.Deeds {
+		if deed := &p.report.Deeds[i]; !deed.Told {
+			deed.Told = true
+			untold = append(untold, *deed)
+		}
+	}
+	if len(untold) > 0 {
+		p.onDeeds(untold)
+	}
 }

@@ -28,6 +28,7 @@ type Options struct {
 	reads      cloud.Request   // how old a reading may be and still serve for deciding that nothing is to be done; zero: none will
 	lifetime   context.Context // in the service: how long reads and heartbeats may go on
 	pulse      func()
+	onDeeds    func([]Deed)
 	removed    int       // by the earlier passes of a wait
 	until      time.Time // the end of a wait, on the local clock
 	service    bool      // also roll back stalled updates, and keep the local manager for last
@@ -89,6 +90,7 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 			break
 		}
 		p.again = false
+		p.tellDeeds()
 		next, err := p.decide(ctx)
 		if err != nil {
 			p.halt(err)

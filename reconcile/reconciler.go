@@ -47,6 +47,8 @@ type Reconciler struct {
 	clock  engineClock
 	clouds cloudView
 	hooks  hookKeeper
+	// patience is with the lists of the workload.
+	patience patience
 	// retries backs off from a step that failed, so that a denied write is not tried on every pass.
 	retries cloud.Backoff
 	deleted map[string]bool // groups that were seen to be deleted, and are still missing

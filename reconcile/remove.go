@@ -151,8 +151,13 @@ func (p *pass) awaitRaftExit(ctx context.Context, node *fleet.Node) (fleet.Node,
 	}
 }
 
-// holdings counts the unfinished tasks and attachments of each node. It is nil if they could not be read.
-type holdings map[string]Released
+// holdings has the unfinished tasks and attachments of each node. It is nil if they could not be read.
+type holdings map[string]holding
+
+type holding struct {
+	Released
+	taskIDs []string
+}
 
 func tasksByNode(workload *fleet.Workload) holdings {
 	if workload == nil || workload.TasksOf != nil && len(workload.TasksOf) == 0 {
@@ -164,31 +169,34 @@ func tasksByNode(workload *fleet.Workload) holdings {
 		count := held[task.NodeID]
 		switch {
 		case task.State.Finished():
+			continue
 		case task.Attachment():
 			count.Attachments++
 		default:
 			count.Tasks++
 		}
+		count.taskIDs = append(count.taskIDs, task.ID)
 		held[task.NodeID] = count
 	}
 	return held
 }
 
 // checkReleased warns of tasks that outlived their node, as they do on old engines.
+// It asks for them by id, since the engine refuses to filter by a node that is gone.
 func (p *pass) checkReleased(ctx context.Context) {
-	if p.report.Released == (Released{}) {
+	if len(p.ledger.releasedTasks) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*countingTime)
 	defer cancel()
-	tasks, err := p.config.Swarm.Tasks(ctx, fleet.TaskFilter{})
+	tasks, err := p.config.Swarm.Tasks(ctx, fleet.TaskFilter{IDs: p.ledger.releasedTasks})
 	if err != nil {
 		p.report.warn("could not check that the engine released the removed nodes' tasks: " + err.Error())
 		return
 	}
 	held := tasksByNode(&fleet.Workload{Tasks: tasks})
 	for _, removal := range p.ledger.done {
-		if left := held[removal.ID]; left != (Released{}) {
+		if left := held[removal.ID].Released; left != (Released{}) {
 			p.report.Released.Tasks = max(p.report.Released.Tasks-left.Tasks, 0)
 			p.report.Released.Attachments = max(p.report.Released.Attachments-left.Attachments, 0)
 			p.report.warn(fmt.Sprintf("the engine did not release %d tasks and %d attachments of %s", left.Tasks, left.Attachments, removal.Hostname))

@@ -97,6 +97,7 @@ type Deed struct {
 	Warning string        `json:"warning,omitempty"`
 	Removal bool          `json:"-"`
 	Late    time.Duration `json:"-"` // for a removal: how long after its due time
+	Told    bool          `json:"-"` // Service.OnDeeds has had it
 }
 
 // Released counts what removed nodes had held.

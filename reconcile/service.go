@@ -39,6 +39,8 @@ type Service struct {
 	// OnTurn is told of each turn of the loop, and OnPulse that the loop is alive. Neither may block; either may be nil.
 	OnTurn  func(Turn)
 	OnPulse func()
+	// OnDeeds is told what a pass has done so far, when the pass goes on to something that may be slow. It may be nil.
+	OnDeeds func([]Deed)
 }
 
 func (s Service) withDefaults() Service {
@@ -184,7 +186,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 
 func (l *loop) lead(ctx context.Context) (*Report, error) {
 	options := Options{
-		DryRun: l.DryRun, service: true, lifetime: ctx, pulse: l.OnPulse, hooked: l.hooked, lastResort: l.lease.LastResort(),
+		DryRun: l.DryRun, service: true, lifetime: ctx, pulse: l.OnPulse, onDeeds: l.OnDeeds, hooked: l.hooked, lastResort: l.lease.LastResort(),
 		lease: l.lease.Term,
 		reads: cloud.Request{Audit: l.Audit, MaxAge: l.maxAge, Wake: l.nudge},
 	}

@@ -44,7 +44,7 @@ func (p *pass) rollBackStalls(ctx context.Context) {
 
 // readUpdates reads the services that are updating under a time-out, and only their tasks.
 func (p *pass) readUpdates(ctx context.Context) (*fleet.Workload, error) {
-	services, err := p.config.Swarm.Services(ctx)
+	services, err := patiently(ctx, p, p.config.Swarm.Services)
 	workload := &fleet.Workload{}
 	var ids []string
 	for i := range services {
@@ -55,7 +55,7 @@ func (p *pass) readUpdates(ctx context.Context) (*fleet.Workload, error) {
 		}
 	}
 	if len(ids) > 0 {
-		workload.Tasks, err = p.config.Swarm.Tasks(ctx, fleet.TaskFilter{ServiceIDs: ids})
+		workload.Tasks, err = p.listTasks(ctx, fleet.TaskFilter{ServiceIDs: ids})
 	}
 	return workload, err
 }

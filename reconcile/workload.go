@@ -106,7 +106,7 @@ func (p *pass) readPreviousLabels(ctx context.Context) {
 // readWorkload reads the services, the tasks of these nodes, and all the tasks of the services that a drain is moving or is about to.
 // If only the services could be read, they come with the error.
 func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string) (*fleet.Workload, error) {
-	services, err := p.config.Swarm.Services(ctx)
+	services, err := patiently(ctx, p, p.config.Swarm.Services)
 	if err != nil {
 		return nil, err
 	}
@@ -114,17 +114,17 @@ func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string)
 	if len(nodeIDs) == 0 {
 		return workload, nil
 	}
-	tasks, err := p.config.Swarm.Tasks(ctx, fleet.TaskFilter{NodeIDs: slices.Compact(slices.Sorted(slices.Values(nodeIDs)))})
+	tasks, err := p.listTasks(ctx, fleet.TaskFilter{NodeIDs: slices.Compact(slices.Sorted(slices.Values(nodeIDs)))})
 	if moving := p.movingServices(tasks, aboutToDrain); err == nil && len(moving) > 0 {
 		var replicas []fleet.Task
-		replicas, err = p.config.Swarm.Tasks(ctx, fleet.TaskFilter{ServiceIDs: moving})
+		replicas, err = p.listTasks(ctx, fleet.TaskFilter{ServiceIDs: moving})
 		tasks = slices.Concat(replicas, tasks)
 		slices.SortStableFunc(tasks, func(a, b fleet.Task) int { return cmp.Compare(a.ID, b.ID) })
 		tasks = slices.CompactFunc(tasks, func(a, b fleet.Task) bool { return a.ID == b.ID })
 	}
 	inUse := slices.ContainsFunc(services, func(s fleet.Service) bool { return s.UsesVolumes })
 	if err == nil && inUse && len(p.departingNodes()) > 0 {
-		workload.Volumes, err = p.config.Swarm.Volumes(ctx)
+		workload.Volumes, err = patiently(ctx, p, p.config.Swarm.Volumes)
 	}
 	if err != nil {
 		return workload, err

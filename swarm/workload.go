@@ -39,6 +39,9 @@ func (c *Client) Services(ctx context.Context) (services []fleet.Service, err er
 
 // Tasks lists at least the tasks and attachments that the filter chooses.
 func (c *Client) Tasks(ctx context.Context, filter fleet.TaskFilter) ([]fleet.Task, error) {
+	if len(filter.IDs) > 0 {
+		return c.tasksByID(ctx, filter.IDs)
+	}
 	if count := len(filter.NodeIDs) + len(filter.ServiceIDs); count > 0 && count <= mostFilterValues {
 		// A node or service that has just gone fails the whole call.
 		if tasks, err := c.listTasks(ctx, filter, containers, attachments); !errors.Is(err, fleet.ErrNotFound) && !tooBig(err) {
@@ -50,6 +53,18 @@ func (c *Client) Tasks(ctx context.Context, filter fleet.TaskFilter) ([]fleet.Ta
 		return c.tasksByService(ctx)
 	}
 	return tasks, err
+}
+
+func (c *Client) tasksByID(ctx context.Context, ids []string) ([]fleet.Task, error) {
+	var tasks []fleet.Task
+	for some := range slices.Chunk(ids, mostFilterValues) {
+		listed, err := c.listTasks(ctx, fleet.TaskFilter{IDs: some}, containers, attachments)
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, listed...)
+	}
+	return tasks, nil
 }
 
 func tooBig(err error) bool {
@@ -78,7 +93,7 @@ func (c *Client) tasksByService(ctx context.Context) ([]fleet.Task, error) {
 // listTasks names its runtimes because the engine hides attachments unless it is asked for them.
 func (c *Client) listTasks(ctx context.Context, filter fleet.TaskFilter, runtimes ...string) (tasks []fleet.Task, err error) {
 	args := filters.NewArgs()
-	for key, values := range map[string][]string{"runtime": runtimes, "node": filter.NodeIDs, "service": filter.ServiceIDs} {
+	for key, values := range map[string][]string{"runtime": runtimes, "id": filter.IDs, "node": filter.NodeIDs, "service": filter.ServiceIDs} {
 		for _, value := range values {
 			args.Add(key, value)
 		}

@@ -130,6 +130,8 @@ func (s *session) noCloudSet() error {
 		give = "an AWS region is given, but --aws-group or --aws-tag is missing"
 	case s.settings.Azure.Subscription != "":
 		give = "an Azure subscription is given, but --azure-resource-group is missing"
+	case s.settings.File != "":
+		give = s.settings.File + " names no group of aws, azure or command"
 	default:
 		give = "give --aws-group or --aws-tag, or --azure-subscription and --azure-resource-group, or --command, or a settings file"
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -53,7 +54,7 @@ func runCommand() *cobra.Command {
 func (s *session) logger() *slog.Logger {
 	options := &slog.HandlerOptions{Level: s.settings.LogLevel}
 	if s.settings.LogJSON {
-		return slog.New(slog.NewJSONHandler(s.command.ErrOrStderr(), options))
+		return slog.New(slog.NewJSONHandler(report.JSONWriter{Out: s.command.ErrOrStderr()}, options))
 	}
 	return slog.New(slog.NewTextHandler(s.command.ErrOrStderr(), options))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -17,11 +16,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
-const (
-	requestTimeout = 10 * time.Second
-	// partingTime is how long the webhook's queue and open requests may delay the exit.
-	partingTime = 2 * time.Second
-)
+// partingTime is how long the webhook's queue and open requests may delay the exit.
+const partingTime = 2 * time.Second
 
 // Daemon is one running copy.
 type Daemon struct {
@@ -42,15 +38,11 @@ type Daemon struct {
 
 // Run serves until the context ends.
 func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, listener net.Listener) {
-	server := &http.Server{
-		Handler:           guardLoopback(listener.Addr(), d.routes()),
-		ReadHeaderTimeout: requestTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: time.Minute,
-	}
+	stopServing := serve(listener, d.routes())
 	// What the last pass did is still to be delivered when the context has ended.
 	parting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 	var helpers sync.WaitGroup
-	helpers.Go(func() { _ = server.Serve(listener) }) // it ends only by Shutdown
 	if d.Webhook != nil {
 		helpers.Go(func() { d.Webhook.Run(parting) })
 	}
@@ -63,6 +55,7 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 	tellSystemd(systemd.SdNotifyReady)
 	d.Log.Info("started", "name", d.Name, "listen", listener.Addr().String(), "dry_run", d.Service.DryRun)
 	d.Service.OnTurn, d.Service.OnPulse = func(turn reconcile.Turn) { d.observe(ctx, &turn) }, d.pulse
+	d.Service.OnDeeds = func(deeds []reconcile.Deed) { d.announce(ctx, deedEvents(deeds)...) }
 	awaitPublisher := d.startPublisher(ctx)
 	reconciler.Run(ctx, d.Service)
 	awaitPublisher()
@@ -73,7 +66,7 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 	if d.Webhook != nil {
 		d.Webhook.Close()
 	}
-	_ = server.Shutdown(parting) // whatever is still open is cut off by the exit
+	stopServing(parting)
 	helpers.Wait()
 	d.Log.Info("stopped")
 }

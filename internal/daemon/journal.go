@@ -49,7 +49,7 @@ func (j *Journal) Events(turn *reconcile.Turn) []Event {
 		for _, deed := range report.Deeds {
 			if event := deedEvent(&deed, report.DryRun); report.DryRun {
 				conditions[event.Type+deed.ID] = condition{start: event} // it is due again on every pass
-			} else {
+			} else if !deed.Told {
 				events = append(events, event)
 			}
 		}
@@ -182,6 +182,14 @@ func addNodeConditions(conditions map[string]condition, n *reconcile.NodeReport)
 		event.Message = fmt.Sprintf("the rule %s holds %s", n.Rule, name)
 		conditions[key] = lasting("hold", event, strings.TrimSuffix(fmt.Sprintf("the hold by the rule %s is over in %s", n.Rule, n.Group), " in "))
 	}
+}
+
+func deedEvents(deeds []reconcile.Deed) []Event {
+	events := make([]Event, len(deeds))
+	for i := range deeds {
+		events[i] = deedEvent(&deeds[i], false)
+	}
+	return events
 }
 
 func deedEvent(deed *reconcile.Deed, dryRun bool) Event {

@@ -230,10 +230,12 @@ func (p *Publisher) isDue(change join.Change) bool {
 	return change == join.Urgent
 }
 
-// announce logs an event that comes from beside the loop, and sends it.
-func (d *Daemon) announce(ctx context.Context, event Event) {
-	d.Log.LogAttrs(ctx, event.Level, event.Message, event.Attrs()...)
-	d.notify(event)
+// announce logs events that do not wait for the end of a turn, and sends them.
+func (d *Daemon) announce(ctx context.Context, events ...Event) {
+	for i := range events {
+		d.Log.LogAttrs(ctx, events[i].Level, events[i].Message, events[i].Attrs()...)
+	}
+	d.notify(events...)
 }
 
 // startPublisher gives a function that waits for its end, which must come before the webhook is closed.

@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"net/http"
 	"sync"
@@ -90,7 +90,7 @@ func (d *Daemon) routes() http.Handler {
 		}
 	}
 	mux := http.NewServeMux()
-	page.Mount(mux, d.view)
+	page.Mount(mux, &sharedJSON{document: func(ctx context.Context) any { return d.view(ctx) }})
 	mux.Handle("GET /metrics", d.Metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		alive, _, _ := d.state.read()
@@ -100,13 +100,12 @@ func (d *Daemon) routes() http.Handler {
 		_, ready, _ := d.state.read()
 		answer(w, ready, "ready", "the swarm has not been read yet")
 	})
-	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+	mux.Handle("GET /status", &sharedJSON{document: func(context.Context) any {
 		_, _, current := d.state.read()
 		if current.Report == nil {
 			current.Nodes, current.Groups = []reconcile.NodeReport{}, []reconcile.GroupReport{}
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(current) // a client that has hung up needs no answer
-	})
+		return current
+	}})
 	return mux
 }

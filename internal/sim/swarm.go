@@ -167,8 +167,7 @@ func (l *Link) Services(ctx context.Context) (services []fleet.Service, err erro
 func (l *Link) Tasks(ctx context.Context, filter fleet.TaskFilter) (tasks []fleet.Task, err error) {
 	err = l.call(Call{Context: ctx, Name: "Tasks"}, func(w *World) error {
 		for _, task := range w.Tasks {
-			if (len(filter.NodeIDs) == 0 || slices.Contains(filter.NodeIDs, task.NodeID)) &&
-				(len(filter.ServiceIDs) == 0 || slices.Contains(filter.ServiceIDs, task.ServiceID)) {
+			if chooses(filter.IDs, task.ID) && chooses(filter.NodeIDs, task.NodeID) && chooses(filter.ServiceIDs, task.ServiceID) {
 				tasks = append(tasks, *task)
 			}
 		}
@@ -176,6 +175,8 @@ func (l *Link) Tasks(ctx context.Context, filter fleet.TaskFilter) (tasks []flee
 	})
 	return tasks, err
 }
+
+func chooses(filter []string, id string) bool { return len(filter) == 0 || slices.Contains(filter, id) }
 
 // Networks lists the overlay networks.
 func (l *Link) Networks(ctx context.Context) (networks []fleet.Network, err error) {

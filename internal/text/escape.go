@@ -1,10 +1,13 @@
 package text
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -23,6 +26,25 @@ func ForTerminal(text string) string {
 		}
 	}
 	return safe.String()
+}
+
+// JSONForTerminal writes the same characters in a JSON document as escapes, which leaves its values as they are.
+func JSONForTerminal(document []byte) []byte {
+	if !slices.ContainsFunc(document, func(b byte) bool { return b > '~' }) {
+		return document
+	}
+	safe := make([]byte, 0, len(document))
+	for _, r := range string(document) {
+		// The encoder has escaped ASCII's other controls, so those that are left are the document's own layout.
+		if r <= '~' || !hidden(r) {
+			safe = utf8.AppendRune(safe, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			safe = fmt.Appendf(safe, `\u%04x`, unit)
+		}
+	}
+	return safe
 }
 
 func hidden(r rune) bool { return !unicode.IsPrint(r) }

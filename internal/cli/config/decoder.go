@@ -78,6 +78,9 @@ func (d *decoder) readSection(prefix string, section *yaml.Node, into map[string
 
 func (d *decoder) readKey(prefix string, label, value *yaml.Node, into map[string]any) error {
 	if label.ShortTag() == tagMerge {
+		if value.Kind == yaml.SequenceNode {
+			return d.errorAt(label, "`<<` takes one section, not a list; write the keys of the others out")
+		}
 		return d.readSection(prefix, value, d.inherited)
 	}
 	name := prefix + strings.ReplaceAll(strings.ToLower(strings.TrimSpace(label.Value)), "-", "_")

@@ -71,13 +71,34 @@ func parseJSON(data []byte) ([]*yaml.Node, error) {
 		return nil, nil
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
-		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), syntax)
+		return nil, explainJSON(syntax, data[:syntax.Offset])
 	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, data); err != nil {
 		return nil, err
 	}
 	return parseYAML(jsonString.ReplaceAllFunc(compact.Bytes(), asYAMLString))
+}
+
+// These are how the text ends at which the JSON parser stops.
+var (
+	endsInComment   = regexp.MustCompile(`[/#]$`)
+	endsInLastComma = regexp.MustCompile(`,\s*[}\]]$`)
+)
+
+// explainJSON is given the text up to the first character that is wrong.
+func explainJSON(err error, read []byte) error {
+	line := 1 + bytes.Count(read, []byte("\n"))
+	switch {
+	case strings.HasPrefix(err.Error(), "unexpected end"): // the text is cut short, so no character is wrong
+		return fmt.Errorf("line %d: %w", line, err)
+	case endsInComment.Match(read):
+		return fmt.Errorf("line %d: JSON allows no comment; take it out, or write the file in YAML", line)
+	case endsInLastComma.Match(read):
+		return fmt.Errorf("line %d: JSON allows no comma after the last item; take it out", line)
+	default:
+		return fmt.Errorf("line %d: %w", line, err)
+	}
 }
 
 // jsonString is a string, and the colon after it if it is a key.

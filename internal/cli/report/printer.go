@@ -74,10 +74,20 @@ func (p *Printer) Rewrite(replacer *strings.Replacer) { p.rewrite = replacer }
 
 // JSON prints one document.
 func (p *Printer) JSON(document any) error {
-	encoder := json.NewEncoder(p.out)
+	encoder := json.NewEncoder(JSONWriter{p.out})
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(document)
+}
+
+// JSONWriter passes JSON on with nothing in it that a terminal would obey. Each write must be a whole document.
+type JSONWriter struct{ Out io.Writer }
+
+func (w JSONWriter) Write(document []byte) (int, error) {
+	if _, err := w.Out.Write(text.JSONForTerminal(document)); err != nil {
+		return 0, err
+	}
+	return len(document), nil
 }
 
 // Say prints a paragraph, wrapped to the width.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -53,7 +54,7 @@ func (p *Plan) Write(ctx context.Context, path string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	data = append(data, '\n')
+	data = append(text.JSONForTerminal(data), '\n')
 	if len(data) > largest {
 		return nil, errTooLarge
 	}

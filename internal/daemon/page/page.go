@@ -2,9 +2,7 @@
 package page
 
 import (
-	"context"
 	"embed"
-	"encoding/json"
 	"net/http"
 )
 
@@ -17,7 +15,8 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Mount adds the page's routes. They only read. Their links are relative, so that they work below a proxy's prefix.
-func Mount(mux *http.ServeMux, view func(context.Context) *View) {
+// view answers with a View as JSON.
+func Mount(mux *http.ServeMux, view http.Handler) {
 	route := func(pattern, contentType string, answer http.HandlerFunc) {
 		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
 			for name, value := range map[string]string{
@@ -36,7 +35,5 @@ func Mount(mux *http.ServeMux, view func(context.Context) *View) {
 	route("/page/page.css", "text/css; charset=utf-8", file("page.css"))
 	route("/page/page.js", "text/javascript; charset=utf-8", file("page.js"))
 	route("/page/icon.svg", "image/svg+xml", file("icon.svg"))
-	route("/page/view.json", "application/json", func(w http.ResponseWriter, r *http.Request) {
-		_ = json.NewEncoder(w).Encode(view(r.Context())) //nolint:errchkjson // a client that has hung up needs no answer
-	})
+	route("/page/view.json", "application/json", view.ServeHTTP)
 }

@@ -164,7 +164,7 @@ func (e engine) writeConfig(r *http.Request) (any, error) {
 }
 
 func (e engine) tasks(r *http.Request) (any, error) {
-	tasks, err := e.Link.Tasks(r.Context(), fleet.TaskFilter{NodeIDs: filtered(r, "node"), ServiceIDs: filtered(r, "service")})
+	tasks, err := e.Link.Tasks(r.Context(), fleet.TaskFilter{IDs: filtered(r, "id"), NodeIDs: filtered(r, "node"), ServiceIDs: filtered(r, "service")})
 	runtimes := filtered(r, "runtime")
 	return each(slices.DeleteFunc(tasks, func(t fleet.Task) bool {
 		return !slices.Contains(runtimes, map[bool]string{true: "attachment", false: "container"}[t.Attachment()])
