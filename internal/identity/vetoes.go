@@ -53,7 +53,7 @@ func (s *Swarm) doubtAbsences() {
 		}
 	}
 	s.each(func(b *Binding) {
-		if !b.isAbsent() || b.Node.State == fleet.NodeDown || b.Node.Raft == fleet.RaftUnreachable {
+		if !b.isAbsent() || !b.Node.MayBeAlive() || b.Node.Raft == fleet.RaftUnreachable {
 			return
 		}
 		why := fmt.Sprintf("%s seems gone too, and is not Down, so this may be the wrong account or network; "+
@@ -88,21 +88,16 @@ func (s *Swarm) listedWith(group *fleet.Group) []fleet.Group {
 
 // strangerIn gives a long-running member of a group of which no member has a node, or nil.
 func (s *Swarm) strangerIn(group *fleet.Group) (stranger *fleet.Instance) {
-	var lists [][]fleet.Instance
-	for _, listed := range s.listedWith(group) {
-		lists = append(lists, listed.Instances)
-	}
-	if survey := s.surveyOf[group.ID]; survey.OneProject {
-		lists = append(lists, survey.Others)
-	}
-	for _, list := range lists {
-		for i := range list {
-			if len(s.byID[list[i].ID].nodes) > 0 {
-				return nil
-			}
-			if list[i].State == fleet.Running && s.Now.Sub(list[i].Created) > joinWindow {
-				stranger = &list[i]
-			}
+	survey := s.surveyOf[group.ID]
+	for _, m := range s.machines {
+		if inProject := survey.OneProject && m.survey == survey; m.Group != group.ID && !inProject {
+			continue
+		}
+		if len(m.nodes) > 0 {
+			return nil
+		}
+		if m.State == fleet.Running && s.Now.Sub(m.Created) > joinWindow {
+			stranger = m.Instance
 		}
 	}
 	return stranger
@@ -120,7 +115,9 @@ func (s *Swarm) accountForMembers(b *Binding) {
 		})
 		slices.SortStableFunc(s.vacant, func(a, b *machine) int { return a.Created.Compare(b.Created) })
 	}
-	if b.isAbsent() && len(s.vacant) > 0 && isOlder(s.vacant[0].Instance, b.Node) {
+	// A step of the engine's clock makes every machine seem newer than the nodes that joined before it.
+	joinedBy := fleet.Later(b.Node.Joined, s.ClockStepped).Add(clockSlack)
+	if b.isAbsent() && len(s.vacant) > 0 && !s.vacant[0].Created.After(joinedBy) {
 		b.cannotTell(fmt.Sprintf("%s, but %s has no node, and could be its machine", b.Evidence, s.vacant[0].Name))
 	}
 }
