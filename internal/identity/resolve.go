@@ -83,6 +83,14 @@ func (s *Swarm) each(step func(*Binding)) {
 	}
 }
 
+// AtWorst gives the node's machine, or the one that it may be on, in the state that the cloud gives.
+func (b *Binding) AtWorst() *fleet.Instance {
+	if b.Match == fleet.Possible && b.machine != nil {
+		return b.machine.Instance
+	}
+	return &b.Machine
+}
+
 func (b *Binding) cannotTell(why string) {
 	b.Machine.State = fleet.CannotTell
 	b.Evidence = why
@@ -97,9 +105,10 @@ func (s *Swarm) awaitReading(b *Binding) {
 		return // any step for it waits for a new reading anyway
 	}
 	certain := adopted || b.Former != nil && b.Node.Adopted() || b.OnMachine() && b.machine.holds(b.address)
+	mayBeRestored := b.Node.State == fleet.NodeDown && b.Machine.State.Departed()
 	for i := range s.Surveys {
 		survey := &s.Surveys[i]
-		if !survey.Outdated[b.Node.ID] || certain && !s.hasGroupOf(survey, b) {
+		if !survey.Outdated[b.Node.ID] || certain && !mayBeRestored && !s.hasGroupOf(survey, b) {
 			continue
 		}
 		b.Match = max(b.Match, fleet.Presumed)
