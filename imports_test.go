@@ -18,7 +18,7 @@ var rules = []struct{ why, importer, imported, onlyImporter, onlyImported string
 	{why: "fleet is the shared words", importer: `^fleet$`, onlyImported: `^std:`},
 	{
 		why: "what decides does no I/O, and knows no cloud", importer: `^(` + pure + `)$`,
-		onlyImported: `^(fleet|` + pure + `|std:(cmp|errors|fmt|iter|maps|math|net/netip|path|regexp|slices|strconv|strings|time|unicode|unicode/utf8))$`,
+		onlyImported: `^(fleet|` + pure + `|std:(cmp|errors|fmt|iter|maps|math|net/netip|path|regexp|slices|strconv|strings|time|unicode|unicode/utf16|unicode/utf8))$`,
 	},
 	{why: "reconcile declares the interfaces that it needs", importer: `^reconcile$`, imported: `^[^:]*$`, onlyImported: `^(fleet|policy|internal/(cloud|gate|rollout|steps|store|text|workload))$`},
 	{why: "data goes one way", importer: `^(swarm|providers/.*|internal/(claim|cloud|gate|identity|labels|rollout|workload))$`, imported: `^(policy|reconcile)$`, onlyImported: `^$`},

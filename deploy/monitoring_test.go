@@ -15,6 +15,8 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
+	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -36,6 +38,7 @@ func scrape(t *testing.T) []string {
 		Nodes:  []reconcile.NodeReport{{Group: "workers", Class: policy.Failed, Action: policy.Hold, Rule: policy.GuardBrake}},
 		Groups: []reconcile.GroupReport{{Name: "workers", ReadAt: new(time.Now())}},
 	}})
+	service.ObserveTrouble([]page.Trouble{{Finding: doctor.Finding{Check: "held-node"}}})
 	reply := httptest.NewRecorder()
 	service.Handler().ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	return slices.DeleteFunc(strings.Split(reply.Body.String(), "\n"), func(line string) bool { return !strings.HasPrefix(line, "nodekeeper_") })

@@ -158,6 +158,22 @@ func BenchmarkServiceDrainsAmongManyTasks(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
+// BenchmarkServiceIdlesAmongManyTasks lasts for two rounds of the checks that list every task.
+func BenchmarkServiceIdlesAmongManyTasks(b *testing.B) {
+	const length = 5 * time.Minute
+	r := newSimulatedRig(b, sim.AutoScaling)
+	nodes := r.world.Populate(r.group, 1000)
+	for i := range 100 {
+		r.world.AddService(fmt.Sprint("service", i), nil, nodes[i%10*100:][:100]...)
+	}
+	running := r.serveSimulated()
+	time.Sleep(20 * time.Second) // the first round is part of starting
+	before := running.cpuTime(b)
+	time.Sleep(length)
+	b.ReportMetric(100*(running.cpuTime(b)-before)/length.Seconds(), "percent-of-a-core")
+	b.ReportMetric(0, "ns/op")
+}
+
 func (s *service) cpuTime(b *testing.B) (seconds float64) {
 	b.Helper()
 	_, value, _ := strings.Cut(s.get("/metrics"), "\nprocess_cpu_seconds_total ")

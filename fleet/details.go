@@ -1,6 +1,9 @@
 package fleet
 
-import "net/netip"
+import (
+	"net/netip"
+	"time"
+)
 
 // ServiceDetails is what advice about a service depends on, and no verdict does.
 type ServiceDetails struct {
@@ -12,6 +15,10 @@ type ServiceDetails struct {
 	HasLocalData bool
 	// UpdateBatch is how many tasks an update replaces at once. Zero is all of them.
 	UpdateBatch uint64
+	// Slots is how many replicas it should have. It is zero unless the service is replicated.
+	Slots int
+	// RestartsAlways says that a task is meant to be replaced even if it ends with no error.
+	RestartsAlways bool
 }
 
 // IngressPort is a port that a service publishes on every node.
@@ -25,4 +32,10 @@ type KnownManager struct {
 	NodeID string
 	Addr   netip.Addr
 	Local  bool // it is that engine
+}
+
+// Rotation is a change of the swarm's root CA that is under way. It ends once every node has a new certificate.
+type Rotation struct {
+	Since   time.Time // it began no later than this
+	Awaited []string  // the ids of the nodes that have none yet
 }

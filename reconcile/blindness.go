@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
 const (
@@ -22,9 +24,9 @@ type blindness struct {
 	offeredUntil time.Time
 }
 
-func (b *blindness) observe(report *Report, leaseInterval time.Duration) {
+func (b *blindness) observe(report *Report, owner string, leaseInterval time.Duration) {
 	wasRead := func(g GroupReport) bool { return g.Group.Err == nil || g.Group.Missing || len(g.Group.Instances) > 0 }
-	if report.DryRun || len(report.Groups) == 0 || slices.ContainsFunc(report.Groups, wasRead) {
+	if report.DryRun || !needsCloud(report, owner) || slices.ContainsFunc(report.Groups, wasRead) {
 		*b = blindness{}
 		return
 	}
@@ -33,6 +35,13 @@ func (b *blindness) observe(report *Report, leaseInterval time.Duration) {
 	if time.Since(b.since) >= b.patience {
 		*b = blindness{patience: min(2*b.patience, longestBlindPatience), offeredUntil: time.Now().Add(offerTurns * leaseInterval)}
 	}
+}
+
+// needsCloud is true on a copy with no cloud set too, if another copy of its name has adopted nodes.
+// It would otherwise keep the lease from the copies that can remove them.
+func needsCloud(report *Report, owner string) bool {
+	isOwn := func(row NodeReport) bool { return row.Verdict.Node.Labels[fleet.LabelOwner] == owner }
+	return len(report.Groups) > 0 || slices.ContainsFunc(report.Nodes, isOwn)
 }
 
 func (b *blindness) offersLease() bool { return time.Now().Before(b.offeredUntil) }

@@ -25,7 +25,8 @@ func (r *Reconciler) Observe(ctx context.Context) (policy.Snapshot, policy.Plan,
 	if _, err := p.readClouds(ctx, nil); err != nil {
 		return policy.Snapshot{}, policy.Plan{}, time.Time{}, err
 	}
-	return p.snapshot, p.judge(), p.clock.now(), nil
+	plan := p.judgeWithWorkload(ctx)
+	return p.snapshot, plan, p.clock.now(), nil
 }
 
 // decide reads the swarm, then as much of the clouds and the workload as the verdicts turn out to need.

@@ -3,11 +3,15 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
+	"github.com/nodekeeper/nodekeeper/internal/text"
+	"github.com/nodekeeper/nodekeeper/internal/workload"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -65,8 +69,18 @@ func awaitedRetirement(report *Report, _ time.Time) string {
 }
 
 // Release takes this owner's labels off the nodes, or off all nodes if none is named, and undoes its operations.
+// It leaves a node on which that would evict a task.
 func (r *Reconciler) Release(ctx context.Context, nodeIDs []string, dryRun bool) (*Report, error) {
-	return r.runOperatorCommand(ctx, Options{only: nodeIDs, DryRun: dryRun}, func(p *pass) ([]policy.Verdict, error) {
+	return r.release(ctx, Options{only: nodeIDs, DryRun: dryRun}, false)
+}
+
+// ForceRelease is Release, even where that evicts a task.
+func (r *Reconciler) ForceRelease(ctx context.Context, nodeIDs []string, dryRun bool) (*Report, error) {
+	return r.release(ctx, Options{only: nodeIDs, DryRun: dryRun}, true)
+}
+
+func (r *Reconciler) release(ctx context.Context, options Options, force bool) (*Report, error) {
+	return r.runOperatorCommand(ctx, options, func(p *pass) ([]policy.Verdict, error) {
 		if err := p.readNodes(ctx); err != nil {
 			return nil, err
 		}
@@ -76,12 +90,43 @@ func (r *Reconciler) Release(ctx context.Context, nodeIDs []string, dryRun bool)
 				all = append(all, p.snapshot.Nodes[i].ID)
 			}
 		}
-		workload, err := p.readWorkload(ctx, all, nil)
-		if p.snapshot.Workload = workload; err != nil {
+		var err error
+		if p.snapshot.Workload, err = p.readWorkload(ctx, all, nil); err != nil {
 			p.report.fail(err)
 		}
-		return policy.Release(p.snapshot, r.config.Settings), nil
+		snapshot := p.snapshot
+		if force {
+			snapshot.Workload = &fleet.Workload{} // with no task to evict, the policy holds no node
+		}
+		verdicts := policy.Release(snapshot, r.config.Settings)
+		p.warnOfLostPlaces(verdicts)
+		return verdicts, nil
 	})
+}
+
+// warnOfLostPlaces names the services that are placed by the labels which a release takes off, whether or not they have a task there now.
+func (p *pass) warnOfLostPlaces(verdicts []policy.Verdict) {
+	view := workload.NewView(p.snapshot.Workload)
+	if view == nil {
+		return
+	}
+	lost := map[string][]string{} // the names of nodes, by the name of a service
+	for i := range verdicts {
+		v := &verdicts[i]
+		if v.Spec == nil || !p.concerns(v.Node.ID) {
+			continue
+		}
+		released := *v.Node
+		released.Spec = *v.Spec
+		for _, service := range view.Services {
+			if service.Fits(v.Node) && !service.Fits(&released) {
+				lost[service.Name] = append(lost[service.Name], v.Node.DisplayName())
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(lost)) {
+		p.report.warn(fmt.Sprintf("service %s is placed by nodekeeper's labels, and without them cannot run on %s", name, text.FewOf(lost[name])))
+	}
 }
 
 // runOperatorCommand writes what an operator's order calls for, and decides again after a conflict.

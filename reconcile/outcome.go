@@ -51,6 +51,7 @@ func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
 	leadsOn := step.LeadsOn || mayOpenPromotion && p.promotes()
 	p.again = p.again || leadsOn
 	deed := deedOf(row)
+	deed.Time = p.clock.now()
 	if deed.Removal {
 		deed.Late = max(p.clock.now().Sub(v.Due), 0)
 		p.report.Released.Tasks += held[row.ID].Tasks

@@ -107,7 +107,7 @@ func (r *Reconciler) Pass(ctx context.Context, options Options) (*Report, error)
 
 func (p *pass) reportPlan(ctx context.Context, plan policy.Plan) {
 	p.report.Alerts, p.report.managers = plan.Alerts, fleet.CountManagers(p.snapshot.Nodes)
-	p.report.standing = plan.Warnings
+	p.report.plan, p.report.LocalID = plan, p.snapshot.LocalID
 	for _, warning := range plan.Warnings {
 		p.report.warn(warning)
 	}

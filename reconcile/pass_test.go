@@ -171,7 +171,9 @@ func TestWarnsOfTasksThatWereNotReleased(t *testing.T) {
 		b.Attach(b.nodes[0], "backend")
 		b.Kill(b.nodes[0])
 		time.Sleep(time.Minute)
-		report := b.keeper(b.Control).before("DeleteRecord", func() { b.Attach(b.nodes[0], "backend") }).pass()
+		attachment := b.Tasks[0]
+		outliveNode := func() { b.Do(func() { b.Tasks = append(b.Tasks, attachment) }) }
+		report := b.keeper(b.Control).before("DeleteRecord", outliveNode).pass()
 		if report.Released.Attachments != 0 || !strings.Contains(strings.Join(report.Warnings, ""), "did not release") {
 			b.t.Errorf("released %+v, warnings %q", report.Released, report.Warnings)
 		}

@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -23,26 +22,17 @@ type Quorum struct {
 	AtRisk, Lost bool
 }
 
-// quorumWatch follows the quorum from turn to turn. Its times are on the local clock.
+// quorumWatch follows the count of the managers from turn to turn. Its times are on the local clock.
 type quorumWatch struct {
 	Quorum
-	riskSince, lostSince time.Time
-	countedAt            time.Time
-	countIsDue           bool // something may have changed since
+	riskSince  time.Time
+	countedAt  time.Time
+	countIsDue bool // something may have changed since
 }
 
 func (w *quorumWatch) count(managers fleet.Managers, settings policy.Settings) {
 	w.Managers, w.countedAt, w.countIsDue = managers, time.Now(), false
 	w.riskSince, w.AtRisk = lasting(w.riskSince, managers.AtRisk(settings.WantedManagers()))
-}
-
-// observe notes whether the swarm answered. Any other error says nothing of its leader.
-func (w *quorumWatch) observe(swarmErr error) {
-	if noLeader := errors.Is(swarmErr, fleet.ErrNoQuorum); noLeader || swarmErr == nil {
-		w.lostSince, w.Lost = lasting(w.lostSince, noLeader)
-	} else if !w.Lost {
-		w.lostSince = time.Time{}
-	}
 }
 
 func lasting(since time.Time, holds bool) (began time.Time, longEnough bool) {

@@ -28,12 +28,14 @@ type Report struct {
 	// Awaited says what was still being waited for when time ran out.
 	Awaited string        `json:"awaited,omitempty"`
 	Took    time.Duration `json:"-"`
+	// LocalID is the manager that the pass talked to.
+	LocalID string `json:"-"`
 
 	mu           sync.Mutex
+	plan         policy.Plan
 	began        time.Time
 	lookAgain    time.Time
 	tasksRead    int
-	standing     []string // those of the warnings that describe a state, and not an event
 	managers     fleet.Managers
 	localDemoted bool
 	localLeaving bool
@@ -97,6 +99,7 @@ type Deed struct {
 	Warning string        `json:"warning,omitempty"`
 	Removal bool          `json:"-"`
 	Late    time.Duration `json:"-"` // for a removal: how long after its due time
+	Time    time.Time     `json:"-"`
 	Told    bool          `json:"-"` // Service.OnDeeds has had it
 }
 
@@ -104,6 +107,31 @@ type Deed struct {
 type Released struct {
 	Tasks       int `json:"tasks"`
 	Attachments int `json:"attachments"`
+}
+
+// Plan is the pass's last decision, without the nodes that it then removed.
+func (r *Report) Plan() policy.Plan {
+	removed := map[string]bool{}
+	for i := range r.Nodes {
+		if r.Nodes[i].Removed() {
+			removed[r.Nodes[i].ID] = true
+		}
+	}
+	plan := r.plan
+	if len(removed) > 0 {
+		plan.Verdicts = slices.DeleteFunc(slices.Clone(plan.Verdicts), func(v policy.Verdict) bool { return removed[v.Node.ID] })
+	}
+	return plan
+}
+
+// Surveyed gives the groups with their machines, as the pass last saw them.
+func (r *Report) Surveyed() (groups []fleet.Group) {
+	for _, row := range r.Groups {
+		if row.Group != nil {
+			groups = append(groups, *row.Group)
+		}
+	}
+	return groups
 }
 
 // Failures lists everything that could not be read or done.

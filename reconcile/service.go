@@ -60,6 +60,9 @@ func (s Service) withDefaults() Service {
 
 // Turn is the service's state after one turn of its loop.
 type Turn struct {
+	// Began and Ended are on the engine's clock, as far as this copy knows it.
+	Began, Ended time.Time
+
 	Leader bool
 	Lease  *fleet.Lease
 	Pause  *fleet.Pause
@@ -80,6 +83,10 @@ type loop struct {
 	wake     chan struct{}
 	retry    *backoff.ExponentialBackOff
 	quorum   quorumWatch
+	leader   leaderWatch
+
+	telling  sync.Mutex // OnTurn is told of one turn at a time
+	lastTurn Turn
 
 	// maxAge is how old each group's reading may grow, as of the last pass; askedAge is the same as of the one before.
 	maxAge, askedAge map[string]time.Duration
@@ -98,6 +105,7 @@ func (r *Reconciler) Run(ctx context.Context, service Service) {
 	}
 	var helpers sync.WaitGroup
 	helpers.Go(func() { l.followEvents(ctx) })
+	helpers.Go(func() { l.leader.run(ctx, r.config.Swarm, l.leaderChanged) })
 	if !l.DryRun {
 		helpers.Go(func() { l.tendLease(ctx) })
 		helpers.Go(func() { l.hooks.run(ctx, &gate.Gate{Lease: l.hookTerm}) })
@@ -150,7 +158,7 @@ func (l *loop) idleUntil(ctx context.Context, next time.Time) {
 
 // turn does what is due, and says when to turn again at the latest.
 func (l *loop) turn(ctx context.Context) time.Time {
-	turn := Turn{Gate: &gate.Gate{DryRun: l.DryRun, Lease: l.lease.Term}}
+	turn := Turn{Began: l.clock.now(), Gate: &gate.Gate{DryRun: l.DryRun, Lease: l.lease.Term}}
 	next := time.Now().Add(l.Resync)
 	if l.DryRun || l.lease.Held() {
 		if turn.Report, turn.SwarmErr = l.lead(ctx); turn.SwarmErr == nil {
@@ -165,7 +173,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 	if ctx.Err() != nil && turn.Report == nil {
 		return next
 	}
-	if l.quorum.observe(turn.SwarmErr); turn.SwarmErr == nil {
+	if turn.SwarmErr == nil {
 		next = earliest(earliest(next, l.quorum.nextLook()), l.blindness.nextLook())
 	}
 	if turn.SwarmErr != nil || turn.Report != nil && len(turn.Report.Errors) > 0 {
@@ -176,12 +184,34 @@ func (l *loop) turn(ctx context.Context) time.Time {
 	if errors.Is(turn.SwarmErr, fleet.ErrNotManager) {
 		l.lease.Yield(false) // if this node is promoted again, it starts afresh
 	}
-	turn.Leader, turn.Lease, turn.Quorum = l.lease.Held(), l.lease.Current(), l.quorum.Quorum
+	turn.Quorum = l.quorum.Quorum
 	if err := l.leaseErr.Load(); err != nil && !errors.Is(*err, fleet.ErrNotManager) { // SwarmErr says so, for as long as it is true
 		turn.LeaseErr = *err
 	}
-	l.OnTurn(turn)
+	l.telling.Lock()
+	defer l.telling.Unlock()
+	l.tell(turn)
 	return next
+}
+
+// tell completes a turn, and hands it on. The caller holds l.telling.
+func (l *loop) tell(turn Turn) {
+	turn.Leader, turn.Lease = l.lease.Held(), l.lease.Current()
+	turn.Quorum.Lost = l.leader.lost.Load()
+	turn.Ended = l.clock.now()
+	l.lastTurn = turn
+	l.OnTurn(turn)
+}
+
+// leaderChanged does not leave a loss to the loop, whose call may hang for a while yet.
+func (l *loop) leaderChanged(lost bool) {
+	if !lost {
+		l.nudge()
+		return
+	}
+	l.telling.Lock()
+	defer l.telling.Unlock()
+	l.tell(Turn{Began: l.clock.now(), Gate: l.lastTurn.Gate, Quorum: l.lastTurn.Quorum, SwarmErr: fleet.ErrNoQuorum})
 }
 
 func (l *loop) lead(ctx context.Context) (*Report, error) {
@@ -200,7 +230,7 @@ func (l *loop) lead(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.blindness.observe(report, l.lease.Interval())
+	l.blindness.observe(report, l.config.Settings.Owner, l.lease.Interval())
 	l.lease.Yield(report.localLeaving || l.blindness.offersLease())
 	l.quorum.count(report.managers, l.config.Settings)
 	l.askedAge, l.maxAge = l.maxAge, l.readingAges(report)

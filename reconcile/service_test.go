@@ -130,7 +130,7 @@ func TestLease(t *testing.T) {
 		onBed(t, sim.Uniform, func(b *bed) {
 			k := b.keeper(b.Control).serve(false)
 			k.intercept(func(call sim.Call, proceed func() error) error {
-				if call.Name == "Tasks" {
+				if call.Name == "Nodes" {
 					k.failing("RelabelRecord", down)
 					time.Sleep(time.Minute)
 				}

@@ -32,7 +32,7 @@ func (p *pass) rollBackStalls(ctx context.Context) {
 		}
 		if err == nil {
 			p.report.Deeds = append(p.report.Deeds, Deed{
-				Step: StepRollBack, Subject: service.Name, ID: service.ID,
+				Step: StepRollBack, Subject: service.Name, ID: service.ID, Time: p.clock.now(),
 				Reason: fmt.Sprintf("its update has had a task pending for %s: %s",
 					text.RoughDuration(p.clock.now().Sub(stall.Since)), cmp.Or(stall.Why, "the scheduler gives no reason")),
 			})

@@ -100,7 +100,7 @@ func (r *Report) after(earlier *Report) *Report {
 	r.Released.Tasks += earlier.Released.Tasks
 	r.Released.Attachments += earlier.Released.Attachments
 	for _, warning := range earlier.Warnings {
-		if slices.Contains(earlier.standing, warning) { // this report has it too, if it still holds
+		if slices.Contains(earlier.plan.Warnings, warning) { // this report has it too, if it still holds
 			continue
 		}
 		r.warn(warning)

@@ -2,6 +2,7 @@ package swarm
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/docker/docker/api/types/mount"
@@ -27,6 +28,11 @@ func toDetails(s *types.Service) fleet.ServiceDetails {
 		GlobalJob: s.Spec.Mode.GlobalJob != nil, UpdateBatch: 1, Ports: ingressPorts(s),
 		NetworkIDs: convertAll(s.Spec.TaskTemplate.Networks, func(n *types.NetworkAttachmentConfig) string { return n.Target }),
 	}
+	if mode := s.Spec.Mode.Replicated; mode != nil && mode.Replicas != nil {
+		details.Slots = int(min(*mode.Replicas, math.MaxInt32))
+	}
+	restart := s.Spec.TaskTemplate.RestartPolicy
+	details.RestartsAlways = restart == nil || restart.Condition == "" || restart.Condition == types.RestartPolicyConditionAny
 	if pace := s.Spec.UpdateConfig; pace != nil {
 		details.UpdateBatch = pace.Parallelism
 	}

@@ -83,3 +83,12 @@ groups:
         annotations:
           summary: "nodekeeper cannot replace a manager of {{ $labels.job }}: {{ $labels.kind }}."
           action: Run "nodekeeper doctor" on a manager.
+
+      - alert: NodekeeperTrouble
+        # A pause is on the list too, and has a more patient alert of its own.
+        expr: max by (job, kind) (nodekeeper_troubles{kind!="paused"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "nodekeeper finds trouble in {{ $labels.job }}: {{ $labels.kind }}."
+          action: Run "nodekeeper doctor" on a manager.

@@ -155,3 +155,18 @@ tests:
             exp_annotations:
               summary: "nodekeeper cannot replace a manager of short: promotion-failed."
               action: Run "nodekeeper doctor" on a manager.
+
+  - name: trouble that lasts raises an alert, and a pause or a passing one does not
+    interval: 1m
+    input_series:
+      - {series: 'nodekeeper_troubles{job="prod",instance="m1",kind="not-ready"}', values: 2x20}
+      - {series: 'nodekeeper_troubles{job="prod",instance="m1",kind="paused"}', values: 1x20}
+      - {series: 'nodekeeper_troubles{job="prod",instance="m1",kind="quorum"}', values: _x10 1x5}
+    alert_rule_test:
+      - alertname: NodekeeperTrouble
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: prod, kind: not-ready}
+            exp_annotations:
+              summary: "nodekeeper finds trouble in prod: not-ready."
+              action: Run "nodekeeper doctor" on a manager.

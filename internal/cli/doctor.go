@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -42,8 +41,7 @@ func doctorCommand() *cobra.Command {
 func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
-	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Settings: s.settings.Policy, OwnCommand: s.ownCommand, Unread: map[doctor.Input]error{}}
-	snapshot.DockerFlags = s.dockerFlags()
+	snapshot := s.newSnapshot()
 	observed, plan, now, err := s.reconciler(tell).Observe(ctx)
 	if errors.Is(err, fleet.ErrNoQuorum) { // that is a finding, and nothing else can be read
 		snapshot.Unread[doctor.Nodes], snapshot.Managers = err, s.locateManagers(ctx)
@@ -61,30 +59,23 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 		s.nameUnconfiguredGroup(ctx, &plan.Verdicts[i], snapshot.Groups)
 	}
 	tell("reading services, tasks and networks")
-	snapshot.Workload.Services, snapshot.Unread[doctor.Services] = s.swarm.Services(ctx)
-	snapshot.Workload.Tasks, snapshot.Unread[doctor.Tasks] = s.swarm.Tasks(ctx, fleet.TaskFilter{})
-	snapshot.ImageVolumes = s.imageVolumes(ctx, snapshot.Workload.Services)
-	snapshot.Networks, snapshot.Unread[doctor.Networks] = s.swarm.Networks(ctx)
-	snapshot.Volumes, snapshot.Unread[doctor.Volumes] = s.swarm.Volumes(ctx)
-	snapshot.History, snapshot.Unread[doctor.History] = store.History(ctx, s.swarm)
+	s.readCostlyInputs(ctx, snapshot)
 	snapshot.Pause, snapshot.Unread[doctor.Pause] = store.ReadPause(ctx, s.swarm, now)
 	return snapshot, nil
 }
 
-// imageVolumes leaves out an image that cannot be inspected. That is no error: a manager has only the images that it has run.
-func (s *session) imageVolumes(ctx context.Context, services []fleet.Service) map[string][]string {
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	images := map[string]bool{}
-	for i := range services {
-		images[services[i].Details.Image] = true
+func (s *session) newSnapshot() *doctor.Snapshot {
+	return &doctor.Snapshot{
+		HasCloud:    len(s.clouds) > 0,
+		Settings:    s.settings.Policy,
+		Unread:      map[doctor.Input]error{},
+		DockerFlags: s.dockerFlags(),
+		OwnCommand:  s.ownCommand,
 	}
-	volumes := map[string][]string{}
-	for image := range images {
-		if paths, err := s.swarm.ImageVolumes(ctx, image); err == nil {
-			volumes[image] = paths
-		}
-	}
-	return volumes
+}
+
+// readCostlyInputs adds what a pass does not read.
+func (s *session) readCostlyInputs(ctx context.Context, snapshot *doctor.Snapshot) {
+	snapshot.Read(ctx, s.swarm)
+	snapshot.ReadFaults(ctx, s.swarm)
 }

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -61,15 +63,23 @@ func TestStatusShowsTroubleFirst(t *testing.T) {
 		s.SetState(node, fleet.NodeDown)
 	}
 	const quorum = "Quorum at risk: 2 of 3 managers Reachable, and 0 more can be lost.\n"
-	if out := s.run(0, "status"); !strings.HasPrefix(out, quorum+"Held: ip-10-1-0-5, ") || !strings.Contains(out, "rule brake") {
+	if out := s.run(0, "status"); !strings.HasPrefix(out, quorum+"error quorum: ") || !strings.Contains(out, "error held-node: ip-10-1-0-") || !strings.Contains(out, "brake:") {
 		t.Error(out)
 	}
+	var status, doctor struct{ Trouble, Findings, Holds []map[string]any }
+	if err := errors.Join(json.Unmarshal([]byte(s.run(0, "status -o json")), &status), json.Unmarshal([]byte(s.run(3, "doctor -o json")), &doctor)); err != nil {
+		t.Fatal(err)
+	}
+	needsPerson := slices.DeleteFunc(doctor.Findings, func(f map[string]any) bool { return f["severity"] == "info" })
+	if fmt.Sprint(status.Trouble) != fmt.Sprint(needsPerson) || len(status.Holds) != 1 {
+		t.Errorf("status has %v, and doctor %v", status, needsPerson)
+	}
 	s.cloud.Answer("DescribeInstances", standin.AWSError(http.StatusForbidden, "UnauthorizedOperation", "no"))
-	if out := s.run(0, "status"); !strings.HasPrefix(out, quorum+"Unreadable: workers: ") {
+	if out := s.run(0, "status"); !strings.HasPrefix(out, quorum) || !strings.Contains(out, "error cloud-access: workers: ") {
 		t.Error(out)
 	}
 	t.Setenv("NODEKEEPER_AWS_GROUPS", "")
-	if out := s.run(0, "status"); !strings.HasPrefix(out, quorum+"Groups and holds were not checked: no cloud is set.") {
+	if out := s.run(0, "status"); !strings.HasPrefix(out, quorum) || !strings.Contains(out, "Groups and holds were not checked: no cloud is set.") {
 		t.Error(out)
 	}
 }

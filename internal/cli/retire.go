@@ -110,22 +110,29 @@ func (s *session) printOrder(result *reconcile.Report) {
 }
 
 func releaseCommand() *cobra.Command {
-	var dryRun bool
+	var dryRun, force bool
 	command := withOutputFlag(&cobra.Command{
 		Use: "release [NODE...]", Short: "Remove nodekeeper's labels from nodes, and undo its drains",
 		Long: `Remove nodekeeper's labels from the named nodes, or from all nodes if none is named, and end any drain,
 retirement or repair of them. Nodes of a nodekeeper with another name are left alone.
-Stop the service first, or it labels the nodes again.`,
+Stop the service first, or it labels the nodes again.
+A node keeps its labels if taking them off would evict a task, unless --force is given.`,
 		Example: `  nodekeeper release agents000003
   nodekeeper release`,
 	})
 	command.Flags().BoolVar(&dryRun, flagDryRun, false, "show what would be done")
+	command.Flags().BoolVar(&force, "force", false, "release a node even if that evicts a task")
 	return withSession(command, noCloud, func(ctx context.Context, s *session, names []string) error {
 		ids, err := s.resolve(ctx, names)
 		if err != nil {
 			return err
 		}
-		result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) { return r.Release(ctx, ids, dryRun) })
+		result, err := s.reconcile(func(r *reconcile.Reconciler) (*reconcile.Report, error) {
+			if force {
+				return r.ForceRelease(ctx, ids, dryRun)
+			}
+			return r.Release(ctx, ids, dryRun)
+		})
 		if err != nil {
 			return err
 		}
@@ -133,7 +140,7 @@ Stop the service first, or it labels the nodes again.`,
 			result.Warnings = append(result.Warnings, fmt.Sprintf("nodes that have no labels of the nodekeeper named %q were left as they are", s.settings.Policy.Owner))
 		}
 		if slices.ContainsFunc(result.Nodes, func(n reconcile.NodeReport) bool { return n.Action == policy.Hold }) {
-			result.Errors = append(result.Errors, "some nodes are held, and keep their labels")
+			result.Errors = append(result.Errors, "some nodes are held, and keep their labels; --force releases them all the same")
 		}
 		return s.conclude(result, func() { s.printOrder(result) })
 	})

@@ -18,12 +18,12 @@ func runCommand() *cobra.Command {
 	var dryRun bool
 	command := &cobra.Command{
 		Use: "run", Short: "Run as a service that drains, removes and promotes nodes; run it on every manager", Args: cobra.NoArgs,
-		Long: "Run as a service that removes dead nodes, drains nodes whose VMs are about to go, and promotes\nnew managers if managers.groups is set. Run it on every manager: one copy acts, and the others stand by.",
+		Long: "Run as a service that removes dead nodes, drains nodes whose VMs are about to go, and promotes\nnew managers if managers.groups is set. Run it on every manager: one copy acts, and the others stand by.\nWith no cloud set it removes no Down node, but still reports trouble and rolls back stuck updates.",
 		Example: `  nodekeeper run
   nodekeeper run --dry-run --aws-region eu-west-1 --aws-tag Swarm=prod`,
 	}
 	command.Flags().BoolVar(&dryRun, flagDryRun, false, "report, serve metrics and notify, but write nothing and take no lease")
-	return withSession(command, requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+	return withSession(command, optionalCloud, func(ctx context.Context, s *session, _ []string) error {
 		service := &s.settings.Service
 		d := &daemon.Daemon{
 			Name: s.settings.Policy.Owner, Identity: s.identity(), Metrics: daemon.NewMetrics(currentVersion()), Log: s.logger(),
@@ -32,6 +32,11 @@ func runCommand() *cobra.Command {
 		s.onRequest = d.Metrics.CountRequest
 		d.Timeline = daemon.NewTimeline(s.records())
 		d.Notified = store.Notified{Records: s.records(), Owner: d.Name}
+		d.Checkup.Swarm, d.Checkup.Settings, d.Checkup.HasCloud = s.swarm, s.settings.Policy, len(s.clouds) > 0
+		d.Checkup.Faults = store.Faults{Records: s.records(), Owner: d.Name}
+		if len(s.clouds) == 0 {
+			s.warn("no cloud is set, so this copy removes no Down node; `nodekeeper config check` says what is missing")
+		}
 		address, err := s.settings.Notify.WebhookURL()
 		if err != nil {
 			return exitWith(exitUsage, err)

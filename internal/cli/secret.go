@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net/netip"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
@@ -54,7 +55,7 @@ func (s *session) probeSecret(ctx context.Context) []fleet.Probe {
 }
 
 // joinRecordStatus gives nil if join.secret is not set.
-func (s *session) joinRecordStatus(ctx context.Context, nodes []fleet.Node) (*report.JoinRecord, error) {
+func (s *session) joinRecordStatus(ctx context.Context, nodes []fleet.Node, dead []netip.Addr) (*report.JoinRecord, error) {
 	if s.settings.Join.Secret == "" {
 		return nil, nil //nolint:nilnil // most swarms have no secret, and that is no error
 	}
@@ -63,7 +64,7 @@ func (s *session) joinRecordStatus(ctx context.Context, nodes []fleet.Node) (*re
 	if err != nil {
 		return status, err
 	}
-	own := join.Swarm{Owner: s.settings.Policy.Owner}
+	own := join.Swarm{Owner: s.settings.Policy.Owner, Dead: dead}
 	if own.JoinInfo, err = s.swarm.JoinInfo(ctx); err != nil {
 		return status, err
 	}

@@ -10,17 +10,19 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
-// statusPatience is how long status waits for the clouds. The rest of what it says does not depend on them.
+// statusPatience is how long status waits for the clouds, and again for the tasks. The rest of what it says depends on neither.
 const statusPatience = 15 * time.Second
 
 func statusCommand() *cobra.Command {
 	return withSession(withOutputFlag(&cobra.Command{
 		Use: "status", Short: "Show the quorum, any problems, and what nodekeeper is doing now", Example: "  nodekeeper status", Args: cobra.NoArgs,
-		Long: "Show the quorum, which manager's nodekeeper is active (it holds the lease), any pause, and the nodes\nthat are being drained or repaired. With a cloud set, it also shows the groups that cannot be read\nand the nodes that a safety rule holds back.",
+		Long: "Show the quorum, the warnings and errors of doctor, which manager's nodekeeper is active (it holds the\nlease), any pause, and the nodes that are being drained or repaired. With a cloud set, it checks more.",
 	}), ownCloud, func(ctx context.Context, s *session, _ []string) error {
 		engine, err := s.swarm.Engine(ctx)
 		if errors.Is(err, fleet.ErrNoQuorum) {
@@ -33,10 +35,11 @@ func statusCommand() *cobra.Command {
 		pause, pauseErr := store.ReadPause(ctx, s.swarm, engine.Time)
 		nodes, nodesErr := s.swarm.Nodes(ctx)
 		status := &report.Status{Time: engine.Time.UTC(), Leases: leases, Pause: pause, Operations: []report.Operation{}}
+		var plan policy.Plan
 		if nodesErr == nil {
-			status.Trouble = s.findTrouble(ctx, nodes)
+			status.Trouble, plan = s.findTrouble(ctx, nodes)
 		}
-		status.JoinRecord, err = s.joinRecordStatus(ctx, nodes)
+		status.JoinRecord, err = s.joinRecordStatus(ctx, nodes, doctor.DeadRaftAddresses(&plan))
 		unread := errors.Join(leaseErr, pauseErr, nodesErr, err)
 		for i := range nodes {
 			op, err := nodes[i].Operation()
@@ -52,25 +55,35 @@ func statusCommand() *cobra.Command {
 }
 
 // findTrouble never fails. A cloud that cannot be read is trouble to show, and must not change the exit code of a command that needs none.
-func (s *session) findTrouble(ctx context.Context, nodes []fleet.Node) report.Trouble {
+func (s *session) findTrouble(ctx context.Context, nodes []fleet.Node) (report.Trouble, policy.Plan) {
 	managers := fleet.CountManagers(nodes)
 	trouble := report.Trouble{Quorum: &report.Quorum{
 		Members: managers.Members, Reachable: managers.Reachable, CanLose: managers.LossesTolerated(), AtRisk: managers.AtRisk(s.settings.Policy.WantedManagers()),
 	}}
-	ctx, cancel := context.WithTimeout(ctx, statusPatience)
-	defer cancel()
-	err := s.openClouds(ctx)
-	if err == nil && len(s.clouds) == 0 {
-		err = errors.New("no cloud is set")
-	}
-	var result *reconcile.Report
-	if err == nil {
-		result, err = s.dryRun(ctx)
-	}
+	result, err := s.quickDryRun(ctx)
 	if err != nil {
 		trouble.NotChecked = err.Error()
-	} else {
-		trouble.Take(result)
+		return trouble, policy.Plan{}
 	}
-	return trouble
+	trouble.Take(result)
+	if len(s.clouds) == 0 {
+		trouble.NotChecked = "no cloud is set"
+	}
+	snapshot := s.newSnapshot()
+	snapshot.Now, snapshot.Plan, snapshot.Groups = result.Time, result.Plan(), result.Surveyed()
+	snapshot.Pause, snapshot.LocalID = result.Pause, result.LocalID
+	ctx, cancel := context.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	s.readCostlyInputs(ctx, snapshot)
+	trouble.Findings = doctor.Examine(snapshot).Trouble()
+	return trouble, snapshot.Plan
+}
+
+func (s *session) quickDryRun(ctx context.Context) (*reconcile.Report, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	if err := s.openClouds(ctx); err != nil {
+		return nil, err
+	}
+	return s.dryRun(ctx)
 }

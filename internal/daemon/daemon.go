@@ -12,6 +12,7 @@ import (
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -28,17 +29,26 @@ type Daemon struct {
 	Notified       Note       // may be nil
 	Publisher      *Publisher // may be nil
 	Timeline       *Timeline  // may be nil
+	Checkup        Checkup
 	Log            *slog.Logger
 
+	// Mounts are other copies whose routes this one serves, each below a prefix, and Links lead to them. The demo has both.
+	Mounts map[string]*Daemon
+	Links  []page.Link
+
 	journal    Journal
+	trouble    troubleList
 	handOver   handOver
 	state      state
 	statusLine string
 }
 
-// Run serves until the context ends.
+// Run serves until the context ends. A copy that another one mounts has no listener.
 func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, listener net.Listener) {
-	stopServing := serve(listener, d.routes())
+	address, stopServing := "", func(context.Context) {}
+	if listener != nil {
+		address, stopServing = listener.Addr().String(), serve(listener, d.routes())
+	}
 	// What the last pass did is still to be delivered when the context has ended.
 	parting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
@@ -53,11 +63,13 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 
 	d.pulse()
 	tellSystemd(systemd.SdNotifyReady)
-	d.Log.Info("started", "name", d.Name, "listen", listener.Addr().String(), "dry_run", d.Service.DryRun)
+	d.Log.Info("started", "name", d.Name, "listen", address, "dry_run", d.Service.DryRun)
 	d.Service.OnTurn, d.Service.OnPulse = func(turn reconcile.Turn) { d.observe(ctx, &turn) }, d.pulse
 	d.Service.OnDeeds = func(deeds []reconcile.Deed) { d.announce(ctx, deedEvents(deeds)...) }
 	awaitPublisher := d.startPublisher(ctx)
+	awaitCheckup := d.startCheckup(ctx)
 	reconciler.Run(ctx, d.Service)
+	awaitCheckup()
 	awaitPublisher()
 	close(lastEvent)
 
@@ -79,7 +91,8 @@ func (d *Daemon) pulse() {
 
 func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 	d.takeOver(ctx, turn)
-	events := d.journal.Events(turn)
+	d.glance(turn)
+	events := append(d.journal.Events(turn), d.journal.troubleEvents(turn, &d.trouble)...)
 	d.noteOpenConditions(ctx, turn)
 	for i := range events {
 		d.Log.LogAttrs(ctx, events[i].Level, events[i].Message, events[i].Attrs()...)
@@ -88,6 +101,7 @@ func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 		d.Log.DebugContext(ctx, "pass", "nodes", len(report.Nodes), "took", report.Took)
 	}
 	d.Metrics.Observe(turn)
+	d.Metrics.ObserveTrouble(d.trouble.current())
 	d.state.observe(turn)
 	if d.Publisher != nil {
 		d.Publisher.observe(d.Name, turn)
@@ -101,14 +115,13 @@ func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 
 // notify gives the webhook and the timeline the events that are meant for them.
 func (d *Daemon) notify(events ...Event) {
-	if events = slices.DeleteFunc(events, func(e Event) bool { return !e.Notify }); len(events) == 0 {
-		return
+	kept := slices.DeleteFunc(slices.Clone(events), func(e Event) bool { return !e.Notify && !e.Kept })
+	if d.Timeline != nil && len(kept) > 0 {
+		d.Timeline.add(kept, d.state.now(), d.Identity)
 	}
-	if d.Webhook != nil {
-		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: events})
-	}
-	if d.Timeline != nil {
-		d.Timeline.add(events, d.state.now(), d.Identity)
+	sent := slices.DeleteFunc(events, func(e Event) bool { return !e.Notify })
+	if d.Webhook != nil && len(sent) > 0 {
+		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: sent})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -76,9 +77,11 @@ func (d *Daemon) noteOpenConditions(ctx context.Context, turn *reconcile.Turn) {
 // unsentEnds gives, by key, the end of each lasting condition of the swarm that the webhook was told of.
 func (j *Journal) unsentEnds() map[string]Event {
 	ends := map[string]Event{}
-	for key, open := range j.swarm {
-		if open.end.Notify {
-			ends[key] = open.end
+	for _, conditions := range []map[string]condition{j.swarm, j.trouble} {
+		for key, open := range conditions {
+			if open.end.Notify {
+				ends[key] = open.end
+			}
 		}
 	}
 	return ends
@@ -88,8 +91,15 @@ func (j *Journal) inherit(ends map[string]Event) {
 	if j.swarm == nil {
 		j.swarm = map[string]condition{}
 	}
+	if j.trouble == nil {
+		j.trouble = map[string]condition{}
+	}
 	for key, end := range ends {
 		end.Notify = true
-		j.swarm[key] = condition{end: end}
+		if strings.HasPrefix(key, troublePrefix) {
+			j.trouble[key] = condition{end: end}
+		} else {
+			j.swarm[key] = condition{end: end}
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/steps"
@@ -25,9 +26,14 @@ type Event struct {
 	Rule    string `json:"rule,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 	Warning string `json:"warning,omitempty"`
+	Check   string `json:"check,omitempty"`
+	Fix     string `json:"fix,omitempty"`
 
 	Level  slog.Level `json:"-"`
-	Notify bool       `json:"-"` // it also goes to the webhook
+	Notify bool       `json:"-"` // it also goes to the webhook and the timeline
+	Kept   bool       `json:"-"` // it also goes to the timeline
+	// At is when it happened, on the engine's clock. Zero is now.
+	At time.Time `json:"-"`
 }
 
 // condition is something that lasts. Its end is announced unless end.Type is empty.
@@ -38,11 +44,18 @@ type condition struct{ start, end Event }
 type Journal struct {
 	service map[string]condition // of this copy
 	swarm   map[string]condition // from the last report
+	trouble map[string]condition // from the list of trouble
 }
 
 // Events gives what is new in a turn.
 func (j *Journal) Events(turn *reconcile.Turn) []Event {
 	events := changes(&j.service, serviceConditions(turn, j.service))
+	for i := range events {
+		// An end is what let the turn happen, as when the swarm has a leader again, so it comes before the turn's deeds.
+		if turn.SwarmErr == nil && strings.HasSuffix(events[i].Type, "-ended") {
+			events[i].At = turn.Began
+		}
+	}
 	switch report := turn.Report; {
 	case report != nil:
 		conditions := reportConditions(report)
@@ -124,13 +137,13 @@ func addQuorumConditions(conditions map[string]condition, quorum reconcile.Quoru
 
 func reportConditions(report *reconcile.Report) map[string]condition {
 	conditions := map[string]condition{}
-	warn := func(text string) {
+	warn := func(text string, kept bool) {
 		if text != "" {
-			conditions["warning "+text] = condition{start: Event{Type: "warning", Message: text, Level: slog.LevelWarn}}
+			conditions["warning "+text] = condition{start: Event{Type: "warning", Message: text, Level: slog.LevelWarn, Kept: kept}}
 		}
 	}
 	for _, group := range report.Groups {
-		if warn(group.Warning); group.Error != "" {
+		if warn(group.Warning, false); group.Error != "" {
 			conditions["group "+group.ID] = lasting("cloud-error",
 				Event{Message: "cannot read " + group.Name + "; its nodes are left alone", Group: group.Name, Reason: group.Error, Level: slog.LevelError, Notify: true},
 				group.Name+" can be read again")
@@ -142,8 +155,9 @@ func reportConditions(report *reconcile.Report) map[string]condition {
 			conditions["slow "+group.ID] = lasting("cloud-slow", Event{Message: message, Group: group.Name, Level: slog.LevelWarn}, "the slow read of "+group.Name+" has ended")
 		}
 	}
+	standing := report.Plan().Warnings // these reach the timeline as trouble, and so do those of the groups
 	for _, text := range report.Warnings {
-		warn(text)
+		warn(text, !slices.Contains(standing, text))
 	}
 	for _, alert := range report.Alerts {
 		conditions["alert "+string(alert.Kind)+alert.NodeID] = lasting(string(alert.Kind),
@@ -195,7 +209,7 @@ func deedEvents(deeds []reconcile.Deed) []Event {
 func deedEvent(deed *reconcile.Deed, dryRun bool) Event {
 	step := steps.Of(deed.Step)
 	event := Event{
-		Type: step.Event, Message: step.Did + " " + deed.Subject, Notify: step.Notify,
+		Type: step.Event, Message: step.Did + " " + deed.Subject, Notify: step.Notify, At: deed.Time,
 		Subject: deed.Subject, ID: deed.ID, Group: deed.Group, Class: string(deed.Class), Reason: deed.Reason, Warning: deed.Warning,
 	}
 	if dryRun {
@@ -210,7 +224,7 @@ func deedEvent(deed *reconcile.Deed, dryRun bool) Event {
 // Attrs is the event's fields for a log line.
 func (e *Event) Attrs() []slog.Attr {
 	var attrs []slog.Attr
-	for _, field := range [...][2]string{{"id", e.ID}, {"group", e.Group}, {"class", e.Class}, {"reason", e.Reason}, {"warning", e.Warning}} {
+	for _, field := range [...][2]string{{"id", e.ID}, {"group", e.Group}, {"class", e.Class}, {"reason", e.Reason}, {"warning", e.Warning}, {"fix", e.Fix}} {
 		if field[1] != "" {
 			attrs = append(attrs, slog.String(field[0], field[1]))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
 	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -24,7 +25,7 @@ type Metrics struct {
 	registry *prometheus.Registry
 	groups   *groupMetrics
 
-	nodes, held                       *prometheus.GaugeVec
+	nodes, held, troubles             *prometheus.GaugeVec
 	managers, lossesTolerated, alerts *prometheus.GaugeVec
 	removals, requests                *prometheus.CounterVec
 	webhookDropped                    *prometheus.CounterVec // it has a series only if a webhook is set
@@ -52,6 +53,7 @@ func NewMetrics(version string) *Metrics {
 		registry:        registry,
 		nodes:           gauges("nodekeeper_nodes", "Nodes in the swarm at the last pass.", "group", "class"),
 		held:            gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
+		troubles:        gauges("nodekeeper_troubles", "Warnings and errors in the list of trouble, by the check of doctor that found them.", "kind"),
 		managers:        gauges("nodekeeper_managers", "Members of raft, as this copy last counted them.", "state"),
 		lossesTolerated: gauges("nodekeeper_manager_losses_tolerated", "How many more managers can be lost before the quorum is; -1 once it has been."),
 		alerts:          gauges("nodekeeper_alerts", "Problems that last until a person acts.", "kind"),
@@ -111,6 +113,16 @@ func (m *Metrics) Observe(turn *reconcile.Turn) {
 	m.passDuration.Observe(turn.Report.Took.Seconds())
 	m.observeNodes(turn.Report)
 	m.observeGroups(turn.Report)
+}
+
+// ObserveTrouble takes in the list of trouble.
+func (m *Metrics) ObserveTrouble(list []page.Trouble) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.troubles.Reset()
+	for i := range list {
+		m.troubles.WithLabelValues(list[i].Check).Inc()
+	}
 }
 
 func (m *Metrics) observeQuorum(quorum reconcile.Quorum) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/internal/store"
@@ -87,6 +88,7 @@ func (p *Publisher) observe(owner string, turn *reconcile.Turn) {
 	}
 	p.groups = groupsOf(turn.Report, p.groups)
 	facts := join.Swarm{Owner: owner, Nodes: nodesOf(turn.Report), Groups: slices.Collect(maps.Values(p.groups))}
+	facts.Dead = doctor.DeadRaftAddresses(new(turn.Report.Plan()))
 	p.view.Store(&publisherView{swarm: facts, gate: turn.Gate})
 	select {
 	case p.wake <- struct{}{}:
@@ -204,6 +206,9 @@ func (p *Publisher) publish(ctx context.Context, facts *join.Swarm, through *gat
 		return false, err
 	}
 	next, err := facts.Next(current)
+	if errors.Is(err, join.ErrDeadAddress) {
+		return false, err
+	}
 	if err != nil {
 		return false, fmt.Errorf("%w; if that is out of date, set the secret to %s", err, join.Empty)
 	}
@@ -234,6 +239,7 @@ func (p *Publisher) isDue(change join.Change) bool {
 func (d *Daemon) announce(ctx context.Context, events ...Event) {
 	for i := range events {
 		d.Log.LogAttrs(ctx, events[i].Level, events[i].Message, events[i].Attrs()...)
+		d.trouble.noteSideEvent(&events[i])
 	}
 	d.notify(events...)
 }

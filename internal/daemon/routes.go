@@ -22,7 +22,9 @@ type state struct {
 	ready    bool
 	status   status
 	turn     reconcile.Turn
-	// engineAhead is how far the engine's clock was ahead of the local one at the last report.
+	// heldSince is replaced and never changed, so a reader may keep it.
+	heldSince map[string]time.Time
+	// engineAhead is how far the engine's clock was ahead of the local one at the last turn.
 	engineAhead time.Duration
 }
 
@@ -35,6 +37,8 @@ type status struct {
 	Lease  *fleet.Lease            `json:"lease"`
 	Pause  *fleet.Pause            `json:"pause"`
 	Error  string                  `json:"error"`
+
+	Trouble []page.Trouble `json:"trouble"`
 }
 
 func (s *state) pulse() {
@@ -56,7 +60,10 @@ func (s *state) observe(turn *reconcile.Turn) {
 	}
 	if turn.Report != nil {
 		next.Nodes, next.Groups = turn.Report.Nodes, withLastGoodReads(turn.Report.Groups, s.status.Groups)
-		s.engineAhead = time.Until(turn.Report.Time)
+		s.heldSince = stillHeld(turn.Report, s.heldSince)
+	}
+	if !turn.Ended.IsZero() {
+		s.engineAhead = time.Until(turn.Ended)
 	}
 	s.turn = *turn
 	next.Leader, next.Lease = turn.Leader, turn.Lease
@@ -91,6 +98,9 @@ func (d *Daemon) routes() http.Handler {
 	}
 	mux := http.NewServeMux()
 	page.Mount(mux, &sharedJSON{document: func(ctx context.Context) any { return d.view(ctx) }})
+	for prefix, other := range d.Mounts {
+		mux.Handle("GET "+prefix+"/", http.StripPrefix(prefix, other.routes()))
+	}
 	mux.Handle("GET /metrics", d.Metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		alive, _, _ := d.state.read()
@@ -105,6 +115,7 @@ func (d *Daemon) routes() http.Handler {
 		if current.Report == nil {
 			current.Nodes, current.Groups = []reconcile.NodeReport{}, []reconcile.GroupReport{}
 		}
+		current.Trouble = d.trouble.current()
 		return current
 	}})
 	return mux

@@ -35,7 +35,7 @@ func TestRoutesFollowTheLoop(t *testing.T) {
 		expect(http.MethodGet, "/status", `"nodes":[]`, `"error":"no leader"`)
 		expect(http.MethodPost, "/status", "405 ")
 		expect(http.MethodGet, "/", "200 <!doctype html>")
-		expect(http.MethodGet, "/page/view.json", `"trouble":["no leader"]`)
+		expect(http.MethodGet, "/page/view.json", `"text":"The swarm cannot be read"`, "cannot read the swarm: no leader")
 		expect(http.MethodPost, "/", "405 ")
 		expect(http.MethodGet, "/nonsense", "404 ")
 

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -43,8 +44,8 @@ func NewTimeline(records store.Records) *Timeline {
 
 func (e *Event) stored(at time.Time, by string) store.Event {
 	return store.Event{
-		Time: at, By: by, Type: e.Type, Subject: e.Subject, Message: e.Message,
-		ID: e.ID, Group: e.Group, Class: e.Class, Rule: e.Rule, Reason: e.Reason, Warning: e.Warning,
+		Time: cmp.Or(e.At, at), By: by, Type: e.Type, Subject: e.Subject, Message: e.Message,
+		ID: e.ID, Group: e.Group, Class: e.Class, Rule: e.Rule, Reason: e.Reason, Warning: e.Warning, Check: e.Check, Fix: e.Fix,
 	}
 }
 
@@ -63,7 +64,10 @@ func (t *Timeline) add(events []Event, at time.Time, by string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i := range events {
-		t.unsaved = append(t.unsaved, events[i].stored(at, by))
+		// Events are read back by their times, so those of one batch must differ.
+		event := events[i].stored(at, by)
+		event.Time = event.Time.Add(time.Duration(i))
+		t.unsaved = append(t.unsaved, event)
 	}
 	t.unsaved = t.unsaved[max(len(t.unsaved)-store.EventsKept, 0):]
 	select {

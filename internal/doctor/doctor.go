@@ -32,7 +32,14 @@ type Finding struct {
 	Subject  string   `json:"subject"`
 	Detail   string   `json:"detail"`
 	Fix      string   `json:"fix"`
+	// Subjects has each name, where Subject lists only a few. A check with one subject leaves it to Examine.
+	Subjects []string `json:"-"`
+	// HasEvent says that the service announces it under an event type of its own, such as hold-started.
+	HasEvent bool `json:"-"`
 }
+
+// IsTrouble reports whether the finding needs a person. The rest are notes.
+func (f *Finding) IsTrouble() bool { return f.Severity != Info }
 
 // Result is what all the checks found, the worst first.
 type Result struct {
@@ -56,7 +63,12 @@ const (
 	History
 	Pause
 	Cloud
+	Rotation
+	Faults
 )
+
+// isCostly reports whether an input needs a reading of its own. A pass has the others anyway.
+func (i Input) isCostly() bool { return !slices.Contains([]Input{Nodes, Pause, Cloud, Faults}, i) }
 
 // Snapshot is everything that the checks look at.
 type Snapshot struct {
@@ -68,12 +80,16 @@ type Snapshot struct {
 	Volumes  []fleet.Volume
 	History  []store.Removal // newest first
 	Pause    *fleet.Pause    // the plan shows what would be done without it
+	Rotation *fleet.Rotation
+	Faults   []Finding // what the running service is failing to do
 	Unread   map[Input]error
 	HasCloud bool
 	Settings policy.Settings
 	LocalID  string
 	// ImageVolumes has the volumes that each image declares. It lacks an image that could not be inspected.
 	ImageVolumes map[string][]string
+	// NotReadySince has, by node id, what a service remembers. A node's own time starts again at each election.
+	NotReadySince map[string]time.Time
 	// Managers is all that is known of the swarm while it has no leader.
 	Managers []Manager
 
@@ -88,15 +104,21 @@ var checks = []struct {
 	run   func(*Snapshot) []Finding
 }{
 	{"quorum", []Input{Nodes}, quorum},
+	{"manager", []Input{Nodes}, troubledManagers},
 	{"promotion", []Input{Nodes, Cloud}, promotion},
 	{"leaving-managers", []Input{Nodes}, leavingManagers},
 	{"paused", []Input{Nodes, Pause}, paused},
+	{"service", []Input{Faults}, func(s *Snapshot) []Finding { return s.Faults }},
+	{"held-node", []Input{Nodes}, heldNodes},
+	{"not-ready", []Input{Nodes}, notReady},
+	{"ca-rotation", []Input{Nodes, Rotation}, stuckRotation},
 	{"held-network", []Input{Nodes, Tasks, Networks}, heldNetworks},
 	{"address-pressure", []Input{Nodes, Services, Tasks, Networks}, addressPressure},
 	{"network-overlap", []Input{Nodes, Networks}, overlappingNetworks},
 	{"unallocated", []Input{Nodes, Services, Tasks, Networks}, unallocated},
 	{"unschedulable", []Input{Nodes, Services}, unschedulable},
 	{"stuck-update", []Input{Nodes, Services, Tasks}, stuckUpdates},
+	{"given-up", []Input{Nodes, Services, Tasks}, givenUp},
 	{"crowded", []Input{Nodes, Services, Tasks}, crowded},
 	{"stray-tasks", []Input{Nodes, Services, Tasks}, strayTasks},
 	{"held-volume", []Input{Nodes, Volumes}, heldVolumes},
@@ -109,15 +131,24 @@ var checks = []struct {
 }
 
 // Examine runs every check. Those that cannot read their input say so, and the rest go on.
-func Examine(s *Snapshot) *Result {
+func Examine(s *Snapshot) *Result { return examine(s, func(bool) bool { return true }) }
+
+// Glance runs only the checks that need nothing but what a pass has read.
+func Glance(s *Snapshot) *Result { return examine(s, func(costly bool) bool { return !costly }) }
+
+// ExamineCostly runs the checks that Glance leaves out.
+func ExamineCostly(s *Snapshot) *Result { return examine(s, func(costly bool) bool { return costly }) }
+
+func examine(s *Snapshot, chosen func(costly bool) bool) *Result {
 	if errors.Is(s.Unread[Nodes], fleet.ErrNoQuorum) {
-		return &Result{Findings: []Finding{lostQuorum(s)}, Checked: []string{"quorum"}, Incomplete: true}
+		return &Result{Findings: grouped([]Finding{lostQuorum(s)}), Checked: []string{"quorum"}, Incomplete: true}
 	}
 	result := &Result{Findings: []Finding{}, Checked: []string{}}
 	var unchecked []Finding
 	for _, check := range checks {
 		unread := slices.IndexFunc(check.needs, func(input Input) bool { return s.Unread[input] != nil })
 		switch {
+		case !chosen(slices.ContainsFunc(check.needs, Input.isCostly)):
 		case slices.Contains(check.needs, Cloud) && !s.HasCloud:
 			result.Skipped = append(result.Skipped, check.name)
 		case unread >= 0:
@@ -132,18 +163,33 @@ func Examine(s *Snapshot) *Result {
 		}
 	}
 	result.Findings = append(result.Findings, grouped(unchecked)...)
-	order := []Severity{Error, Warning, Info}
-	slices.SortStableFunc(result.Findings, func(a, b Finding) int {
-		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))
-	})
+	slices.SortStableFunc(result.Findings, WorstFirst)
 	return result
+}
+
+// WorstFirst orders findings by their severity.
+func WorstFirst(a, b Finding) int {
+	order := []Severity{Error, Warning, Info}
+	return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))
+}
+
+// Trouble gives the findings that need a person.
+func (r *Result) Trouble() []Finding {
+	return where(r.Findings, func(f Finding) bool { return f.IsTrouble() })
 }
 
 // grouped makes one finding of those that say the same of different subjects.
 func grouped(findings []Finding) (merged []Finding) {
-	for _, alike := range groupBy(findings, func(f Finding) Finding { return Finding{Severity: f.Severity, Detail: f.Detail, Fix: f.Fix} }) {
+	for _, alike := range groupBy(findings, func(f Finding) [3]string { return [3]string{string(f.Severity), f.Detail, f.Fix} }) {
 		finding := alike[0]
 		finding.Subject = fewOf(each(alike, func(f Finding) string { return f.Subject }))
+		finding.Subjects = nil
+		for _, one := range alike {
+			if one.Subjects == nil {
+				one.Subjects = []string{one.Subject}
+			}
+			finding.Subjects = append(finding.Subjects, one.Subjects...)
+		}
 		merged = append(merged, finding)
 	}
 	return merged
@@ -189,8 +235,10 @@ func fewOf(all []string) string {
 	return listed
 }
 
-func names(nodes []*policy.Verdict) string {
-	return fewOf(each(nodes, func(v *policy.Verdict) string { return v.Node.DisplayName() }))
+func names(nodes []*policy.Verdict) string { return fewOf(allNames(nodes)) }
+
+func allNames(nodes []*policy.Verdict) []string {
+	return each(nodes, func(v *policy.Verdict) string { return v.Node.DisplayName() })
 }
 
 func ids(nodes []*policy.Verdict) []string {

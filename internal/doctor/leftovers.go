@@ -29,8 +29,9 @@ func strayTasks(s *Snapshot) []Finding {
 	if len(taskIDs) == 0 {
 		return nil
 	}
+	owners = slices.Compact(slices.Sorted(slices.Values(owners)))
 	return []Finding{{
-		Severity: Warning, Subject: fewOf(slices.Compact(slices.Sorted(slices.Values(owners)))),
+		Severity: Warning, Subject: fewOf(owners), Subjects: owners,
 		Fix: s.docker(append([]string{"inspect", "--type", "task"}, taskIDs[:min(len(taskIDs), mostNamed)]...)...),
 		Detail: fmt.Sprintf("Tasks that are unfinished, on nodes that the swarm no longer lists: %d. They keep their addresses, and may be counted as running."+
 			" Docker has no command that removes one task.", len(taskIDs)),

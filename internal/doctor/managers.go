@@ -33,6 +33,8 @@ func quorum(s *Snapshot) []Finding {
 		Severity: Info, Subject: "managers",
 		Detail: fmt.Sprintf("Reachable: %d of %d. The swarm can lose %d more and keep its quorum.", len(members)-len(dead), len(members), max(spare, 0)),
 	}
+	count := fleet.Managers{Members: len(members), Reachable: len(members) - len(dead)}
+	finding.HasEvent = count.AtRisk(s.Settings.WantedManagers())
 	switch {
 	case len(dead) > 0:
 		finding.Severity = Warning
@@ -46,6 +48,10 @@ func quorum(s *Snapshot) []Finding {
 		finding.Severity = Warning
 		finding.Detail += " An even number of managers survives no more losses than the odd number below it; join another with the command that the fix prints."
 		finding.Fix = s.docker("swarm", "join-token", "manager")
+	case count.Reachable < s.Settings.WantedManagers():
+		finding.Severity = Warning
+		finding.Detail += fmt.Sprintf(" managers.count asks for %d.", s.Settings.WantedManagers())
+		finding.Fix = s.OwnCommand("plan")
 	}
 	return []Finding{finding}
 }
@@ -59,7 +65,7 @@ func leavingManagers(s *Snapshot) []Finding {
 		return nil
 	}
 	staying := len(reachable) - len(leaving)
-	finding := Finding{Severity: Error, Subject: names(leaving)}
+	finding := Finding{Severity: Error, Subject: names(leaving), Subjects: allNames(leaving)}
 	if staying == 0 {
 		finding.Detail, finding.Fix = s.replaceLastManager(leaving[0])
 		return []Finding{finding}

@@ -1,11 +1,13 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -20,7 +22,7 @@ const (
 // longUnknown finds the nodes that never go Down, and that nodekeeper therefore never judges.
 func longUnknown(s *Snapshot) []Finding {
 	unknown := s.nodesWhere(func(v *policy.Verdict) bool {
-		return v.Node.State == fleet.NodeUnknown && s.Now.Sub(v.Node.Updated) >= unknownTime
+		return v.Node.State == fleet.NodeUnknown && s.Now.Sub(s.changedAt(v)) >= unknownTime
 	})
 	// Such a node was given a certificate and never reported in, so it has run no task.
 	halfJoined := func(v *policy.Verdict) bool {
@@ -30,7 +32,7 @@ func longUnknown(s *Snapshot) []Finding {
 	var findings []Finding
 	for _, alike := range groupBy(unknown, halfJoined) {
 		finding := Finding{
-			Severity: Warning, Subject: names(alike), Fix: s.lookInto(alike[0].Node),
+			Severity: Warning, Subject: names(alike), Subjects: allNames(alike), Fix: s.lookInto(alike[0].Node),
 			Detail: fmt.Sprintf("Nodes that have been Unknown for at least %s: %d. nodekeeper removes only Down nodes.", s.sinceLastChange(alike), len(alike)),
 		}
 		if halfJoined(alike[0]) {
@@ -44,22 +46,22 @@ func longUnknown(s *Snapshot) []Finding {
 }
 
 func (s *Snapshot) sinceLastChange(nodes []*policy.Verdict) string {
-	latest := slices.MaxFunc(nodes, func(a, b *policy.Verdict) int { return a.Node.Updated.Compare(b.Node.Updated) })
-	return text.RoughDuration(s.Now.Sub(latest.Node.Updated))
+	latest := slices.MaxFunc(nodes, func(a, b *policy.Verdict) int { return s.changedAt(a).Compare(s.changedAt(b)) })
+	return text.RoughDuration(s.Now.Sub(s.changedAt(latest)))
 }
 
 func unmanagedDown(s *Snapshot) []Finding {
 	down := s.nodesWhere(func(v *policy.Verdict) bool { return isDown(v) && v.Class == policy.Unmanaged })
 	if !s.HasCloud && len(down) > 0 {
 		return []Finding{{
-			Severity: Warning, Subject: names(down), Fix: "nodekeeper plan --help",
+			Severity: Warning, Subject: names(down), Subjects: allNames(down), Fix: "nodekeeper plan --help",
 			Detail: "No cloud is set here, so with these settings nodekeeper removes no Down node. Name their scale sets or Auto Scaling groups.",
 		}}
 	}
 	var findings []Finding
 	for _, alike := range groupBy(down, func(v *policy.Verdict) string { return fmt.Sprint(v.Reason, showsLife(v)) }) {
 		v := alike[0]
-		finding := Finding{Severity: Warning, Subject: names(alike), Fix: s.lookInto(v.Node)}
+		finding := Finding{Severity: Warning, Subject: names(alike), Subjects: allNames(alike), Fix: s.lookInto(v.Node)}
 		finding.Detail = fmt.Sprintf("Down for at least %s, and nodekeeper will never remove it: %s.", s.sinceLastChange(alike), v.Reason)
 		switch {
 		case s.belongsToOthers(v.Node): // someone chose this, and undoing it could remove the node
@@ -79,7 +81,7 @@ func paused(s *Snapshot) []Finding {
 	if s.Pause == nil {
 		return nil
 	}
-	finding := Finding{Severity: Warning, Subject: "nodekeeper", Fix: s.OwnCommand("resume")}
+	finding := Finding{Severity: Warning, Subject: "nodekeeper", Fix: s.OwnCommand("resume"), HasEvent: true}
 	finding.Detail = fmt.Sprintf("It was paused %s ago by %s", text.RoughDuration(s.Now.Sub(s.Pause.Since)), s.Pause.By)
 	if s.Pause.Reason != "" {
 		finding.Detail += " (" + s.Pause.Reason + ")"
@@ -107,7 +109,10 @@ func cloudAccess(s *Snapshot) []Finding {
 		case s.Plan.Deleted[group.ID]:
 			fix, caution := s.removal(s.nodesWhere(func(v *policy.Verdict) bool { return v.Group != nil && v.Group.ID == group.ID }))
 			finding.Detail, finding.Fix = "It has been deleted, and nodes that were adopted from it remain."+caution, fix
+		case errors.Is(group.Err, cloud.ErrStillReading): // it ends in an answer, or in an error of its own
+			continue
 		case group.Err != nil:
+			finding.HasEvent = true
 			finding.Severity, finding.Detail = Error, "None of its nodes is touched while this lasts: "+group.Err.Error()+"."
 		case group.NetworkErr != nil:
 			finding.Detail = "A dead node that was never adopted stays, and no worker is promoted: " + group.NetworkErr.Error() + "."

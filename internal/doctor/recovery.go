@@ -30,7 +30,7 @@ func (m *Manager) describe() string {
 
 // lostQuorum is the only finding for a swarm with no leader, which answers no other question.
 func lostQuorum(s *Snapshot) Finding {
-	finding := Finding{Check: "quorum", Severity: Error, Subject: "managers", Fix: s.docker("info")}
+	finding := Finding{Check: "quorum", Severity: Error, Subject: "managers", Fix: s.docker("info"), HasEvent: true}
 	finding.Detail = "The swarm has no leader, so nothing else can be checked. Running containers go on, but none is replaced."
 	var states []string
 	gone, address, localLeaves := 0, "ADDRESS", false

@@ -38,6 +38,9 @@ func (s *Snapshot) removal(nodes []*policy.Verdict) (fix, caution string) {
 }
 
 func (s *Snapshot) whyKept(v *policy.Verdict) string {
+	if v.Node.State == fleet.NodeReady && v.Node.InRaft() {
+		return " The finding `manager` gives the cause."
+	}
 	if v.Finding.Machine.State.Exists() && !isDead(v) {
 		return " Bring it back, or see why nodekeeper leaves it."
 	}

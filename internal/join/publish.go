@@ -25,6 +25,8 @@ type Swarm struct {
 	Nodes   []Node
 	Groups  []Group
 	History []store.Removal // newest first
+	// Dead are the addresses that managers advertise and do not have. No machine is sent to one.
+	Dead []netip.Addr
 }
 
 // Node is a node of the swarm, with the id of its machine if that is known.
@@ -43,6 +45,9 @@ type Group struct {
 
 // Next gives the record that the secret should hold in place of the current one, or says why that must stay.
 func (s *Swarm) Next(current *Record) (*Record, error) {
+	if len(s.Dead) > 0 {
+		return s.nextWithoutDead(current)
+	}
 	if err := s.mayOverwrite(current); err != nil {
 		return nil, err
 	}
@@ -50,6 +55,22 @@ func (s *Swarm) Next(current *Record) (*Record, error) {
 		return nil, errors.New("the engine gave no worker token, or no manager's address")
 	}
 	return &Record{Swarm: s.ClusterID, Owner: s.Owner, Token: s.WorkerToken, Managers: s.Managers, Removed: s.removed(current.Removed)}, nil
+}
+
+// ErrDeadAddress says that there is no address to publish.
+var ErrDeadAddress = errors.New("no manager advertises an address that is its own; `nodekeeper doctor` says more")
+
+func (s *Swarm) nextWithoutDead(current *Record) (*Record, error) {
+	living := *s
+	living.Dead = nil
+	living.Managers = slices.DeleteFunc(slices.Clone(s.Managers), func(manager string) bool {
+		address, err := netip.ParseAddrPort(manager)
+		return err == nil && slices.Contains(s.Dead, address.Addr())
+	})
+	if len(living.Managers) == 0 {
+		return nil, ErrDeadAddress
+	}
+	return living.Next(current)
 }
 
 // mayOverwrite keeps one swarm from taking the new machines of another. The cluster id alone
@@ -171,6 +192,8 @@ const (
 func (s *Swarm) Judge(current *Record) (State, string) {
 	next, err := s.Next(current)
 	switch {
+	case errors.Is(err, ErrDeadAddress):
+		return Stale, err.Error()
 	case err != nil:
 		return Foreign, err.Error()
 	case !current.Published():

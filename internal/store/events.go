@@ -32,6 +32,8 @@ type Event struct {
 	Rule    string    `json:"rule,omitempty"`
 	Reason  string    `json:"reason,omitempty"`
 	Warning string    `json:"warning,omitempty"`
+	Check   string    `json:"check,omitempty"`
+	Fix     string    `json:"fix,omitempty"`
 	By      string    `json:"by"`
 }
 
@@ -71,7 +73,7 @@ func AddEvents(ctx context.Context, records Records, added ...Event) error {
 	for i := range added {
 		e := &added[i]
 		e.Time = e.Time.UTC()
-		for _, text := range []*string{&e.Subject, &e.Message, &e.Group, &e.Reason, &e.Warning, &e.By} {
+		for _, text := range []*string{&e.Subject, &e.Message, &e.Group, &e.Reason, &e.Warning, &e.Fix, &e.By} {
 			if len(*text) > longestText {
 				*text = strings.ToValidUTF8((*text)[:longestText], "") + "..."
 			}

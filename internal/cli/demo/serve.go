@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -25,6 +26,7 @@ const beat = 15 * time.Second
 type liveSwarm struct {
 	world           *sim.World
 	agents, workers *sim.Group
+	managers        []*sim.Node // beside the one that the service talks to
 	scaling         []*sim.Node // of workers, oldest first
 	launched        int
 	link            *sim.Link
@@ -37,24 +39,45 @@ func Serve(ctx context.Context, out *report.Printer, listener net.Listener) erro
 		return err
 	}
 	out.Say("This is a simulation: no Docker engine and no cloud is contacted. One group scales in or out every %s. Ctrl-C ends it.", beat)
-	out.Say("The page is at http://%s/", listener.Addr())
+	out.Say("The page has a link to each kind of trouble. It is at http://%s/", listener.Addr())
 	go func() {
 		for cloud.Sleep(ctx, beat) {
 			s.scale()
 		}
 	}()
-	service := &daemon.Daemon{
-		Name: "demo", Identity: "demo", Metrics: daemon.NewMetrics("demo"), Timeline: daemon.NewTimeline(s.link), Log: slog.New(slog.DiscardHandler),
+	var others sync.WaitGroup
+	defer others.Wait()
+	service := s.newService("demo")
+	service.Mounts = map[string]*daemon.Daemon{}
+	for _, state := range states {
+		staged := newCalmSwarm()
+		shown := staged.newService("demo")
+		service.Mounts[state.path] = shown
+		others.Go(func() { staged.play(ctx, shown, state) })
 	}
-	service.Run(ctx, s.newReconciler(), listener)
+	service.Run(ctx, s.newReconciler("demo"), listener)
 	return nil
+}
+
+func (s *liveSwarm) newService(identity string) *daemon.Daemon {
+	service := &daemon.Daemon{
+		Name:     "demo",
+		Identity: identity,
+		Metrics:  daemon.NewMetrics("demo"),
+		Timeline: daemon.NewTimeline(s.link),
+		Log:      slog.New(slog.DiscardHandler),
+		Links:    links(),
+	}
+	service.Checkup.Swarm, service.Checkup.Settings, service.Checkup.HasCloud = s.link, policy.Defaults(), true
+	return service
 }
 
 func newLiveSwarm() *liveSwarm {
 	s := &liveSwarm{world: sim.New(), launched: 24}
 	s.world.Advance(-night)
 	s.link = s.world.Connect(s.world.Control)
-	for _, node := range s.world.Populate(s.world.AddGroup(sim.Uniform, "managers"), 4) {
+	s.managers = s.world.Populate(s.world.AddGroup(sim.Uniform, "managers"), 4)
+	for _, node := range s.managers {
 		s.world.Promote(node)
 	}
 	s.agents, s.workers = s.world.AddGroup(sim.Uniform, "agents"), s.world.AddGroup(sim.AutoScaling, "workers")
@@ -62,9 +85,9 @@ func newLiveSwarm() *liveSwarm {
 	return s
 }
 
-func (s *liveSwarm) newReconciler() *reconcile.Reconciler {
+func (s *liveSwarm) newReconciler(identity string) *reconcile.Reconciler {
 	return reconcile.New(reconcile.Config{
-		Swarm: s.link, Settings: policy.Defaults(), Identity: "demo",
+		Swarm: s.link, Settings: policy.Defaults(), Identity: identity,
 		Providers: []cloud.Provider{
 			azure.New(s.link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()}),
 			aws.New(s.link.AWS(), aws.Scope{Region: sim.Region, Names: []string{s.workers.Name}}),
@@ -94,7 +117,7 @@ func (s *liveSwarm) liveThroughNight(ctx context.Context) error {
 	} {
 		scene.happen()
 		s.world.Advance(scene.wait)
-		result, err := s.newReconciler().Pass(ctx, reconcile.Options{})
+		result, err := s.newReconciler("demo").Pass(ctx, reconcile.Options{})
 		if err == nil {
 			err = store.AddEvents(ctx, s.link, daemon.EventsOf(result, "demo")...)
 		}

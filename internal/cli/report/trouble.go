@@ -3,17 +3,20 @@ package report
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	pretty "github.com/jedib0t/go-pretty/v6/text"
 
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
 // Trouble is the part of a status that may need a person.
 type Trouble struct {
-	Quorum           *Quorum                 `json:"quorum"` // nil if the nodes could not be read
+	Quorum *Quorum `json:"quorum"` // nil if the nodes could not be read
+	// Findings is the list of trouble. It is nil if the checks could not run.
+	Findings []doctor.Finding `json:"trouble"`
+	// The next three repeat parts of that list, for scripts.
 	Alerts           []policy.Alert          `json:"alerts,omitempty"`
 	UnreadableGroups []reconcile.GroupReport `json:"unreadable_groups,omitempty"`
 	Holds            []Hold                  `json:"holds,omitempty"`
@@ -65,34 +68,20 @@ func (p *Printer) trouble(t *Trouble) {
 		colour, title = pretty.FgRed, "Quorum at risk"
 	}
 	say(colour, title, "%d of %s Reachable, and %d more can be lost.", t.Quorum.Reachable, Count(t.Quorum.Members, "manager"), t.Quorum.CanLose)
-	for _, alert := range t.Alerts {
-		say(pretty.FgRed, "Alert", "%s.", alert.Message)
+	colours := map[doctor.Severity]pretty.Color{doctor.Error: pretty.FgRed, doctor.Warning: pretty.FgYellow}
+	for _, finding := range t.Findings {
+		say(colours[finding.Severity], string(finding.Severity)+" "+finding.Check, "%s: %s", finding.Subject, finding.Detail)
 	}
-	groupsByError := map[string][]string{}
-	for _, group := range t.UnreadableGroups {
-		groupsByError[group.Error] = append(groupsByError[group.Error], group.Name)
+	switch {
+	case t.Findings == nil:
+		p.Say("Nothing else was checked: %s.", t.NotChecked)
+	case len(t.Findings) == 0:
+		p.Say("No trouble was found.")
+	default:
+		p.Say("`nodekeeper doctor` prints the fixes.")
 	}
-	for _, group := range t.UnreadableGroups {
-		if names := groupsByError[group.Error]; names != nil {
-			delete(groupsByError, group.Error)
-			say(pretty.FgRed, "Unreadable", "%s: %s.", few(names), group.Error)
-		}
-	}
-	for _, hold := range t.Holds {
-		say(pretty.FgYellow, "Held", "%s, by the rule %s: %s.", few(hold.Nodes), hold.Rule, hold.Reason)
-	}
-	if t.NotChecked != "" {
+	if t.Findings != nil && t.NotChecked != "" {
 		p.Say("Groups and holds were not checked: %s.", t.NotChecked)
-	} else if len(t.UnreadableGroups)+len(t.Holds) == 0 {
-		p.Say("Every group can be read, and no node is held.")
 	}
 	p.blank()
-}
-
-func few(names []string) string {
-	const most = 5
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }

@@ -9,7 +9,7 @@ import (
 //go:embed assets
 var assets embed.FS
 
-// contentPolicy lets the page load its own three files and its view, and nothing else.
+// contentPolicy lets the page load its own files and its view, and nothing else.
 // With trusted types required and none allowed, the browser also refuses any text that a script tries to use as HTML.
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -33,7 +33,9 @@ func Mount(mux *http.ServeMux, view http.Handler) {
 	}
 	route("/{$}", "text/html; charset=utf-8", file("page.html"))
 	route("/page/page.css", "text/css; charset=utf-8", file("page.css"))
-	route("/page/page.js", "text/javascript; charset=utf-8", file("page.js"))
+	for _, script := range []string{"page.js", "dom.js", "clock.js"} {
+		route("/page/"+script, "text/javascript; charset=utf-8", file(script))
+	}
 	route("/page/icon.svg", "image/svg+xml", file("icon.svg"))
 	route("/page/view.json", "application/json", view.ServeHTTP)
 }

@@ -1,28 +1,55 @@
 package page
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/internal/store"
-	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
+// mostEvents is how much of the timeline the page gets.
+const mostEvents = 200
+
 // View is what the page shows. It is the page's own, and may change from one release to the next; /status is the one to script against.
 type View struct {
-	Name     string        `json:"name"`
-	Now      time.Time     `json:"now"`
-	Role     string        `json:"role"` // a sentence on what this copy does
-	Standby  bool          `json:"standby"`
-	Trouble  []string      `json:"trouble"`
-	Managers managers      `json:"managers"`
-	Groups   []group       `json:"groups"`
-	Events   []store.Event `json:"events"` // newest first
+	Name    string    `json:"name"`
+	Now     time.Time `json:"now"`
+	ReadAt  time.Time `json:"read_at,omitzero"` // when what it shows was read from the swarm
+	Summary summary   `json:"summary"`
+	Role    string    `json:"role"` // a sentence on what this copy does
+	Standby bool      `json:"standby"`
+	// Blind says that the swarm cannot be read, so that the machines are shown as they last were.
+	Blind       bool          `json:"blind"`
+	Trouble     []Trouble     `json:"trouble"`
+	Managers    managers      `json:"managers"`
+	Groups      []group       `json:"groups"`
+	Events      []store.Event `json:"events"` // newest first
+	EventsError string        `json:"events_error,omitempty"`
+	Links       []Link        `json:"links,omitempty"`
+}
+
+// Trouble is one entry of the service's list.
+type Trouble struct {
+	doctor.Finding
+	Since time.Time `json:"since"` // when this copy first saw it
+}
+
+// Link leads to another page of the same server.
+type Link struct {
+	Name string `json:"name"`
+	Path string `json:"path"`
+}
+
+type summary struct {
+	Tone string `json:"tone"` // as the style sheet names them
+	Text string `json:"text"`
 }
 
 type managers struct {
@@ -32,27 +59,6 @@ type managers struct {
 	NoLeader  bool `json:"no_leader"`
 }
 
-type group struct {
-	Name     string    `json:"name"`
-	Summary  string    `json:"summary"`
-	Machines []machine `json:"machines"`
-}
-
-// machine is one cell of a grid: a node, or a group's member that has none.
-type machine struct {
-	ID       string        `json:"id"`
-	Name     string        `json:"name"`
-	Class    policy.Class  `json:"class"`
-	Action   policy.Action `json:"action,omitempty"`
-	Reason   string        `json:"reason"`
-	Due      *time.Time    `json:"due,omitempty"`
-	Raft     string        `json:"raft,omitempty"`
-	Evidence [][2]string   `json:"evidence"`
-	Rules    []string      `json:"rules,omitempty"`
-}
-
-const noNode policy.Class = "no-node"
-
 // State is what a View is made from.
 type State struct {
 	Name, Identity string
@@ -60,32 +66,85 @@ type State struct {
 	Turn           reconcile.Turn
 	// Report is the last that this copy made, which may be older than Turn. It is nil on a standby.
 	Report    *reconcile.Report
+	Trouble   []Trouble            // the worst first
+	HeldSince map[string]time.Time // by node id
+	Rules     map[policy.Class]policy.Rule
 	Events    []store.Event // oldest first
 	EventsErr error
+	Links     []Link
 }
-
-// mostEvents is how much of the timeline the page gets.
-const mostEvents = 200
 
 // NewView describes a state.
 func NewView(s *State) *View {
 	quorum := s.Turn.Quorum
 	view := &View{
-		Name: s.Name, Now: s.Now, Role: s.role(), Standby: s.Report == nil, Trouble: s.trouble(), Groups: []group{},
-		Managers: managers{quorum.Members, quorum.Reachable, quorum.LossesTolerated(), quorum.Lost},
+		Name:     s.Name,
+		Now:      s.Now,
+		Summary:  s.summary(),
+		Role:     s.role(),
+		Standby:  s.Report == nil,
+		Blind:    s.Turn.SwarmErr != nil,
+		Trouble:  s.Trouble,
+		Managers: managers{quorum.Members, quorum.Reachable, quorum.LossesTolerated(), s.hasNoLeader()},
+		Groups:   []group{},
 		Events:   append([]store.Event{}, s.Events[max(len(s.Events)-mostEvents, 0):]...),
+		Links:    s.Links,
 	}
 	slices.Reverse(view.Events)
-	if s.Report != nil {
-		view.Groups = groupsOf(s.Report)
+	if s.EventsErr != nil {
+		view.EventsError = s.EventsErr.Error()
+	}
+	switch {
+	case s.Report != nil:
+		view.ReadAt, view.Groups = s.Report.Time, s.groups()
+	case s.Turn.SwarmErr == nil:
+		view.ReadAt = s.Turn.Ended
 	}
 	return view
+}
+
+func (s *State) hasNoLeader() bool { return errors.Is(s.Turn.SwarmErr, fleet.ErrNoQuorum) }
+
+func (s *State) summary() summary {
+	switch {
+	case s.hasNoLeader():
+		return summary{"bad", "The swarm has no leader"}
+	case errors.Is(s.Turn.SwarmErr, fleet.ErrNotManager):
+		return summary{"idle", "This node is not a manager"}
+	case s.Turn.SwarmErr != nil:
+		return summary{"bad", "The swarm cannot be read"}
+	case len(s.Trouble) > 0 && s.Trouble[0].Severity == doctor.Error:
+		return summary{"bad", countTrouble(s.Trouble)}
+	case len(s.Trouble) > 0:
+		return summary{"dead", countTrouble(s.Trouble)}
+	case s.Report == nil:
+		return summary{"idle", "Standing by"}
+	default:
+		return summary{"good", "No trouble"}
+	}
+}
+
+func countTrouble(list []Trouble) string {
+	counts := map[doctor.Severity]int{}
+	for i := range list {
+		counts[list[i].Severity]++
+	}
+	var parts []string
+	for _, severity := range []doctor.Severity{doctor.Error, doctor.Warning} {
+		switch count := counts[severity]; {
+		case count == 1:
+			parts = append(parts, "1 "+string(severity))
+		case count > 1:
+			parts = append(parts, fmt.Sprintf("%d %ss", count, severity))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (s *State) role() string {
 	switch lease := s.Turn.Lease; {
 	case s.Turn.SwarmErr != nil && s.Report != nil:
-		return "This copy cannot read the swarm. It shows what it saw " + text.RoughDuration(s.Now.Sub(s.Report.Time)) + " ago."
+		return "This copy cannot read the swarm, and shows the machines as they last were."
 	case s.Turn.SwarmErr != nil:
 		return "This copy cannot read the swarm."
 	case s.Report != nil && s.Report.DryRun:
@@ -93,108 +152,8 @@ func (s *State) role() string {
 	case s.Turn.Leader:
 		return "This copy, " + s.Identity + ", leads."
 	case lease != nil && lease.Holder != "":
-		return "This copy stands by. " + lease.Holder + " leads, and its page shows the machines."
+		return "This copy stands by. " + lease.Holder + " leads, and its page shows the machines and all the trouble."
 	default:
 		return "This copy stands by, and no copy leads just now."
 	}
-}
-
-func (s *State) trouble() []string {
-	trouble := []string{}
-	for _, err := range []error{s.Turn.SwarmErr, s.Turn.LeaseErr, s.EventsErr} {
-		if err != nil {
-			trouble = append(trouble, err.Error())
-		}
-	}
-	if s.Turn.SwarmErr != nil { // the others only repeat it
-		return trouble[:1]
-	}
-	if pause := s.Turn.Pause; pause != nil {
-		trouble = append(trouble, fmt.Sprintf("paused by %s: %s", pause.By, cmp.Or(pause.Reason, "no reason was given")))
-	}
-	if s.Report == nil {
-		return trouble
-	}
-	for _, alert := range s.Report.Alerts {
-		trouble = append(trouble, alert.Message)
-	}
-	for _, g := range s.Report.Groups {
-		if g.Error != "" {
-			trouble = append(trouble, g.Name+" cannot be read, so its nodes are left alone: "+g.Error)
-		}
-		if g.Warning != "" {
-			trouble = append(trouble, g.Warning)
-		}
-	}
-	return append(trouble, slices.Concat(s.Report.Errors, s.Report.Warnings)...)
-}
-
-func groupsOf(report *reconcile.Report) []group {
-	nodes, hasNode := map[string][]machine{}, map[string]bool{}
-	for i := range report.Nodes {
-		if row := &report.Nodes[i]; !row.Removed() {
-			groupID := cmp.Or(row.Verdict.Group, &fleet.Group{}).ID
-			nodes[groupID], hasNode[row.Verdict.Finding.Machine.ID] = append(nodes[groupID], machineOfNode(row, report.Time)), true
-		}
-	}
-	groups := []group{}
-	for _, row := range report.Groups {
-		g := group{Name: row.Name, Summary: fmt.Sprintf("%s, %d of %d machines", row.Provider, row.Instances, row.Desired), Machines: append([]machine{}, nodes[row.ID]...)}
-		if row.Error != "" {
-			g.Summary = row.Provider + ", cannot be read"
-		}
-		for _, instance := range cmp.Or(row.Group, &fleet.Group{}).Instances {
-			if !hasNode[instance.ID] && instance.State != fleet.Gone {
-				g.Machines = append(g.Machines, machine{
-					ID: instance.ID, Name: instance.Name, Class: noNode, Reason: "the machine is " + instance.State.String() + ", and no node matches it",
-					Evidence: filled([][2]string{{"Machine id", instance.ID}, {"Created", ago(instance.Created, report.Time)}}),
-				})
-			}
-		}
-		groups = append(groups, g)
-	}
-	if others := nodes[""]; len(others) > 0 {
-		groups = append(groups, group{Name: "Other nodes", Summary: "in no configured group", Machines: others})
-	}
-	return groups
-}
-
-func machineOfNode(row *reconcile.NodeReport, now time.Time) machine {
-	node, finding := row.Verdict.Node, &row.Verdict.Finding
-	m := machine{ID: row.ID, Name: node.DisplayName(), Class: row.Class, Action: row.Action, Reason: row.Reason, Due: row.Due, Rules: row.Verdict.Rules}
-	switch {
-	case node.Leader:
-		m.Raft = "Leader"
-	case node.Raft == fleet.RaftReachable:
-		m.Raft = "Reachable"
-	case node.InRaft():
-		m.Raft = "Unreachable"
-	}
-	if row.Error != "" {
-		m.Action, m.Reason = "error", row.Error
-	}
-	var address, machineState string
-	if node.Addr.IsValid() {
-		address = node.Addr.String()
-	}
-	if finding.Match != fleet.NoMatch {
-		machineState = cmp.Or(finding.Machine.Name, "not identified") + ": " + finding.Machine.State.String()
-	}
-	m.Evidence = filled([][2]string{
-		{"Warning", row.Warning}, {"Node id", node.ID}, {"Swarm says", fmt.Sprintf("%s, %s, %s", node.Role, node.State, node.Availability)}, {"Raft", m.Raft},
-		{"Address", address}, {"Joined", ago(node.Joined, now)}, {"Last change", ago(node.Updated, now)},
-		{"Matched by", finding.Match.String()}, {"Machine", machineState}, {"Machine id", finding.Machine.ID}, {"Zone", finding.Machine.Zone}, {"Evidence", finding.Evidence},
-	})
-	return m
-}
-
-func filled(pairs [][2]string) [][2]string {
-	return slices.DeleteFunc(pairs, func(pair [2]string) bool { return pair[1] == "" })
-}
-
-func ago(t, now time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return text.RoughDuration(now.Sub(t)) + " ago"
 }

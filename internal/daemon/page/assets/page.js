@@ -1,11 +1,14 @@
-// Names come from nodes and clouds, so they reach the page only as text nodes and plain attributes.
+import { age, ageOf, countdown, setClock, stamp, tick } from "./clock.js";
+import { byID, element, fill, holdingStill, say, visible } from "./dom.js";
 
 const refreshEvery = 3000;
-const mostPending = 50;
+const mostListed = 50;
 
-// Each class has a sign of its own, so that nobody needs to tell the colours apart.
-const classes = {
+// Each look has a sign of its own, so that nobody needs to tell the colours apart. Most are the classes of a node.
+const looks = {
   "failed": ["!", "bad"],
+  "unreachable": ["U", "bad"],
+  "in trouble": ["▲", "dead"],
   "unknown": ["?", "doubt"],
   "leaving": ["→", "moving"],
   "overprovisioned": ["+", "dead"],
@@ -16,205 +19,345 @@ const classes = {
   "unmanaged": ["–", "idle"],
   "no-node": ["○", "empty"],
   "healthy": ["✓", "good"],
+  "not current": ["…", "idle"],
+  "gone": ["·", "empty"],
 };
 const pendingActions = ["error", "hold", "drain", "promote", "repair", "remove", "wait"];
 
-const byID = (id) => document.getElementById(id);
 let view = null;
+let silence = null; // why the service does not answer, if it does not
 let chosen = null; // the id of the machine whose evidence is shown
 let opener = null; // the key of the button that chose it
-const tabStops = new Map(); // by a group's place: the id of the cell that Tab reaches
+const tabStops = new Map(); // by a group's id: the id of the cell that Tab reaches
+const cells = new Map(); // by a group's id: its machines, in the places that they were first given
 
-// visible spells out the characters that would hide or reorder the text around them.
-function visible(text) {
-  return String(text).replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => "\\u" + c.codePointAt(0).toString(16).padStart(4, "0"));
-}
-
-function element(tag, attributes, ...children) {
-  const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) {
-    made.setAttribute(name, name.startsWith("data-") ? value : visible(value));
-  }
-  made.append(...children.filter(Boolean).map((child) => (child instanceof Node ? child : visible(child))));
-  return made;
-}
-
-// fill changes only what differs, so that a refresh disturbs neither the focus, a selection nor a screen reader.
-function fill(parent, children) {
-  const before = [...parent.childNodes];
-  children.forEach((child, i) => {
-    const old = before[i];
-    if (!old) {
-      parent.append(child);
-    } else if (old.isEqualNode(child)) {
-      return;
-    } else if (old.hasChildNodes() && old.cloneNode().isEqualNode(child.cloneNode())) {
-      fill(old, [...child.childNodes]);
-    } else {
-      old.replaceWith(child);
-    }
-  });
-  before.slice(children.length).forEach((old) => old.remove());
-}
-
-function say(id, text) {
-  fill(byID(id), [document.createTextNode(visible(text))]);
-}
-
-function span(milliseconds) {
-  const seconds = Math.max(Math.round(milliseconds / 1000), 0);
-  const [size, unit] = [[172800, "d"], [7200, "h"], [120, "m"]].find(([least]) => seconds >= least) ?? [2, "s"];
-  return Math.floor(seconds / (size / 2)) + unit;
-}
-
-const look = (name) => classes[name] ?? classes.unknown;
 const machines = () => view.groups.flatMap((group) => group.machines);
-const isPending = (machine) => pendingActions.includes(machine.action);
+const isCurrent = () => !silence && !view.blind;
+const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-function sign(name) {
-  return element("span", { "class": "sign " + look(name)[1], "aria-hidden": "true" }, look(name)[0]);
+// lookOf never shows a tick for a machine that is in trouble, or of which nothing is known now.
+function lookOf(machine) {
+  if (machine.class === "gone") {
+    return "gone";
+  }
+  if (!isCurrent()) {
+    return "not current";
+  }
+  if (machine.raft === "Unreachable") {
+    return "unreachable";
+  }
+  if (machine.trouble && machine.class === "healthy") {
+    return "in trouble";
+  }
+  return Object.hasOwn(looks, machine.class) ? machine.class : "unknown";
+}
+
+function sign(look) {
+  return element("span", { "class": "sign " + looks[look][1], "aria-hidden": "true" }, looks[look][0]);
 }
 
 function nodeButton(machine, list) {
   return element("button", { "type": "button", "class": "node", "data-id": machine.id, "data-key": list + machine.id },
-    sign(machine.class), element("span", { class: "label" }, machine.name));
+    sign(lookOf(machine)), element("span", { class: "label" }, machine.name));
 }
 
 function describe(machine) {
-  if (machine.action === "wait" && machine.due) {
-    return machine.class + ", due in " + span(new Date(machine.due) - new Date(view.now));
+  const words = [machine.class];
+  if (machine.raft === "Unreachable") {
+    words.push(machine.raft);
   }
-  return machine.class + (isPending(machine) ? ", " + (machine.action === "hold" ? "held" : machine.action) : "");
+  if (pendingActions.includes(machine.action)) {
+    words.push(machine.wait?.then ?? (machine.hold ? "held" : machine.action));
+  }
+  return words.join(", ");
 }
 
-function showTrouble(problems) {
-  fill(byID("trouble"), problems.map((problem) => element("p", {}, element("strong", {}, "Trouble: "), problem)));
+// describeFully gives the parts of a line, since its times keep running.
+function describeFully(machine) {
+  if (machine.wait) {
+    return [describe(machine) + " in ", countdown(machine.wait.until)];
+  }
+  return machine.hold ? [describe(machine) + " for at least ", age(machine.hold.since)] : [describe(machine)];
+}
+
+// Find
+
+const sought = () => byID("find").value.trim().toLowerCase();
+
+function finder(textOf) {
+  const words = sought();
+  return (item) => !words || textOf(item).toLowerCase().includes(words);
+}
+
+const machineText = (machine) => [machine.name, machine.id, machine.aliases, describe(machine)].join(" ");
+const eventText = (event) => [event.message, event.id, event.group, event.class, event.reason, event.warning].join(" ");
+const isAbout = (event, machine) => event.id === machine.id || event.subject.split(/, | and /).includes(machine.name);
+
+function foundEvents() {
+  if (!sought()) {
+    return view.events;
+  }
+  const found = machines().filter(finder(machineText));
+  const names = new Set(found.flatMap((machine) => [machine.id, machine.name]));
+  const matches = finder(eventText);
+  return view.events.filter((event) => matches(event) || names.has(event.id) || names.has(event.subject));
+}
+
+function showFound(events) {
+  const count = machines().filter(finder(machineText)).length;
+  const result = count + events.length ? `Found ${plural(count, "machine")} and ${plural(events.length, "event")}.` : "No machine or event matches.";
+  say("found", sought() ? result : "");
+}
+
+// The sections
+
+function showBar() {
+  const summary = silence ? { tone: "bad", text: "nodekeeper does not answer" } : view.summary;
+  byID("bar").className = summary.tone;
+  say("summary", summary.text);
+  say("freshness", view?.read_at ? `Data from ${stamp(view.read_at)}, ${ageOf(view.read_at)} ago` : "No data from the swarm");
+  document.title = visible(`${summary.text}: nodekeeper ${view?.name ?? ""}`);
+}
+
+function showLinks() {
+  byID("links").hidden = !view.links;
+  fill(byID("links"), [element("span", { class: "quiet" }, "Simulate:"), ...(view.links ?? []).map(({ name, path }) =>
+    element("a", { href: path, ...(path === location.pathname && { "aria-current": "page" }) }, name))]);
+}
+
+function troubleRow(trouble) {
+  return element("li", { "data-key": trouble.check + trouble.subject },
+    element("div", { class: "title" },
+      element("span", { class: "badge " + (trouble.severity === "error" ? "bad" : "dead") }, trouble.severity),
+      element("strong", {}, trouble.subject),
+      element("span", { class: "when" }, trouble.check + ", seen for ", age(trouble.since))),
+    element("div", {}, trouble.detail),
+    trouble.fix && element("code", {}, trouble.fix));
+}
+
+function showTrouble() {
+  say("role", silence ? `The service does not answer (${silence}), so this page is out of date. It keeps trying.` : view.role);
+  const rows = view.trouble.slice(0, mostListed).map(troubleRow);
+  if (view.trouble.length > mostListed) {
+    rows.push(element("li", {}, `And ${view.trouble.length - mostListed} more. nodekeeper doctor lists them all.`));
+  }
+  if (rows.length === 0 && isCurrent() && !view.standby) {
+    rows.push(element("li", { class: "quiet" }, "None was found."));
+  }
+  fill(byID("trouble"), rows);
+}
+
+function quorumSentence() {
+  const { members, reachable, can_lose: canLose, no_leader: noLeader } = view.managers;
+  if (noLeader) {
+    return "The swarm has no leader. Run nodekeeper doctor on a manager.";
+  }
+  if (members === 0) {
+    return "They have not been counted yet.";
+  }
+  const count = `${reachable} of ${members} Reachable`;
+  if (!isCurrent()) {
+    return count + ", when they were last counted.";
+  }
+  return count + (canLose ? `. The swarm can lose ${canLose} and keep its quorum.` : ". Losing one would cost the quorum.");
 }
 
 function showManagers() {
-  const { members, reachable, can_lose: canLose, no_leader: noLeader } = view.managers;
-  let sentence = `${reachable} of ${members} Reachable. ` + (canLose ? `The swarm can lose ${canLose} and keep its quorum.` : "Losing one would cost the quorum.");
-  if (noLeader || members === 0) {
-    sentence = noLeader ? "The swarm has no leader. Run nodekeeper doctor." : "They have not been counted yet.";
-  }
-  say("quorum", sentence);
-  byID("quorum").classList.toggle("at-risk", noLeader || canLose === 0);
+  const { members, can_lose: canLose, no_leader: noLeader } = view.managers;
+  say("quorum", quorumSentence());
+  byID("quorum").classList.toggle("alarm", noLeader || (members > 1 && canLose === 0));
   fill(byID("managers"), machines().filter((machine) => machine.raft).map((machine) =>
-    element("li", {}, nodeButton(machine, "managers"), element("span", { class: "quiet" }, machine.raft))));
+    element("li", { "data-key": machine.id }, nodeButton(machine, "managers"),
+      isCurrent() && element("span", { class: machine.raft === "Unreachable" ? "alarm" : "quiet" }, machine.raft))));
+}
+
+// holdRow says once why a rule holds some nodes.
+function holdRow(held) {
+  const { rule, why } = held[0].hold;
+  const latest = held.map((machine) => machine.hold.since).reduce((a, b) => (new Date(a) > new Date(b) ? a : b));
+  const chips = held.slice(0, mostListed).map((machine) => element("li", { "data-key": machine.id }, nodeButton(machine, "pending")));
+  if (held.length > mostListed) {
+    chips.push(element("li", {}, `and ${held.length - mostListed} more`));
+  }
+  return element("li", { "data-key": rule + held[0].id },
+    element("div", {}, element("strong", {}, `${plural(held.length, "node")} held by the rule ${rule}`), " for at least ", age(latest)),
+    element("div", { class: "quiet" }, why),
+    element("ul", { class: "chips" }, ...chips));
+}
+
+function pendingRow(machine) {
+  return element("li", { "data-key": machine.id },
+    element("div", { class: "title" }, nodeButton(machine, "pending"), element("span", {}, ...describeFully(machine))),
+    element("div", { class: "quiet" }, machine.reason));
 }
 
 function showPending() {
   const rank = (machine) => pendingActions.indexOf(machine.action);
-  const pending = machines().filter(isPending).sort((a, b) => rank(a) - rank(b) || new Date(a.due ?? 0) - new Date(b.due ?? 0));
-  const rows = pending.slice(0, mostPending).map((machine) => element("li", {},
-    element("div", { class: "title" }, nodeButton(machine, "pending"), describe(machine)),
-    element("div", { class: "quiet" }, machine.reason)));
-  if (pending.length > mostPending) {
-    rows.push(element("li", {}, `And ${pending.length - mostPending} more. Find "held" or "due" below.`));
+  const pending = machines().filter((machine) => rank(machine) >= 0).filter(finder(machineText));
+  pending.sort((a, b) => rank(a) - rank(b) || new Date(a.wait?.until ?? 0) - new Date(b.wait?.until ?? 0));
+  const alike = [...Map.groupBy(pending, (machine) => (machine.hold ? "held " + machine.hold.why : machine.id)).values()];
+  const rows = alike.slice(0, mostListed).map((some) => (some[0].hold ? holdRow(some) : pendingRow(some[0])));
+  if (alike.length > mostListed) {
+    rows.push(element("li", {}, `And ${alike.length - mostListed} more. Find them by name, or by "held" or "removed".`));
   }
   fill(byID("pending"), rows.length ? rows : [element("li", { class: "quiet" }, "Nothing.")]);
 }
 
+// placeMachines keeps each machine in its cell. One that goes leaves a gap, which a new one fills unless it is in use.
+function placeMachines() {
+  const focused = document.activeElement?.dataset.id;
+  const listed = new Set(machines().map((machine) => machine.id));
+  for (const group of view.groups) {
+    const unplaced = new Map(group.machines.map((machine) => [machine.id, machine]));
+    const hasNotMoved = ({ id }) => unplaced.has(id) || !listed.has(id); // to another group
+    const places = (cells.get(group.id) ?? []).filter(hasNotMoved).map(({ id, name }) => {
+      const machine = unplaced.get(id) ?? { id, name, class: "gone" };
+      unplaced.delete(id);
+      return machine;
+    });
+    const gaps = [...places.keys()].filter((at) => places[at].class === "gone" && ![focused, chosen].includes(places[at].id));
+    for (const machine of unplaced.values()) {
+      places[gaps.shift() ?? places.length] = machine;
+    }
+    cells.set(group.id, places);
+  }
+}
+
 function legend(group) {
-  const counts = Object.keys(classes).map((name) => [name, group.machines.filter((machine) => machine.class === name).length]);
-  return element("ul", { class: "chips legend" }, ...counts.filter(([, count]) => count).map(([name, count]) => element("li", {}, sign(name), `${count} ${name}`)));
+  const byLook = Map.groupBy(cells.get(group.id), lookOf);
+  return element("ul", { class: "chips legend", tabindex: -1 }, ...Object.keys(looks).filter((look) => byLook.has(look)).map((look) =>
+    element("li", { "data-key": look }, sign(look), `${byLook.get(look).length} ${look}`)));
 }
 
 // A grid is one stop for Tab, however many machines it has.
-function grid(group, place, sought) {
-  const shown = group.machines.filter((machine) => `${machine.name} ${machine.id} ${describe(machine)}`.toLowerCase().includes(sought));
-  const stop = shown.find((machine) => machine.id === tabStops.get(place)) ?? shown[0];
-  return element("div", { "class": "grid", "role": "toolbar", "aria-label": group.name, "data-place": place }, ...shown.map((machine) => {
+function grid(group) {
+  const shown = cells.get(group.id).filter(finder(machineText));
+  const stop = shown.find((machine) => machine.id === tabStops.get(group.id)) ?? shown[0];
+  return element("div", { "class": "grid", "role": "toolbar", "aria-label": group.name, "data-group": group.id }, ...shown.map((machine) => {
+    const [symbol, tone] = looks[lookOf(machine)];
     const label = `${machine.name}: ${describe(machine)}`;
     return element("button", {
-      "type": "button", "class": "sign " + look(machine.class)[1], "title": label, "aria-label": label, "aria-pressed": machine.id === chosen,
+      "type": "button", "class": "sign " + tone, "title": label, "aria-label": label, "aria-pressed": machine.id === chosen,
       "tabindex": machine === stop ? 0 : -1, "data-id": machine.id, "data-key": "grid" + machine.id,
-    }, look(machine.class)[0]);
+    }, symbol);
   }));
 }
 
 function showGroups() {
-  const sought = byID("find").value.trim().toLowerCase();
-  fill(byID("groups"), view.groups.map((group, place) => element("div", {},
-    element("h3", {}, group.name + " ", element("span", { class: "quiet" }, group.summary)), legend(group), grid(group, String(place), sought))));
+  fill(byID("groups"), view.groups.map((group) => element("div", { "data-key": group.id },
+    element("h3", {}, group.name + " ", element("span", { class: "quiet" }, group.summary)), legend(group), grid(group))));
 }
 
 function eventRow(event) {
-  const time = new Date(event.time);
-  const stamp = time.toISOString().slice(0, 19).replace("T", " ");
-  return element("li", {},
-    element("time", { datetime: event.time }, `${stamp}Z, ${span(new Date(view.now) - time)} ago`),
+  return element("li", { "data-key": event.time + event.type + event.subject },
+    element("div", { class: "when" }, stamp(event.time) + ", ", age(event.time), " ago"),
     element("div", {}, event.message + (event.class ? ` (${event.class})` : "")),
-    event.reason && element("div", { class: "quiet" }, event.reason));
+    event.reason && element("div", { class: "quiet" }, event.reason),
+    event.warning && element("div", {}, element("span", { class: "badge dead" }, "warning"), " " + event.warning));
+}
+
+function showTimeline(events) {
+  const rows = events.map(eventRow);
+  if (view.events_error) {
+    rows.unshift(element("li", { class: "alarm" }, "Some events may be missing: " + view.events_error));
+  }
+  fill(byID("timeline"), rows.length ? rows : [element("li", { class: "quiet" }, sought() ? "No event matches." : "No event is on record.")]);
+}
+
+function part(title, tag, attributes, items) {
+  return items.length > 0 && element("div", { "data-key": title }, element("h3", {}, title), element(tag, attributes, ...items));
 }
 
 function showEvidence() {
-  byID("evidence").hidden = chosen === null;
-  const machine = machines().find((candidate) => candidate.id === chosen);
+  const machine = machines().find(({ id }) => id === chosen) ?? [...cells.values()].flat().find(({ id }) => id === chosen);
+  byID("evidence").hidden = !machine;
   if (!machine) {
-    fill(byID("evidence-body"), [element("p", {}, "It is no longer listed. The timeline says what became of it.")]);
     return;
   }
   say("evidence-title", machine.name);
   fill(byID("evidence-body"), [
-    element("p", {}, sign(machine.class), " " + describe(machine)),
-    element("p", {}, machine.reason),
-    element("dl", {}, ...machine.evidence.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
-    ...(machine.rules ? [element("h3", {}, "Rules that applied"), element("ul", {}, ...machine.rules.map((rule) => element("li", {}, rule)))] : []),
-  ]);
+    element("p", {}, sign(lookOf(machine)), " ", ...describeFully(machine)),
+    element("p", {}, machine.reason ?? "It is no longer listed."),
+    part("Trouble", "ol", { class: "rows" }, (machine.trouble ?? []).map((at) => view.trouble[at]).filter(Boolean).map(troubleRow)),
+    element("dl", {}, ...(machine.evidence ?? []).flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
+    part("Rules that applied", "ul", {}, (machine.rules ?? []).map((rule) => element("li", {}, rule))),
+    part("Events", "ol", { class: "rows" }, view.events.filter((event) => isAbout(event, machine)).map(eventRow)),
+  ].filter(Boolean));
 }
 
-function focusOn(key) {
-  [...document.querySelectorAll("[data-key]")].find((button) => button.dataset.key === key)?.focus({ preventScroll: true });
+// focusOn falls back on a machine's cell, which is still there when its row or the machine itself has gone.
+function focusOn(key, id, options) {
+  const buttons = [...document.querySelectorAll("button[data-key]")];
+  const target = buttons.find((button) => button.dataset.key === key) ?? buttons.find((button) => button.dataset.key === "grid" + id);
+  (target ?? byID("find")).focus(options);
 }
 
 function show() {
-  const focused = document.activeElement?.dataset.key;
-  document.title = visible((view.trouble.length ? "Trouble: " : "") + "nodekeeper " + view.name);
+  const focused = document.activeElement;
+  const events = foundEvents();
+  document.body.classList.toggle("standby", view.standby);
   say("name", view.name);
-  say("role", view.role);
-  byID("pending-section").hidden = byID("groups-section").hidden = view.standby;
+  showFound(events);
+  showLinks();
+  showTrouble();
   showManagers();
   showPending();
   showGroups();
   showEvidence();
-  fill(byID("timeline"), view.events.length ? view.events.map(eventRow) : [element("li", { class: "quiet" }, "No event is on record.")]);
-  if (focused && document.activeElement?.dataset.key !== focused) {
-    focusOn(focused);
+  showTimeline(events);
+  if (focused?.dataset.id && focused !== document.activeElement) {
+    focusOn(focused.dataset.key, focused.dataset.id, { preventScroll: true });
   }
 }
 
 async function refresh() {
+  const isFirst = view === null;
   try {
     const answer = await fetch("page/view.json", { signal: AbortSignal.timeout(10000) });
     if (!answer.ok) {
       throw new Error("HTTP " + answer.status);
     }
     view = await answer.json();
-    document.body.classList.remove("stale");
-    showTrouble(view.trouble);
-    show();
+    silence = null;
+    setClock(view.now);
+    placeMachines();
   } catch (error) {
-    document.body.classList.add("stale");
-    showTrouble([`nodekeeper does not answer (${error.message}), so this page is out of date. It keeps trying.`]);
+    silence = error.message;
   }
   setTimeout(refresh, refreshEvery);
+  showBar();
+  if (view && isFirst) {
+    show();
+  } else if (view) {
+    holdingStill(byID("groups"), show);
+  }
+}
+
+// The keyboard and the mouse
+
+function openEvidence(button) {
+  ({ id: chosen, key: opener } = button.dataset);
+  tabStops.set(button.parentElement.dataset.group, chosen);
+  button.closest("section").after(byID("evidence"));
+  show();
+  byID("evidence").focus();
 }
 
 function closeEvidence() {
+  const id = chosen;
   chosen = null;
   show();
-  focusOn(opener);
+  focusOn(opener, id);
 }
 
 function moveInGrid(event) {
-  const cells = [...event.target.parentElement.children];
-  const columns = cells.filter((cell) => cell.offsetTop === cells[0].offsetTop).length;
-  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns, Home: -cells.length, End: cells.length }[event.key];
+  const buttons = [...event.target.parentElement.children];
+  const columns = buttons.filter((button) => button.offsetTop === buttons[0].offsetTop).length;
+  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns, Home: -buttons.length, End: buttons.length }[event.key];
   if (step) {
     event.preventDefault();
-    const next = cells[Math.min(Math.max(cells.indexOf(event.target) + step, 0), cells.length - 1)];
-    tabStops.set(next.parentElement.dataset.place, next.dataset.id);
+    const next = buttons[Math.min(Math.max(buttons.indexOf(event.target) + step, 0), buttons.length - 1)];
+    tabStops.set(next.parentElement.dataset.group, next.dataset.id);
     event.target.tabIndex = -1;
     next.tabIndex = 0;
     next.focus();
@@ -224,10 +367,7 @@ function moveInGrid(event) {
 document.addEventListener("click", (event) => {
   const button = event.target.closest("[data-id]");
   if (button) {
-    ({ id: chosen, key: opener } = button.dataset);
-    tabStops.set(button.parentElement.dataset.place, chosen);
-    show();
-    byID("evidence").focus();
+    openEvidence(button);
   }
 });
 document.addEventListener("keydown", (event) => {
@@ -238,5 +378,11 @@ document.addEventListener("keydown", (event) => {
   }
 });
 byID("close").addEventListener("click", closeEvidence);
-byID("find").addEventListener("input", () => view && showGroups());
+byID("find").addEventListener("input", () => view && show());
+setInterval(() => {
+  tick();
+  if (view) {
+    showBar();
+  }
+}, 1000);
 refresh();

@@ -1,0 +1,86 @@
+package daemon
+
+import (
+	"log/slog"
+	"strings"
+
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
+	"github.com/nodekeeper/nodekeeper/internal/text"
+	"github.com/nodekeeper/nodekeeper/reconcile"
+)
+
+// troublePrefix starts the key of each trouble's condition. The check and the subject follow.
+const troublePrefix = "trouble "
+
+// troubleEvents announces each subject of the list once when it has lasted, and once when it is over.
+func (j *Journal) troubleEvents(turn *reconcile.Turn, list *troubleList) []Event {
+	switch {
+	case turn.Report != nil:
+		return mergeAlike(changes(&j.trouble, list.conditions(j.trouble)))
+	case turn.SwarmErr == nil:
+		j.trouble = nil // another copy reports on these now
+	}
+	return nil
+}
+
+// conditions gives the troubles that have lasted, and those of the announced ones that are not known to be over.
+func (l *troubleList) conditions(announced map[string]condition) map[string]condition {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	conditions := map[string]condition{}
+	for key, open := range announced {
+		if _, hasRun := l.findings[open.end.Check]; !hasRun { // the last lease holder announced it
+			conditions[key] = open
+		}
+	}
+	for check, findings := range l.findings {
+		for _, finding := range findings {
+			for _, name := range finding.Subjects {
+				key := troublePrefix + check + " " + name
+				_, isOpen := announced[key]
+				seen := l.seen[subject{check, name}]
+				if isOpen || !finding.HasEvent && seen.last.Sub(seen.first) >= lastingTime {
+					conditions[key] = troubleCondition(&finding, name)
+				}
+			}
+		}
+	}
+	return conditions
+}
+
+func troubleCondition(finding *doctor.Finding, name string) condition {
+	start := Event{Type: "trouble-started", Check: finding.Check, Subject: name, Reason: finding.Detail, Fix: finding.Fix, Level: slog.LevelWarn, Notify: true}
+	if finding.Severity == doctor.Error {
+		start.Level = slog.LevelError
+	}
+	end := Event{Type: "trouble-ended", Check: finding.Check, Subject: name, Notify: true}
+	end.Message = troubleMessage(&end) // a lease holder of an older version sends it as it is
+	return condition{start, end}
+}
+
+// mergeAlike makes one event of those that differ only in their subject, and words its message.
+func mergeAlike(events []Event) (merged []Event) {
+	subjects := map[Event][]string{}
+	for _, event := range events {
+		name := event.Subject
+		event.Subject, event.Message = "", ""
+		if subjects[event] == nil {
+			merged = append(merged, event)
+		}
+		subjects[event] = append(subjects[event], name)
+	}
+	for i := range merged {
+		event := &merged[i]
+		event.Subject = text.FewOf(subjects[*event])
+		event.Message = troubleMessage(event)
+	}
+	return merged
+}
+
+func troubleMessage(event *Event) string {
+	message := "trouble with " + event.Subject + " (" + event.Check + ")"
+	if strings.HasSuffix(event.Type, "-ended") {
+		return "the " + message + " is over"
+	}
+	return message
+}
