@@ -159,7 +159,7 @@ func TestPageInEachState(t *testing.T) {
 		{"held", "1 error", "pending", "20 nodes held by the rule brake for at least", "document.getElementById('pending').innerText.split('network fault').length == 2"},
 		{"Unreachable", "warning", "trouble", ":2377", "document.querySelectorAll('#managers .bad').length == 1"},
 		{"no quorum", "The swarm has no leader", "trouble", "start the missing managers", noTicks},
-		{"standby", "Standing by", "role", "another manager leads", "true"},
+		{"standby", "Standing by", "role", "manager2 leads", "true"},
 		{"paused", "warning", "trouble", "moving disks", "true"},
 		{"cloud error", "1 error", "trouble", "AccessDenied", "true"},
 	} {

@@ -54,7 +54,7 @@ func (s *liveSwarm) play(ctx context.Context, shown *daemon.Daemon, state state)
 	var running sync.WaitGroup
 	defer running.Wait()
 	if state.standby {
-		running.Go(func() { s.newService("another manager").Run(ctx, s.newReconciler("another manager"), nil) })
+		running.Go(func() { s.newService("manager2").Run(ctx, s.newReconciler("manager2"), nil) })
 		cloud.Sleep(ctx, settlingTime)
 	}
 	running.Go(func() { shown.Run(ctx, s.newReconciler(shown.Identity), nil) })

@@ -142,10 +142,12 @@ func (s *State) afterWait(row *reconcile.NodeReport) string {
 	if row.Operation != nil {
 		return "its " + string(row.Operation.Kind) + " times out"
 	}
-	switch s.Rules[row.Class].Action {
-	case policy.Remove:
+	switch action := s.Rules[row.Class].Action; {
+	case s.Report.Pause != nil:
+		return "its grace period ends"
+	case action == policy.Remove:
 		return "to be removed"
-	case policy.Repair:
+	case action == policy.Repair:
 		return "to be repaired"
 	default:
 		return "its grace period ends"

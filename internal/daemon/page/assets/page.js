@@ -125,11 +125,16 @@ function showLinks() {
     element("a", { href: path, ...(path === location.pathname && { "aria-current": "page" }) }, name))]);
 }
 
+// unbroken keeps a line from ending at a hyphen within a name.
+function unbroken(names) {
+  return names.split(" ").flatMap((word) => [element("span", { class: "word" }, word), " "]);
+}
+
 function troubleRow(trouble) {
   return element("li", { "data-key": trouble.check + trouble.subject },
     element("div", { class: "title" },
       element("span", { class: "badge " + (trouble.severity === "error" ? "bad" : "dead") }, trouble.severity),
-      element("strong", {}, trouble.subject),
+      element("strong", {}, ...unbroken(trouble.subject)),
       element("span", { class: "when" }, trouble.check + ", seen for ", age(trouble.since))),
     element("div", {}, trouble.detail),
     trouble.fix && element("code", {}, trouble.fix));
