@@ -82,6 +82,7 @@ func TestCopiesOutliveARestartAndALostQuorum(t *testing.T) {
 	})
 	r.run(r.first, 3, "doctor")
 	for _, s := range copies {
+		r.Eventually("each copy tells of the loss", func() bool { return strings.Contains(s.log(), "has had no leader for 30 seconds") })
 		if s.get("/healthz") == "" {
 			t.Error("/healthz fails with no quorum")
 		}
