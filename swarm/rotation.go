@@ -23,12 +23,12 @@ func (c *Client) Rotation(ctx context.Context) (rotation *fleet.Rotation, err er
 	return rotation, err
 }
 
-// toRotation relies on the swarm showing its old CA until the rotation ends. A node that never reported in has no issuer, and is awaited too.
+// toRotation compares issuers. During a rotation the swarm shows its old CA as the root of trust, and the new one as the issuer.
 func toRotation(cluster *types.ClusterInfo, nodes []types.Node) *fleet.Rotation {
 	rotation := &fleet.Rotation{Since: cluster.UpdatedAt}
 	for i := range nodes {
 		issuer := nodes[i].Description.TLSInfo.CertIssuerPublicKey
-		if len(issuer) == 0 || bytes.Equal(issuer, cluster.TLSInfo.CertIssuerPublicKey) {
+		if !bytes.Equal(issuer, cluster.TLSInfo.CertIssuerPublicKey) {
 			rotation.Awaited = append(rotation.Awaited, nodes[i].ID)
 		}
 	}

@@ -14,7 +14,7 @@ func TestARotationAwaitsTheNodesWithNoNewCertificate(t *testing.T) {
 		node.Description.TLSInfo.CertIssuerPublicKey = []byte(issuer)
 		nodes = append(nodes, node)
 	}
-	cluster := &types.ClusterInfo{TLSInfo: types.TLSInfo{CertIssuerPublicKey: []byte("old")}}
+	cluster := &types.ClusterInfo{TLSInfo: types.TLSInfo{CertIssuerPublicKey: []byte("new")}}
 	if got := toRotation(cluster, nodes).Awaited; !slices.Equal(got, []string{"by old", "by "}) {
 		t.Errorf("it awaits %q", got)
 	}
