@@ -132,7 +132,7 @@ func (p *pass) readForCapacity(ctx context.Context, acts bool) *fleet.Workload {
 		ctx, cancel = context.WithTimeout(ctx, censusPatience)
 		defer cancel()
 	}
-	whole, err := p.readAllTasks(ctx)
+	whole, err := patiently(ctx, p, p.readAllTasks)
 	switch {
 	case err == nil:
 		p.inspectImages(ctx, whole)
