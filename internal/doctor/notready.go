@@ -30,7 +30,7 @@ func (s *Snapshot) changedAt(v *policy.Verdict) time.Time {
 func notReady(s *Snapshot) []Finding {
 	down := s.nodesWhere(func(v *policy.Verdict) bool {
 		namedElsewhere := v.Class == policy.Unmanaged || isReachable(v) || s.isHeld(v)
-		return isDown(v) && !namedElsewhere && s.Now.Sub(s.changedAt(v)) >= notReadyTime
+		return isDown(v) && v.Class != policy.Maintenance && !namedElsewhere && s.Now.Sub(s.changedAt(v)) >= notReadyTime
 	})
 	var findings []Finding
 	for _, alike := range groupBy(down, func(v *policy.Verdict) string { return fmt.Sprint(v.Class, v.Action, v.Finding.Machine.Reserve) }) {

@@ -16,7 +16,9 @@ const upgradePause = 10 * time.Minute
 // promotion reports what keeps the swarm from getting its managers back.
 func promotion(s *Snapshot) (findings []Finding) {
 	for _, alert := range s.Plan.Alerts {
-		findings = append(findings, Finding{Severity: Error, Subject: alert.Subject, Detail: alert.Message + ".", HasEvent: true})
+		if alert.Kind != policy.AlertSick { // that has a check of its own
+			findings = append(findings, Finding{Severity: Error, Subject: alert.Subject, Detail: alert.Message + ".", HasEvent: true})
+		}
 	}
 	for _, warning := range s.Plan.Warnings {
 		findings = append(findings, Finding{Severity: Warning, Subject: "managers", Detail: "Promotion is on, but " + warning + "."})

@@ -22,7 +22,8 @@ func sickNodes(s *Snapshot) (findings []Finding) {
 				Subject:  v.Node.DisplayName(),
 				Detail: "It is Ready, but " + cmp.Or(evidence, v.Reason) + ". Check its disk, its network and its access to the registry. " +
 					"If it holds no data, `nodekeeper retire --replace` replaces it.",
-				Fix: s.docker("node", "ps", "--no-trunc", v.Node.ID),
+				HasEvent: v.Class == policy.Sick,
+				Fix:      s.docker("node", "ps", "--no-trunc", v.Node.ID),
 			})
 		}
 	}

@@ -192,9 +192,6 @@ func (l *Link) Rotation(ctx context.Context) (*fleet.Rotation, error) {
 	return nil, l.call(Call{Context: ctx, Name: "Rotation"}, func(*World) error { return nil })
 }
 
-// ImageVolumes finds no image, as on a manager that has run none.
-func (l *Link) ImageVolumes(context.Context, string) ([]string, error) { return nil, fleet.ErrNotFound }
-
 // RollBack ends a service's update.
 func (l *Link) RollBack(ctx context.Context, id string, version uint64) error {
 	return l.call(Call{Context: ctx, Name: "RollBack", Write: true, About: id}, func(w *World) error {

@@ -6,6 +6,7 @@ import (
 	pretty "github.com/jedib0t/go-pretty/v6/text"
 
 	"github.com/nodekeeper/nodekeeper/internal/capacity"
+	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -41,7 +42,7 @@ func (p *Printer) capacity(report *reconcile.Report) {
 		}
 	}
 	if len(unneeded) > 0 {
-		lines = append(lines, "unneeded, and left to the service to scale in: "+few(unneeded))
+		lines = append(lines, "unneeded, and left to the service to scale in: "+text.FewOf(unneeded))
 	}
 	lines = append(lines, report.Notes...)
 	if len(lines)+len(report.Pending) > 0 {
