@@ -47,10 +47,13 @@ func (l *Link) SetReplicas(ctx context.Context, id string, version uint64, repli
 	})
 }
 
-// ImageVolumes gives the paths that the world has for an image.
+// ImageVolumes gives the paths that the world has for an image. Any other is not found, as on a manager that has never run it.
 func (l *Link) ImageVolumes(ctx context.Context, image string) (paths []string, err error) {
 	err = l.call(Call{Context: ctx, Name: "ImageVolumes", About: image}, func(w *World) error {
-		paths = w.ImageVolumes[image]
+		var pulled bool
+		if paths, pulled = w.ImageVolumes[image]; !pulled {
+			return fleet.ErrNotFound
+		}
 		return nil
 	})
 	return paths, err
