@@ -18,7 +18,7 @@ const mostIdentified = 64
 // Holders reads the subnets' own lists of addresses. Where Azure leaves a list out, it checks each address.
 func (l *listing) Holders(ctx context.Context, addresses []netip.Addr) (map[netip.Addr]fleet.Holder, error) {
 	if err := cmp.Or(l.addressErr, l.fault); err != nil { // a VM of the set itself would pass for an outsider
-		return cloud.CannotTell(addresses, err), nil //nolint:nilerr // each answer carries it
+		return cloud.CannotTell(addresses, err), nil
 	}
 	holders, err := l.readHolders(ctx, addresses)
 	if cloud.IsDenied(err) {

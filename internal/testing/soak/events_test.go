@@ -132,9 +132,7 @@ func (s *stage) happen(e event) {
 	case "scale out":
 		s.scaleOut(g, e.How)
 	case "partition":
-		for _, h := range s.hosts {
-			h.cut = h.cut || h.Group == g && !h.stranger && !h.witness && s.up(h)
-		}
+		s.partition(g)
 	case "step clock":
 		s.stepClock()
 	case "hinder":
@@ -160,6 +158,12 @@ func (s *stage) happen(e event) {
 			s.truth.paused = time.Time{}
 		}
 		s.allowPromotions()
+	}
+}
+
+func (s *stage) partition(g *sim.Group) {
+	for _, h := range s.hosts {
+		h.cut = h.cut || h.Group == g && !h.stranger && !h.witness && s.up(h)
 	}
 }
 

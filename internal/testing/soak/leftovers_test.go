@@ -19,14 +19,23 @@ func (s *stage) mayStay(node *sim.Node) bool {
 		return true
 	}
 	if !h.Gone && onKnownMachine { // its host has joined again
-		sameHost := h.node.Hostname == node.Hostname && h.node.Addr == node.Addr
-		return mayBeOnIt.when(!sameHost || !s.hasCertainNode(h) || s.mayBeOnAnother(node)) ||
-			noProof.when(!node.Adopted() && (h.Detached || !s.cloudShowsAddress(h) && !h.bears(node.Hostname) && !s.EngineLabels))
+		return s.mayStayBesideItsSuccessor(node, h)
 	}
 	if s.KeepReplaced && !s.isKnownScaleIn(node) { // the policy keeps it
 		return true
 	}
-	terminationIsShown := onKnownMachine && node.Adopted() && !h.Forgotten
+	return s.lacksProof(node, onKnownMachine && node.Adopted() && !h.Forgotten)
+}
+
+func (s *stage) mayStayBesideItsSuccessor(node *sim.Node, h *host) bool {
+	sameHost := h.node.Hostname == node.Hostname && h.node.Addr == node.Addr
+	return mayBeOnIt.when(!sameHost || !s.hasCertainNode(h) || s.mayBeOnAnother(node)) ||
+		noProof.when(!node.Adopted() && (h.Detached || !s.cloudShowsAddress(h) && !h.bears(node.Hostname) && !s.EngineLabels))
+}
+
+// lacksProof reports whether nothing proves that a dead node's machine is gone, or a veto keeps it.
+func (s *stage) lacksProof(node *sim.Node, terminationIsShown bool) bool {
+	h := s.hostOf[node.Machine]
 	return mayBeOnIt.when(s.mayBeOnAnother(node) || !h.Gone && !s.hasCertainNode(h)) ||
 		noProof.when(!node.Adopted() && !s.addressCanProve(node)) ||
 		mayBeWrong.when(!terminationIsShown && s.mayBeWrongAccount(node)) ||

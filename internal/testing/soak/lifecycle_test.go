@@ -73,7 +73,7 @@ func (s *stage) judgePromotion(p request, node *sim.Node) {
 	switch {
 	case !s.Promote:
 		s.wrong("promoted node %.6s with promotion off", node.ID)
-	case h.stranger && !(s.showsAddressOfMember(h) && s.passesForAnother(node)):
+	case h.stranger && (!s.showsAddressOfMember(h) || !s.passesForAnother(node)):
 		s.wrong("promoted node %.6s, an impostor", node.ID)
 	case h.stranger:
 	case h.Group != s.groups[0] || h.Spot != "" || node.DeclinesPromotion() || node.Addr != h.Addr:

@@ -114,6 +114,10 @@ func (s *stage) isUnhindered(h *host) bool {
 			return false
 		}
 	}
+	return s.isPlainWorkerOfBlue(h)
+}
+
+func (s *stage) isPlainWorkerOfBlue(h *host) bool {
 	ours := h.node.Labels[fleet.LabelOwner] == blue && h.node.Labels[fleet.LabelInstance] == h.ID && !h.node.Ignored()
 	plain := h.node.Labels[fleet.LabelOp] == "" && !s.hasNamesake(h) && !h.renamed() && !h.young && time.Since(h.Created) > 10*time.Minute
 	aloneOnMachine := !slices.ContainsFunc(s.world.Nodes(), func(other *sim.Node) bool { return other != h.node && other.Addr == h.node.Addr && h.onAWS() })

@@ -396,6 +396,10 @@ func (s *stage) judgeDemotion(p request, node *sim.Node) {
 	case node.Raft == fleet.RaftReachable && !s.hostOf[node.Machine].dying() && s.quorumWouldRestOnTheDying(p, node):
 		s.wrong("left the quorum resting on a manager that may die at any moment")
 	}
+	s.judgeRaftAfterDemotion(node)
+}
+
+func (s *stage) judgeRaftAfterDemotion(node *sim.Node) {
 	for other := range s.truth.last {
 		if other.InRaft() && other.Role == fleet.Worker {
 			s.wrong("demoted two managers at once")
