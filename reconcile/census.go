@@ -95,7 +95,7 @@ func (p *pass) tendCapacity(ctx context.Context, plan policy.Plan) policy.Plan {
 		p.takeCensusInBackground(plan)
 		return plan
 	}
-	if p.tasksUnread && !acts {
+	if hasUse := acts || p.DryRun || p.config.Settings.PauseSick; !hasUse { // a plain cleanup stays quick, however many tasks there are
 		return plan
 	}
 	whole := p.readForCapacity(ctx, acts)

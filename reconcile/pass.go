@@ -55,7 +55,6 @@ type pass struct {
 	staleRounds  int
 	promotion    *store.Promotion
 	lockTrouble  string
-	tasksUnread  bool                       // a removal went on without them, and has said so
 	services     []fleet.Service            // in the service: as they were last listed
 	fates        map[string][]capacity.Fate // in an order: by node id
 

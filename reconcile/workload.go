@@ -85,7 +85,6 @@ func (p *pass) readWanted(ctx context.Context, wanted *wantedWorkload) bool {
 	} else {
 		workload, err = p.readWorkload(ctx, wanted.nodeIDs, wanted.aboutToDrain)
 	}
-	p.tasksUnread = p.tasksUnread || err != nil && wanted.removing && !p.DryRun
 	switch p.snapshot.Workload = workload; {
 	case err == nil:
 		p.report.tasksRead = max(p.report.tasksRead, len(workload.Tasks))
