@@ -17,7 +17,7 @@ func (s *Swarm) keepForLookalike(b *Binding) {
 	}
 	var keeper *machine
 	for _, m := range s.lookalikes(b) {
-		if m.ID == b.Machine.ID || m.State.Departed() || m.hasOwnNode() {
+		if m.ID == b.Machine.ID || m.State.Departed() || m.hasOwnNodeBesides(b) {
 			continue
 		}
 		if keeper == nil || m.State != fleet.Running { // one that is not running keeps it longest
@@ -49,9 +49,13 @@ func (s *Swarm) awaitUnreadNamesake(b *Binding) {
 	}
 }
 
-// hasOwnNode does not count a node that fits the machine only within the clocks' slack, and may be from an earlier one.
-func (m *machine) hasOwnNode() bool {
-	return m.newest != nil && (m.newest.score == carriesID || !m.newest.Node.Joined.Before(m.Created))
+// hasOwnNodeBesides does not count a node that fits the machine only within the clocks' slack, and may be from an earlier one.
+// Nor does it count one that lacks the machine's address while the Down node has it, since a worker chooses its own name.
+func (m *machine) hasOwnNodeBesides(down *Binding) bool {
+	if m.newest == nil || m.holds(down.address) && !m.holds(m.newest.address) {
+		return false
+	}
+	return m.newest.score == carriesID || !m.newest.Node.Joined.Before(m.Created)
 }
 
 // doubtAbsences is the second veto. In the wrong account, subscription or network, every machine is absent.

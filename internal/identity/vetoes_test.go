@@ -24,6 +24,12 @@ func TestAMachineWithNoNodeKeepsItsLookalike(t *testing.T) {
 		{"not one that is going", goneByID, func(s *scene) { replaced(s).State = fleet.Terminating }},
 		{"nor one that has a node", goneByID, func(s *scene) { replaced(s); s.rejoin() }},
 		{"unless that node is older than it", kept, func(s *scene) { replaced(s); s.rejoin().Joined = ago(time.Hour + 30*time.Second) }},
+		{"or has only its name", kept, func(s *scene) {
+			replaced(s)
+			namesake := s.rejoin()
+			namesake.Addr = outside
+			adopt(namesake, "new")
+		}},
 		{"nor a live manager whose machine is going", "adoption [m1] terminating", func(s *scene) {
 			s.down()
 			adopt(s.node, "m1")
