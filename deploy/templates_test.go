@@ -65,9 +65,9 @@ type rendering struct {
 }
 
 func TestTemplates(t *testing.T) {
-	common := [][]string{{}, {"dry_run"}, {"drain"}, {"agent"}, {"promote"}, {"repair"}, {"cascade"}, {"drain", "agent", "promote", "repair", "cascade"},
+	common := [][]string{{}, {"dry_run"}, {"drain"}, {"agent"}, {"promote"}, {"repair"}, {"cascade"}, {"scale"}, {"drain", "agent", "promote", "repair", "cascade"},
 		{"agent", "backup"}, {"agent", "backup", "promote"}}
-	azure := append(slices.Clone(common), []string{"flexible"}, []string{"promote", "flexible"}, []string{"repair", "flexible"}, []string{"cascade", "flexible"})
+	azure := append(slices.Clone(common), []string{"flexible"}, []string{"promote", "flexible"}, []string{"repair", "flexible"}, []string{"cascade", "flexible"}, []string{"scale", "flexible"})
 	for _, template := range []struct {
 		name, cloud string
 		switchSets  [][]string
@@ -208,7 +208,7 @@ func armOptions(switches []string) map[string]any {
 		"dryRun": slices.Contains(switches, "dry_run"), "promoteFrom": []string{groupName}, "managerCount": managerCount, "joinSecret": joinSecrets["azure"],
 		"backupStore": backupStores["azure"], "backupKeySecret": backupKeys["azure"],
 	}
-	for _, name := range []string{"backup", "drain", "agent", "promote", "repair", "cascade", "flexible"} {
+	for _, name := range []string{"backup", "drain", "agent", "promote", "repair", "cascade", "scale", "flexible"} {
 		options[name] = slices.Contains(switches, name)
 	}
 	return options

@@ -48,6 +48,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 	}
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
 	for _, v := range managers {
+		p.tellDeeds()
 		p.underLock(ctx, v, held)
 	}
 	if len(managers) > 0 { // a change to raft takes a while, so the tasks are read again before a write that could evict one
@@ -58,6 +59,7 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 	p.inParallel(ctx, p.recordRemovals(ctx, p.withoutOutdatedRemovals(ctx, others, judged)), held)
 	p.answerHooks(ctx, hooks, plan.Unattended, judged)
 	for _, v := range machines {
+		p.tellDeeds()
 		p.underLock(ctx, v, held)
 	}
 }
@@ -70,7 +72,7 @@ func (p *pass) wants(v *policy.Verdict) bool {
 // isDue reports whether the verdict has a step that is this pass's to take, once the cloud has been read for it.
 func (p *pass) isDue(v *policy.Verdict) bool {
 	switch {
-	case !p.concerns(v.Node.ID) && v.Step != policy.StepPromote: // a manager that is retired waits for that
+	case !p.concerns(v.Node.ID) && !p.orderWaitsFor(v.Step):
 		return false
 	case v.Step == policy.NoStep, p.tried[attempt{v.Node.ID, v.Step}]:
 		return false
@@ -81,6 +83,11 @@ func (p *pass) isDue(v *policy.Verdict) bool {
 	default:
 		return true
 	}
+}
+
+// orderWaitsFor reports whether an operator's order may need a step on another node: a retired manager needs a promotion, and a replacement an adoption.
+func (p *pass) orderWaitsFor(step policy.Step) bool {
+	return step == policy.StepPromote || step == policy.StepAdopt && p.adopts
 }
 
 // The order of the steps under the lock.

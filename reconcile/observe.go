@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/scale"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
@@ -25,7 +26,8 @@ func (r *Reconciler) Observe(ctx context.Context) (policy.Snapshot, policy.Plan,
 	if _, err := p.readClouds(ctx, nil); err != nil {
 		return policy.Snapshot{}, policy.Plan{}, time.Time{}, err
 	}
-	return p.snapshot, p.judge(), p.clock.now(), nil
+	plan := p.judgeWithWorkload(ctx)
+	return p.snapshot, plan, p.clock.now(), nil
 }
 
 // decide reads the swarm, then as much of the clouds and the workload as the verdicts turn out to need.
@@ -80,9 +82,20 @@ func (p *pass) readNodes(ctx context.Context) error {
 
 func (p *pass) judge() policy.Plan {
 	p.snapshot.LockTrouble = p.lockTrouble
+	p.snapshot.Health, _ = p.census.findings()
 	plan := policy.Decide(p.snapshot, p.config.Settings, p.clock.now())
 	for id := range plan.Deleted {
 		p.deleted[id] = true
 	}
 	return plan
+}
+
+// ObserveScaling decides about scale.groups, given what Observe gave and all tasks. It gives nil if there are none.
+func (r *Reconciler) ObserveScaling(ctx context.Context, plan policy.Plan, whole *fleet.Workload) (*scale.Plan, error) {
+	p := r.newPass(Options{DryRun: true})
+	if !p.scales() {
+		return nil, nil //nolint:nilnil // most swarms are not scaled
+	}
+	decision, _, err := p.decideScaling(ctx, plan.Verdicts, whole, nil)
+	return decision, err
 }

@@ -51,16 +51,23 @@ func (p *pass) recordDeed(v *policy.Verdict, row *NodeReport, held holdings) {
 	leadsOn := step.LeadsOn || mayOpenPromotion && p.promotes()
 	p.again = p.again || leadsOn
 	deed := deedOf(row)
+	deed.Time = p.clock.now()
 	if deed.Removal {
 		deed.Late = max(p.clock.now().Sub(v.Due), 0)
 		p.report.Released.Tasks += held[row.ID].Tasks
 		p.report.Released.Attachments += held[row.ID].Attachments
+		p.ledger.releasedTasks = append(p.ledger.releasedTasks, held[row.ID].taskIDs...)
 		if held == nil {
 			p.report.warn("the tasks could not be read in time, so those that were released are not counted")
 		}
 		p.ledger.done = append(p.ledger.done, p.removalOf(v))
 	}
 	p.report.Deeds = append(p.report.Deeds, deed)
+	if v.Step == policy.StepDeleteMachine && v.Operation.Purpose == fleet.Unneeded {
+		p.report.Deeds = append(p.report.Deeds, Deed{
+			Step: steps.ShrinkGroup, Subject: v.Group.Name, ID: v.Group.ID, Group: v.Group.Name, Reason: "by " + row.Instance + ", which the swarm does not need",
+		})
+	}
 }
 
 func deedOf(row *NodeReport) Deed {
@@ -101,6 +108,7 @@ func (p *pass) reportNodes(verdicts []policy.Verdict) {
 			continue
 		}
 		row := rowOf(v)
+		row.Tasks = p.fates[v.Node.ID]
 		if p.DryRun && v.Step != policy.NoStep && v.Step != policy.StepExtendHook {
 			p.report.Deeds = append(p.report.Deeds, deedOf(&row))
 		}
@@ -180,4 +188,21 @@ func (p *pass) reportGroups() {
 		p.report.Groups = append(p.report.Groups, row)
 	}
 	p.deleted = stillDeleted
+}
+
+// tellDeeds hands on what has been done so far. It comes before work that may take long, so that a crash then loses no event.
+func (p *pass) tellDeeds() {
+	if p.onDeeds == nil {
+		return
+	}
+	var untold []Deed
+	for i := range p.report.Deeds {
+		if deed := &p.report.Deeds[i]; !deed.Told {
+			deed.Told = true
+			untold = append(untold, *deed)
+		}
+	}
+	if len(untold) > 0 {
+		p.onDeeds(untold)
+	}
 }

@@ -34,6 +34,7 @@ func (p *pass) judgeWithWorkload(ctx context.Context) policy.Plan {
 			break
 		}
 	}
+	p.warnOfNotices(ctx, plan)
 	return plan
 }
 
@@ -42,6 +43,7 @@ type wantedWorkload struct {
 	nodeIDs, aboutToDrain []string
 	needed                bool // some verdict cannot go on without it
 	removing              bool
+	all                   bool // the tasks of the whole swarm
 }
 
 // add takes in a plan's wishes, and reports whether there is anything to read.
@@ -50,6 +52,7 @@ func (w *wantedWorkload) add(p *pass, plan policy.Plan) bool {
 	for _, id := range plan.NeedsTasks {
 		if p.concerns(id) {
 			w.nodeIDs, w.needed = append(w.nodeIDs, id), true
+			w.all = w.all || plan.NeedsAllTasks
 		}
 	}
 	for i := range plan.Verdicts {
@@ -75,7 +78,13 @@ func (p *pass) readWanted(ctx context.Context, wanted *wantedWorkload) bool {
 		ctx, cancel = context.WithTimeout(ctx, countingTime)
 		defer cancel()
 	}
-	workload, err := p.readWorkload(ctx, wanted.nodeIDs, wanted.aboutToDrain)
+	var workload *fleet.Workload
+	var err error
+	if wanted.all {
+		workload, err = p.readWholeWorkload(ctx)
+	} else {
+		workload, err = p.readWorkload(ctx, wanted.nodeIDs, wanted.aboutToDrain)
+	}
 	switch p.snapshot.Workload = workload; {
 	case err == nil:
 		p.report.tasksRead = max(p.report.tasksRead, len(workload.Tasks))
@@ -106,7 +115,7 @@ func (p *pass) readPreviousLabels(ctx context.Context) {
 // readWorkload reads the services, the tasks of these nodes, and all the tasks of the services that a drain is moving or is about to.
 // If only the services could be read, they come with the error.
 func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string) (*fleet.Workload, error) {
-	services, err := p.config.Swarm.Services(ctx)
+	services, err := patiently(ctx, p, p.config.Swarm.Services)
 	if err != nil {
 		return nil, err
 	}
@@ -114,17 +123,16 @@ func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string)
 	if len(nodeIDs) == 0 {
 		return workload, nil
 	}
-	tasks, err := p.config.Swarm.Tasks(ctx, fleet.TaskFilter{NodeIDs: slices.Compact(slices.Sorted(slices.Values(nodeIDs)))})
+	tasks, err := p.listTasks(ctx, fleet.TaskFilter{NodeIDs: slices.Compact(slices.Sorted(slices.Values(nodeIDs)))})
 	if moving := p.movingServices(tasks, aboutToDrain); err == nil && len(moving) > 0 {
 		var replicas []fleet.Task
-		replicas, err = p.config.Swarm.Tasks(ctx, fleet.TaskFilter{ServiceIDs: moving})
+		replicas, err = p.listTasks(ctx, fleet.TaskFilter{ServiceIDs: moving})
 		tasks = slices.Concat(replicas, tasks)
 		slices.SortStableFunc(tasks, func(a, b fleet.Task) int { return cmp.Compare(a.ID, b.ID) })
 		tasks = slices.CompactFunc(tasks, func(a, b fleet.Task) bool { return a.ID == b.ID })
 	}
-	inUse := slices.ContainsFunc(services, func(s fleet.Service) bool { return s.UsesVolumes })
-	if err == nil && inUse && len(p.departingNodes()) > 0 {
-		workload.Volumes, err = p.config.Swarm.Volumes(ctx)
+	if err == nil {
+		err = p.readVolumes(ctx, workload)
 	}
 	if err != nil {
 		return workload, err
@@ -134,6 +142,28 @@ func (p *pass) readWorkload(ctx context.Context, nodeIDs, aboutToDrain []string)
 		workload.TasksOf[id] = true
 	}
 	return workload, nil
+}
+
+// readWholeWorkload reads all that any decision could want.
+func (p *pass) readWholeWorkload(ctx context.Context) (*fleet.Workload, error) {
+	workload, err := patiently(ctx, p, p.readAllTasks)
+	if err == nil {
+		err = p.readVolumes(ctx, workload)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.inspectImages(ctx, workload)
+	return workload, nil
+}
+
+// readVolumes reads them only while a drain may be waiting for one.
+func (p *pass) readVolumes(ctx context.Context, workload *fleet.Workload) (err error) {
+	inUse := slices.ContainsFunc(workload.Services, func(s fleet.Service) bool { return s.UsesVolumes })
+	if inUse && len(p.departingNodes()) > 0 {
+		workload.Volumes, err = patiently(ctx, p, p.config.Swarm.Volumes)
+	}
+	return err
 }
 
 func (p *pass) departingNodes() map[string]bool {

@@ -39,6 +39,9 @@ func (c *Client) Services(ctx context.Context) (services []fleet.Service, err er
 
 // Tasks lists at least the tasks and attachments that the filter chooses.
 func (c *Client) Tasks(ctx context.Context, filter fleet.TaskFilter) ([]fleet.Task, error) {
+	if len(filter.IDs) > 0 {
+		return c.tasksByID(ctx, filter.IDs)
+	}
 	if count := len(filter.NodeIDs) + len(filter.ServiceIDs); count > 0 && count <= mostFilterValues {
 		// A node or service that has just gone fails the whole call.
 		if tasks, err := c.listTasks(ctx, filter, containers, attachments); !errors.Is(err, fleet.ErrNotFound) && !tooBig(err) {
@@ -50,6 +53,18 @@ func (c *Client) Tasks(ctx context.Context, filter fleet.TaskFilter) ([]fleet.Ta
 		return c.tasksByService(ctx)
 	}
 	return tasks, err
+}
+
+func (c *Client) tasksByID(ctx context.Context, ids []string) ([]fleet.Task, error) {
+	var tasks []fleet.Task
+	for some := range slices.Chunk(ids, mostFilterValues) {
+		listed, err := c.listTasks(ctx, fleet.TaskFilter{IDs: some}, containers, attachments)
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, listed...)
+	}
+	return tasks, nil
 }
 
 func tooBig(err error) bool {
@@ -78,7 +93,7 @@ func (c *Client) tasksByService(ctx context.Context) ([]fleet.Task, error) {
 // listTasks names its runtimes because the engine hides attachments unless it is asked for them.
 func (c *Client) listTasks(ctx context.Context, filter fleet.TaskFilter, runtimes ...string) (tasks []fleet.Task, err error) {
 	args := filters.NewArgs()
-	for key, values := range map[string][]string{"runtime": runtimes, "node": filter.NodeIDs, "service": filter.ServiceIDs} {
+	for key, values := range map[string][]string{"runtime": runtimes, "id": filter.IDs, "node": filter.NodeIDs, "service": filter.ServiceIDs} {
 		for _, value := range values {
 			args.Add(key, value)
 		}
@@ -149,8 +164,15 @@ func toService(s *types.Service) fleet.Service {
 	}
 	if placement := s.Spec.TaskTemplate.Placement; placement != nil {
 		service.Constraints = placement.Constraints
+		service.Preferences = len(placement.Preferences) > 0
 	}
+	service.Needs = toNeeds(&s.Spec)
+	service.Restart = toRestart(s.Spec.TaskTemplate.RestartPolicy)
+	service.WritesLocally = writesLocally(&s.Spec.TaskTemplate)
 	mode := s.Spec.Mode
+	if mode.Replicated != nil {
+		service.Replicas = toCount(mode.Replicated.Replicas)
+	}
 	scaledToZero := mode.Replicated != nil && mode.Replicated.Replicas != nil && *mode.Replicated.Replicas == 0
 	service.Global, service.Job = mode.Global != nil, mode.ReplicatedJob != nil || mode.GlobalJob != nil
 	service.Dormant, service.Forced = service.Job || scaledToZero, s.Spec.TaskTemplate.ForceUpdate
@@ -173,7 +195,7 @@ func toTask(t *types.Task) fleet.Task {
 	task := fleet.Task{
 		ID: t.ID, NodeID: t.NodeID, ServiceID: t.ServiceID, Slot: t.Slot,
 		State: fleet.TaskState(t.Status.State), Desired: fleet.TaskState(t.DesiredState), Err: t.Status.Err,
-		Created: t.CreatedAt, Changed: t.Status.Timestamp, Forced: t.Spec.ForceUpdate,
+		Created: t.CreatedAt, Changed: t.Status.Timestamp, Forced: t.Spec.ForceUpdate, WritesLocally: writesLocally(&t.Spec),
 	}
 	if asked := t.Spec.Resources; asked != nil && asked.Reservations != nil {
 		// The spec asks for any two GPUs, and the task says which two it was given.

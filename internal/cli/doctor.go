@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -42,9 +41,9 @@ func doctorCommand() *cobra.Command {
 func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	tell, stop := report.Progress(s.command.ErrOrStderr())
 	defer stop()
-	snapshot := &doctor.Snapshot{HasCloud: len(s.clouds) > 0, Settings: s.settings.Policy, OwnCommand: s.ownCommand, Unread: map[doctor.Input]error{}}
-	snapshot.DockerFlags = s.dockerFlags()
-	observed, plan, now, err := s.reconciler(tell).Observe(ctx)
+	snapshot := s.newSnapshot()
+	reconciler := s.reconciler(tell)
+	observed, plan, now, err := reconciler.Observe(ctx)
 	if errors.Is(err, fleet.ErrNoQuorum) { // that is a finding, and nothing else can be read
 		snapshot.Unread[doctor.Nodes], snapshot.Managers = err, s.locateManagers(ctx)
 		return snapshot, nil
@@ -61,31 +60,25 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 		s.nameUnconfiguredGroup(ctx, &plan.Verdicts[i], snapshot.Groups)
 	}
 	tell("reading services, tasks and networks")
-	snapshot.Workload.Services, snapshot.Unread[doctor.Services] = s.swarm.Services(ctx)
-	snapshot.Workload.Tasks, snapshot.Unread[doctor.Tasks] = s.swarm.Tasks(ctx, fleet.TaskFilter{})
-	snapshot.ImageVolumes = s.imageVolumes(ctx, snapshot.Workload.Services)
-	snapshot.Networks, snapshot.Unread[doctor.Networks] = s.swarm.Networks(ctx)
-	snapshot.Volumes, snapshot.Unread[doctor.Volumes] = s.swarm.Volumes(ctx)
-	snapshot.History, snapshot.Unread[doctor.History] = store.History(ctx, s.swarm)
+	s.readCostlyInputs(ctx, snapshot)
+	snapshot.Scaling, snapshot.Unread[doctor.Scaling] = reconciler.ObserveScaling(ctx, plan, &snapshot.Workload)
 	snapshot.Pause, snapshot.Unread[doctor.Pause] = store.ReadPause(ctx, s.swarm, now)
 	snapshot.Backups = s.examineBackups(ctx, observed.Autolock)
 	return snapshot, nil
 }
 
-// imageVolumes leaves out an image that cannot be inspected. That is no error: a manager has only the images that it has run.
-func (s *session) imageVolumes(ctx context.Context, services []fleet.Service) map[string][]string {
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	images := map[string]bool{}
-	for i := range services {
-		images[services[i].Details.Image] = true
+func (s *session) newSnapshot() *doctor.Snapshot {
+	return &doctor.Snapshot{
+		HasCloud:    len(s.clouds) > 0,
+		Settings:    s.settings.Policy,
+		Unread:      map[doctor.Input]error{},
+		DockerFlags: s.dockerFlags(),
+		OwnCommand:  s.ownCommand,
 	}
-	volumes := map[string][]string{}
-	for image := range images {
-		if paths, err := s.swarm.ImageVolumes(ctx, image); err == nil {
-			volumes[image] = paths
-		}
-	}
-	return volumes
+}
+
+// readCostlyInputs adds what a pass does not read.
+func (s *session) readCostlyInputs(ctx context.Context, snapshot *doctor.Snapshot) {
+	snapshot.Read(ctx, s.swarm)
+	snapshot.ReadFaults(ctx, s.swarm)
 }

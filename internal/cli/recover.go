@@ -164,7 +164,7 @@ func (s *session) recover(ctx context.Context, r *recovery.Recoverer, confirmed 
 			return exit(exitUnmet, "cannot recover: %s", d.Reason)
 		case !confirmed:
 			report.NewPrinter(s.command.ErrOrStderr()).Say("This will %s", describeStep(f, d))
-			if err := s.askToGoOn(ctx); err != nil {
+			if err := s.ask(ctx, "This cannot be undone. Go on?"); err != nil {
 				return err
 			}
 			confirmed = true

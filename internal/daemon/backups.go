@@ -189,19 +189,20 @@ func (b *Backups) tellStoreID(ctx context.Context, vault *backup.Vault) error {
 	return err
 }
 
-// describe gives the page its sentence on the backups, and any trouble. Both are empty on a copy that takes none.
-func (b *Backups) describe() (summary, trouble string) {
+// describe gives the page its sentences on the backups. It is empty on a copy that takes none.
+func (b *Backups) describe() string {
 	state := b.state.Load()
 	if state == nil {
-		return "", ""
+		return ""
+	}
+	summary := "There is no backup yet."
+	if !state.last.IsZero() {
+		summary = "The last backup is " + text.RoughDuration(time.Since(state.last)) + " old."
 	}
 	if state.err != nil {
-		trouble = "backups are failing: " + state.err.Error()
+		summary += " The last attempt failed: " + state.err.Error() + "."
 	}
-	if state.last.IsZero() {
-		return "There is no backup yet.", trouble
-	}
-	return "The last backup is " + text.RoughDuration(time.Since(state.last)) + " old.", trouble
+	return summary
 }
 
 // startBackups gives a function that waits for their end, which must come before the webhook is closed.

@@ -6,22 +6,19 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
 	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
-const (
-	requestTimeout = 10 * time.Second
-	// partingTime is how long the webhook's queue and open requests may delay the exit.
-	partingTime = 2 * time.Second
-)
+// partingTime is how long the webhook's queue and open requests may delay the exit.
+const partingTime = 2 * time.Second
 
 // Daemon is one running copy.
 type Daemon struct {
@@ -33,25 +30,30 @@ type Daemon struct {
 	Publisher      *Publisher // may be nil
 	Backups        *Backups   // may be nil
 	Timeline       *Timeline  // may be nil
+	Checkup        Checkup
 	Log            *slog.Logger
 
+	// Mounts are other copies whose routes this one serves, each below a prefix, and Links lead to them. The demo has both.
+	Mounts map[string]*Daemon
+	Links  []page.Link
+
 	journal    Journal
+	trouble    troubleList
 	handOver   handOver
 	state      state
 	statusLine string
 }
 
-// Run serves until the context ends.
+// Run serves until the context ends. A copy that another one mounts has no listener.
 func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, listener net.Listener) {
-	server := &http.Server{
-		Handler:           guardLoopback(listener.Addr(), d.routes()),
-		ReadHeaderTimeout: requestTimeout, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: time.Minute,
+	address, stopServing := "", func(context.Context) {}
+	if listener != nil {
+		address, stopServing = listener.Addr().String(), serve(listener, d.routes())
 	}
 	// What the last pass did is still to be delivered when the context has ended.
 	parting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 	var helpers sync.WaitGroup
-	helpers.Go(func() { _ = server.Serve(listener) }) // it ends only by Shutdown
 	if d.Webhook != nil {
 		helpers.Go(func() { d.Webhook.Run(parting) })
 	}
@@ -62,12 +64,15 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 
 	d.pulse()
 	tellSystemd(systemd.SdNotifyReady)
-	d.Log.Info("started", "name", d.Name, "listen", listener.Addr().String(), "dry_run", d.Service.DryRun)
+	d.Log.Info("started", "name", d.Name, "listen", address, "dry_run", d.Service.DryRun)
 	d.Service.OnTurn, d.Service.OnPulse = func(turn reconcile.Turn) { d.observe(ctx, &turn) }, d.pulse
+	d.Service.OnDeeds = func(deeds []reconcile.Deed) { d.announce(ctx, deedEvents(deeds)...) }
 	awaitPublisher := d.startPublisher(ctx)
+	awaitCheckup := d.startCheckup(ctx)
 	awaitBackups := d.startBackups(ctx)
 	reconciler.Run(ctx, d.Service)
 	awaitBackups()
+	awaitCheckup()
 	awaitPublisher()
 	close(lastEvent)
 
@@ -76,7 +81,7 @@ func (d *Daemon) Run(ctx context.Context, reconciler *reconcile.Reconciler, list
 	if d.Webhook != nil {
 		d.Webhook.Close()
 	}
-	_ = server.Shutdown(parting) // whatever is still open is cut off by the exit
+	stopServing(parting)
 	helpers.Wait()
 	d.Log.Info("stopped")
 }
@@ -89,7 +94,8 @@ func (d *Daemon) pulse() {
 
 func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 	d.takeOver(ctx, turn)
-	events := d.journal.Events(turn)
+	d.glance(turn)
+	events := append(d.journal.Events(turn), d.journal.troubleEvents(turn, &d.trouble)...)
 	d.noteOpenConditions(ctx, turn)
 	for i := range events {
 		d.Log.LogAttrs(ctx, events[i].Level, events[i].Message, events[i].Attrs()...)
@@ -98,6 +104,7 @@ func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 		d.Log.DebugContext(ctx, "pass", "nodes", len(report.Nodes), "took", report.Took)
 	}
 	d.Metrics.Observe(turn)
+	d.Metrics.ObserveTrouble(d.trouble.current())
 	d.state.observe(turn)
 	if d.Publisher != nil {
 		d.Publisher.observe(d.Name, turn)
@@ -114,14 +121,13 @@ func (d *Daemon) observe(ctx context.Context, turn *reconcile.Turn) {
 
 // notify gives the webhook and the timeline the events that are meant for them.
 func (d *Daemon) notify(events ...Event) {
-	if events = slices.DeleteFunc(events, func(e Event) bool { return !e.Notify }); len(events) == 0 {
-		return
+	kept := slices.DeleteFunc(slices.Clone(events), func(e Event) bool { return !e.Notify && !e.Kept })
+	if d.Timeline != nil && len(kept) > 0 {
+		d.Timeline.add(kept, d.state.now(), d.Identity)
 	}
-	if d.Webhook != nil {
-		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: events})
-	}
-	if d.Timeline != nil {
-		d.Timeline.add(events, d.state.now(), d.Identity)
+	sent := slices.DeleteFunc(events, func(e Event) bool { return !e.Notify })
+	if d.Webhook != nil && len(sent) > 0 {
+		d.Webhook.Send(Message{Name: d.Name, Sender: d.Identity, Time: time.Now().UTC(), DryRun: d.Service.DryRun, Events: sent})
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
 	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
@@ -23,8 +24,9 @@ type Metrics struct {
 	mu       sync.Mutex // so that no scrape sees half a turn
 	registry *prometheus.Registry
 	groups   *groupMetrics
+	scaling  *scalingMetrics
 
-	nodes, held                       *prometheus.GaugeVec
+	nodes, held, troubles             *prometheus.GaugeVec
 	managers, lossesTolerated, alerts *prometheus.GaugeVec
 	lastBackup, backupFailing         *prometheus.GaugeVec
 	removals, requests                *prometheus.CounterVec
@@ -53,6 +55,7 @@ func NewMetrics(version string) *Metrics {
 		registry:        registry,
 		nodes:           gauges("nodekeeper_nodes", "Nodes in the swarm at the last pass.", "group", "class"),
 		held:            gauges("nodekeeper_held_nodes", "Nodes that a safety rule holds.", "rule"),
+		troubles:        gauges("nodekeeper_troubles", "Warnings and errors in the list of trouble, by the check of doctor that found them.", "kind"),
 		managers:        gauges("nodekeeper_managers", "Members of raft, as this copy last counted them.", "state"),
 		lossesTolerated: gauges("nodekeeper_manager_losses_tolerated", "How many more managers can be lost before the quorum is; -1 once it has been."),
 		alerts:          gauges("nodekeeper_alerts", "Problems that last until a person acts.", "kind"),
@@ -64,6 +67,13 @@ func NewMetrics(version string) *Metrics {
 			lastSuccess:       gauges("nodekeeper_cloud_group_last_success_timestamp_seconds", "When the group was last read in full.", "group", "provider", "id"),
 			readableByName:    gauges("nodekeeper_group_readable", "1 if the last read of every group of this name succeeded.", "group"),
 			lastSuccessByName: gauges("nodekeeper_last_success_timestamp_seconds", "When the group was last read in full; the oldest, if several have this name.", "group"),
+		},
+		scaling: &scalingMetrics{
+			pending:  gauges("nodekeeper_pending_tasks", "Tasks that wait for a node.", "service"),
+			booting:  gauges("nodekeeper_booting_machines", "Machines of a scaled group that have yet to become an adopted node.", "group"),
+			unneeded: gauges("nodekeeper_unneeded_nodes", "Nodes of a scaled group that are waiting to be scaled in.", "group"),
+			blocked:  gauges("nodekeeper_scaling_blocked", "1 if a group of scale.groups is not scaled, or does not grow after a failure.", "group"),
+			events:   counters("nodekeeper_scalings_total", "Times that this copy has grown or shrunk a group, or failed to.", "group", "event"),
 		},
 		removals:     counters("nodekeeper_removals_total", "Nodes that this copy has removed.", "group", "class"),
 		requests:     counters("nodekeeper_cloud_requests_total", "Requests to a cloud.", "provider", "result"),
@@ -106,6 +116,7 @@ func (m *Metrics) Observe(turn *reconcile.Turn) {
 	m.nodes.Reset()
 	m.held.Reset()
 	m.alerts.Reset()
+	m.scaling.observe(turn.Report)
 	m.observeQuorum(turn.Quorum)
 	if turn.Report == nil {
 		m.groups.standBy()
@@ -114,6 +125,16 @@ func (m *Metrics) Observe(turn *reconcile.Turn) {
 	m.passDuration.Observe(turn.Report.Took.Seconds())
 	m.observeNodes(turn.Report)
 	m.observeGroups(turn.Report)
+}
+
+// ObserveTrouble takes in the list of trouble.
+func (m *Metrics) ObserveTrouble(list []page.Trouble) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.troubles.Reset()
+	for i := range list {
+		m.troubles.WithLabelValues(list[i].Check).Inc()
+	}
 }
 
 func (m *Metrics) observeQuorum(quorum reconcile.Quorum) {
@@ -131,7 +152,9 @@ func (m *Metrics) observeQuorum(quorum reconcile.Quorum) {
 
 func (m *Metrics) observeNodes(report *reconcile.Report) {
 	for _, alert := range report.Alerts {
-		m.alerts.WithLabelValues(string(alert.Kind)).Inc()
+		if alert.Kind != policy.AlertSick { // alerting rules take this metric to be about managers; nodekeeper_nodes has the sick
+			m.alerts.WithLabelValues(string(alert.Kind)).Inc()
+		}
 	}
 	for i := range report.Nodes {
 		n := &report.Nodes[i]

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/internal/store"
@@ -100,6 +101,7 @@ func (p *Publisher) observe(owner string, turn *reconcile.Turn) {
 	p.groups = groupsOf(turn.Report, p.groups)
 	p.roster.observe(turn.Report)
 	facts := join.Swarm{Owner: owner, Nodes: nodesOf(turn.Report), Groups: slices.Collect(maps.Values(p.groups))}
+	facts.Dead = doctor.DeadRaftAddresses(new(turn.Report.Plan()))
 	p.view.Store(&publisherView{swarm: facts, gate: turn.Gate})
 	p.nudge()
 }
@@ -228,6 +230,9 @@ func (p *Publisher) publish(ctx context.Context, facts *join.Swarm, through *gat
 		return false, err
 	}
 	next, err := facts.Next(current)
+	if errors.Is(err, join.ErrDeadAddress) {
+		return false, err
+	}
 	if err != nil {
 		return false, fmt.Errorf("%w; if that is out of date, set the secret to %s", err, join.Empty)
 	}
@@ -254,10 +259,13 @@ func (p *Publisher) isDue(change join.Change) bool {
 	return change == join.Urgent
 }
 
-// announce logs an event that comes from beside the loop, and sends it.
-func (d *Daemon) announce(ctx context.Context, event Event) {
-	d.Log.LogAttrs(ctx, event.Level, event.Message, event.Attrs()...)
-	d.notify(event)
+// announce logs events that do not wait for the end of a turn, and sends them.
+func (d *Daemon) announce(ctx context.Context, events ...Event) {
+	for i := range events {
+		d.Log.LogAttrs(ctx, events[i].Level, events[i].Message, events[i].Attrs()...)
+		d.trouble.noteSideEvent(&events[i])
+	}
+	d.notify(events...)
 }
 
 // startPublisher gives a function that waits for its end, which must come before the webhook is closed.

@@ -146,7 +146,7 @@ func TestWhenTheServiceTakesBackups(t *testing.T) {
 		stage("a node's spec", 5*time.Minute, turnWith(fleet.Node{ID: "a", Spec: fleet.Spec{Role: fleet.Manager}}), nothing, 1)
 		stage("many changes", 5*time.Minute, leading, func() { c.changed() }, 5)
 		stage("failing", 3*time.Minute, leading, func() { c.fault = errors.New("denied") }, 3, "backup-error-started")
-		if _, trouble := b.describe(); !strings.Contains(trouble, "denied") {
+		if trouble := b.describe(); !strings.Contains(trouble, "denied") {
 			t.Errorf("the page says %q", trouble)
 		}
 		stage("mended", 5*time.Minute, leading, func() { c.fault = nil }, 1, "backup-error-ended")

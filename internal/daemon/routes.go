@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"net/http"
 	"sync"
@@ -22,7 +22,9 @@ type state struct {
 	ready    bool
 	status   status
 	turn     reconcile.Turn
-	// engineAhead is how far the engine's clock was ahead of the local one at the last report.
+	// heldSince is replaced and never changed, so a reader may keep it.
+	heldSince map[string]time.Time
+	// engineAhead is how far the engine's clock was ahead of the local one at the last turn.
 	engineAhead time.Duration
 }
 
@@ -35,6 +37,8 @@ type status struct {
 	Lease  *fleet.Lease            `json:"lease"`
 	Pause  *fleet.Pause            `json:"pause"`
 	Error  string                  `json:"error"`
+
+	Trouble []page.Trouble `json:"trouble"`
 }
 
 func (s *state) pulse() {
@@ -56,7 +60,10 @@ func (s *state) observe(turn *reconcile.Turn) {
 	}
 	if turn.Report != nil {
 		next.Nodes, next.Groups = turn.Report.Nodes, withLastGoodReads(turn.Report.Groups, s.status.Groups)
-		s.engineAhead = time.Until(turn.Report.Time)
+		s.heldSince = stillHeld(turn.Report, s.heldSince)
+	}
+	if !turn.Ended.IsZero() {
+		s.engineAhead = time.Until(turn.Ended)
 	}
 	s.turn = *turn
 	next.Leader, next.Lease = turn.Leader, turn.Lease
@@ -90,7 +97,10 @@ func (d *Daemon) routes() http.Handler {
 		}
 	}
 	mux := http.NewServeMux()
-	page.Mount(mux, d.view)
+	page.Mount(mux, &sharedJSON{document: func(ctx context.Context) any { return d.view(ctx) }})
+	for prefix, other := range d.Mounts {
+		mux.Handle("GET "+prefix+"/", http.StripPrefix(prefix, other.routes()))
+	}
 	mux.Handle("GET /metrics", d.Metrics.Handler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		alive, _, _ := d.state.read()
@@ -100,13 +110,13 @@ func (d *Daemon) routes() http.Handler {
 		_, ready, _ := d.state.read()
 		answer(w, ready, "ready", "the swarm has not been read yet")
 	})
-	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+	mux.Handle("GET /status", &sharedJSON{document: func(context.Context) any {
 		_, _, current := d.state.read()
 		if current.Report == nil {
 			current.Nodes, current.Groups = []reconcile.NodeReport{}, []reconcile.GroupReport{}
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(current) // a client that has hung up needs no answer
-	})
+		current.Trouble = d.trouble.current()
+		return current
+	}})
 	return mux
 }

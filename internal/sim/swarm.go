@@ -167,8 +167,7 @@ func (l *Link) Services(ctx context.Context) (services []fleet.Service, err erro
 func (l *Link) Tasks(ctx context.Context, filter fleet.TaskFilter) (tasks []fleet.Task, err error) {
 	err = l.call(Call{Context: ctx, Name: "Tasks"}, func(w *World) error {
 		for _, task := range w.Tasks {
-			if (len(filter.NodeIDs) == 0 || slices.Contains(filter.NodeIDs, task.NodeID)) &&
-				(len(filter.ServiceIDs) == 0 || slices.Contains(filter.ServiceIDs, task.ServiceID)) {
+			if chooses(filter.IDs, task.ID) && chooses(filter.NodeIDs, task.NodeID) && chooses(filter.ServiceIDs, task.ServiceID) {
 				tasks = append(tasks, *task)
 			}
 		}
@@ -177,6 +176,8 @@ func (l *Link) Tasks(ctx context.Context, filter fleet.TaskFilter) (tasks []flee
 	return tasks, err
 }
 
+func chooses(filter []string, id string) bool { return len(filter) == 0 || slices.Contains(filter, id) }
+
 // Networks lists the overlay networks.
 func (l *Link) Networks(ctx context.Context) (networks []fleet.Network, err error) {
 	err = l.call(Call{Context: ctx, Name: "Networks"}, func(w *World) error {
@@ -184,6 +185,11 @@ func (l *Link) Networks(ctx context.Context) (networks []fleet.Network, err erro
 		return nil
 	})
 	return networks, err
+}
+
+// Rotation gives nil, since the world never rotates its CA.
+func (l *Link) Rotation(ctx context.Context) (*fleet.Rotation, error) {
+	return nil, l.call(Call{Context: ctx, Name: "Rotation"}, func(*World) error { return nil })
 }
 
 // RollBack ends a service's update.
