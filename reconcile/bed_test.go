@@ -26,6 +26,7 @@ type bed struct {
 	group    *sim.Group
 	nodes    []*sim.Node
 	settings policy.Settings
+	backups  bool
 }
 
 func onBed(t *testing.T, kind sim.Kind, test func(b *bed)) {
@@ -72,7 +73,7 @@ func (b *bed) keeper(on *sim.Node) *keeper {
 		}
 		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: names, Hook: strings.Join(b.group.Hooks, "")})
 	}
-	k.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: []cloud.Provider{provider}, Settings: b.settings, Identity: on.Hostname})
+	k.Reconciler = reconcile.New(reconcile.Config{Swarm: link, Providers: []cloud.Provider{provider}, Settings: b.settings, Identity: on.Hostname, Recoverable: b.backups})
 	return k
 }
 
