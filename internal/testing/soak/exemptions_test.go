@@ -48,7 +48,7 @@ var (
 // From "every dead node goes". Each leaves a node in the swarm, since a live one would look the same.
 var (
 	noProof    = newExemption("no proof", "it was never adopted, and nothing can show that its address is free")
-	mayBeOnIt  = newExemption("may be on a live machine", "one has its name or address, and is older than it or has no certain node of its own")
+	mayBeOnIt  = newExemption("may be on a live machine", "one has its name or address, and is older than it or has no certain node at its own address")
 	mayBeWrong = newExemption("may be the wrong account", "a live node of its group seems gone too, or no member of the group has a certain node")
 	claimLoose = newExemption("member unaccounted for", "it is only claimed, and an older member has no certain node")
 )

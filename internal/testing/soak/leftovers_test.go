@@ -73,7 +73,8 @@ func (s *stage) mayBeOnAnother(node *sim.Node) bool {
 		alike := other.bears(node.Hostname) || other.Addr == node.Address()
 		takenForIt := node.Labels[fleet.LabelInstance] == other.ID && other.ID != "" || !node.Adopted() && alike && s.seemsOlder(other, node)
 		mayBeMoved := other.Addr == node.Addr && other.Detached && (s.seemsOlder(other, node) || s.Crowded && !other.onAWS())
-		return takenForIt || mayBeMoved || alike && !s.hasCertainNode(other)
+		fitsBetter := other.Addr == node.Address() && other.node.Addr != other.Addr
+		return takenForIt || mayBeMoved || fitsBetter || alike && !s.hasCertainNode(other)
 	})
 }
 

@@ -420,7 +420,7 @@ func (s *stage) quorumRestsOnUnseenDeath(demoted *sim.Node) bool {
 		case node.Raft != fleet.RaftReachable:
 		case h.alive() && h.node == node:
 			alive++
-		case h.Gone && !node.Adopted() && !s.addressCanProve(node):
+		case !h.Gone && h.Power == sim.Running, h.Gone && !node.Adopted() && !s.addressCanProve(node):
 			unseen++
 		}
 	}
