@@ -64,7 +64,7 @@ var themes = [][]string{
 	{"break", "break", "detach", "rename", "reimage", "replace", "retire", "retire", "copy labels"},
 	{"partition", "heal", "heal", "elect", "nothing", "tag"},
 	{"lose a manager", "lose a manager", "notice to a manager", "scale out", "scale out", "block", "impostor", "tunnel", "unjoin", "serve"},
-	{"notice to several", "notice to several", "interrupt", "interrupt", "interrupt", "scale out", "scale out", "serve", "serve", "label", "tag"},
+	{"notice to several", "notice to several", "interrupt", "interrupt", "scale out", "scale out", "serve", "serve", "label", "tag"},
 	{"hinder", "hinder", "serve", "serve", "others go on", "others go on", "others go on", "break", "stop", "notice"},
 	{"balancer", "balancer", "bake", "stop", "stop", "break", "leave out a standby", "fail a health check", "scale out"},
 	{"reimage a manager", "reimage a manager", "notice to a manager", "retire", "service", "step clock", "step clock", "break"},
@@ -109,6 +109,9 @@ func (s *stage) apply(e event) {
 		s.checkOthersGoOn(e)
 	case "retire":
 		s.retire(e)
+	case "interrupt": // its notice is so short that a longer wait would leave nothing to see
+		s.locked(func() { s.happen(e) })
+		e.Then = min(e.Then, heartbeat)
 	default:
 		s.locked(func() { s.happen(e) })
 	}

@@ -36,7 +36,7 @@ func (s *stage) mayStayBesideItsSuccessor(node *sim.Node, h *host) bool {
 // lacksProof reports whether nothing proves that a dead node's machine is gone, or a veto keeps it.
 func (s *stage) lacksProof(node *sim.Node, terminationIsShown bool) bool {
 	h := s.hostOf[node.Machine]
-	return mayBeOnIt.when(s.mayBeOnAnother(node) || !h.Gone && !s.hasCertainNode(h)) ||
+	return mayBeOnIt.when(s.mayBeOnAnother(node) || !h.Gone && (!s.hasCertainNode(h) || h.node.Addr != h.Addr)) ||
 		noProof.when(!node.Adopted() && !s.addressCanProve(node)) ||
 		mayBeWrong.when(!terminationIsShown && s.mayBeWrongAccount(node)) ||
 		claimLoose.when(!node.Adopted() && isOnlyClaimed(node) && s.anyLiveHost(func(other *host) bool {
