@@ -24,7 +24,7 @@ type Growth struct {
 	RetryAt  time.Time `json:"retry_at,omitzero"`
 
 	Shape *Shape `json:"shape,omitempty"` // nil if the group has never had a node
-	// HadData holds the ids of its nodes that were ever seen to hold data. Swarm forgets a removed service's tasks, and their volumes stay.
+	// HadData holds the ids of its machines that were ever seen to hold data. Swarm forgets a removed service's tasks, and their volumes stay.
 	HadData []string `json:"had_data,omitempty"`
 }
 

@@ -117,6 +117,8 @@ func (d *decider) checkScaleIn(v *Verdict, op *fleet.Operation) (awaited, needed
 		return "", "the cloud refused to delete its machine"
 	case d.overdue(op):
 		return "", "its tasks did not all run elsewhere within drain.timeout"
+	case v.Node.InRaft() || v.Node.Role == fleet.Manager:
+		return "", "it has been made a manager"
 	case v.Group == nil || v.Group.Err != nil:
 		return "its group to be read", ""
 	}

@@ -347,6 +347,15 @@ func TestWhatKeepsANodeFromBeingScaledIn(t *testing.T) {
 			b.keeper(b.Control).pass()
 			b.Scale(other, 0)
 		},
+		"a volume of its machine's earlier node": func(b *bed) {
+			other := b.deploy("other", 10, 1, func(s *fleet.Service) { s.WritesLocally = true })
+			b.keeper(b.Control).pass()
+			b.Scale(other, 0)
+			for i, node := range b.nodes {
+				b.SetState(node, fleet.NodeDown)
+				b.nodes[i] = b.Join(node.Machine)
+			}
+		},
 		"only replicas": everyNode(func(b *bed, node *sim.Node) { b.deploy("only"+node.ID, 1, 1) }),
 		"a container":   everyNode(func(b *bed, node *sim.Node) { b.Attach(node, "backend") }),
 		"a node label":  everyNode(func(b *bed, node *sim.Node) { b.edit(node, fleet.Active, map[string]string{fleet.LabelScale: "false"}) }),
@@ -371,6 +380,23 @@ func TestWhatKeepsANodeFromBeingScaledIn(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestScaleInIsUndoneForANodeThatIsMadeAManager(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.scales(1, 20)
+		b.deploy("web", 10, 1)
+		for _, node := range b.nodes[1:] {
+			node.Machine.Protected = true
+		}
+		b.TaskStart = 24 * time.Hour
+		b.keeper(b.Control).serve(false)
+		wait(11 * time.Minute)
+		b.expectAvailability(fleet.Drained, b.nodes[0])
+		b.Promote(b.nodes[0])
+		wait(time.Minute)
+		b.expectAvailability(fleet.Active, b.nodes[0])
+	})
 }
 
 func TestScaleInIsUndoneAndNotRepeated(t *testing.T) {
@@ -489,4 +515,18 @@ func TestExtraReplicaStaysUntilItRuns(t *testing.T) {
 			b.t.Errorf("web is at %v, with the warnings %q", b.Spread(web), warnings)
 		}
 	})
+}
+
+func TestTwoManagersAreNotMaintainedAtOnce(t *testing.T) {
+	for _, call := range []string{"Tasks", "UpdateNode"} {
+		onBed(t, sim.Uniform, func(b *bed) {
+			managers := b.managers(2)
+			var rivalErr error
+			k := b.keeper(b.Control).before(call, func() { rivalErr = b.maintain(managers[1], time.Hour) })
+			_, err := k.Maintain(b.t.Context(), reconcile.Maintenance{NodeID: managers[0].ID, For: time.Hour, Wait: time.Minute})
+			if (err == nil) == (rivalErr == nil) || !errors.Is(errors.Join(err, rivalErr), policy.ErrNoVoteToSpare) {
+				b.t.Errorf("with a rival before %s, the orders end with %v and %v", call, err, rivalErr)
+			}
+		})
+	}
 }

@@ -2,9 +2,12 @@ package reconcile
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
@@ -21,8 +24,12 @@ type Maintenance struct {
 // An error means that nothing was changed.
 func (r *Reconciler) Maintain(ctx context.Context, order Maintenance) (*Report, error) {
 	options := Options{only: []string{order.NodeID}, DryRun: order.DryRun}
+	unlock := func() {}
 	started, err := r.runOperatorCommand(ctx, options, func(p *pass) ([]policy.Verdict, error) {
 		tasksErr, err := p.readForOrder(ctx)
+		if err == nil && p.takesAVoteAway(order) {
+			unlock, err = p.rereadUnderLock(ctx)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -32,6 +39,7 @@ func (r *Reconciler) Maintain(ctx context.Context, order Maintenance) (*Report, 
 		}
 		return verdicts, p.checkHarm(verdicts, tasksErr, harmCheck{force: order.Force})
 	})
+	unlock()
 	if err != nil || order.DryRun || len(started.Failures()) > 0 {
 		return started, err
 	}
@@ -41,6 +49,20 @@ func (r *Reconciler) Maintain(ctx context.Context, order Maintenance) (*Report, 
 		return started, nil
 	}
 	return report.after(started), nil
+}
+
+func (p *pass) takesAVoteAway(order Maintenance) bool {
+	isManager := slices.ContainsFunc(p.snapshot.Nodes, func(node fleet.Node) bool { return node.ID == order.NodeID && node.InRaft() })
+	return isManager && order.For > 0 && !order.DryRun && p.lock == nil && p.snapshot.Pause == nil
+}
+
+// rereadUnderLock keeps two orders, each for a manager of its own, from both counting on the other's vote.
+func (p *pass) rereadUnderLock(ctx context.Context) (unlock func(), err error) {
+	unlock, locked := p.takeLock(ctx, gate.Step)
+	if !locked {
+		return func() {}, fmt.Errorf("%w just now, since another manager may be changing; try again in a minute", policy.ErrNoVoteToSpare)
+	}
+	return unlock, p.readSwarm(ctx)
 }
 
 func awaitedDrain(report *Report, _ time.Time) string {

@@ -59,7 +59,7 @@ func (d *decider) examine(group *fleet.Group) *Group {
 	if shape := shapeOf(g.nodes); shape != nil {
 		g.Growth.Shape = shape
 	}
-	g.Growth.HadData = d.nodesWithData(g)
+	g.Growth.HadData = d.machinesWithData(g)
 	g.NewNode = imagine(group, g.Growth.Shape, d.settings.CloudLabels)
 	g.Target = target(g)
 	g.newest = newestOf(g)

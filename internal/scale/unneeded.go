@@ -94,28 +94,28 @@ func (d *decider) whyTasksStay(v *policy.Verdict) string {
 
 func (d *decider) whyMayHoldData(v *policy.Verdict) string {
 	why := d.fit.WhyMayHoldData(v.Node)
-	if why == "" && slices.Contains(d.Growth[v.Group.ID].HadData, v.Node.ID) {
+	if why == "" && slices.Contains(d.Growth[v.Group.ID].HadData, v.Finding.Machine.ID) {
 		return "it once ran something that may have left data on it; if that can go, use `nodekeeper retire --cascade`"
 	}
 	return why
 }
 
-// nodesWithData adds to the group's record, and takes out only the nodes that have left the swarm.
-func (d *decider) nodesWithData(g *Group) (ids []string) {
-	had := map[string]bool{}
-	for _, id := range g.Growth.HadData {
-		had[id] = true
+// machinesWithData adds to the group's record, and takes out only the machines that have left the group. A disk outlasts its node.
+func (d *decider) machinesWithData(g *Group) (ids []string) {
+	present := map[string]bool{}
+	for i := range g.Instances {
+		present[g.Instances[i].ID] = true
 	}
 	for _, v := range g.nodes {
-		had[v.Node.ID] = had[v.Node.ID] || d.fit.WhyMayHoldData(v.Node) != ""
-	}
-	for i := range d.Verdicts {
-		if id := d.Verdicts[i].Node.ID; had[id] {
-			ids = append(ids, id)
+		machine := &v.Finding.Machine
+		present[machine.ID] = machine.ID != "" && machine.State != fleet.Gone
+		if d.fit.WhyMayHoldData(v.Node) != "" {
+			ids = append(ids, machine.ID)
 		}
 	}
+	ids = slices.DeleteFunc(append(ids, g.Growth.HadData...), func(id string) bool { return !present[id] })
 	slices.Sort(ids)
-	return ids
+	return slices.Compact(ids)
 }
 
 // whyHarmful gives the first reason for which `retire` would refuse the node.
