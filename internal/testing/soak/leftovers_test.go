@@ -36,7 +36,7 @@ func (s *stage) mayStayBesideItsSuccessor(node *sim.Node, h *host) bool {
 // lacksProof reports whether nothing proves that a dead node's machine is gone, or a veto keeps it.
 func (s *stage) lacksProof(node *sim.Node, terminationIsShown bool) bool {
 	h := s.hostOf[node.Machine]
-	return mayBeOnIt.when(s.mayBeOnAnother(node) || !h.Gone && !s.hasCertainNode(h)) ||
+	return mayBeOnIt.when(s.mayBeOnAnother(node) || !h.Gone && (!s.hasCertainNode(h) || h.node.Addr != h.Addr)) ||
 		noProof.when(!node.Adopted() && !s.addressCanProve(node)) ||
 		mayBeWrong.when(!terminationIsShown && s.mayBeWrongAccount(node)) ||
 		claimLoose.when(!node.Adopted() && isOnlyClaimed(node) && s.anyLiveHost(func(other *host) bool {
@@ -73,7 +73,8 @@ func (s *stage) mayBeOnAnother(node *sim.Node) bool {
 		alike := other.bears(node.Hostname) || other.Addr == node.Address()
 		takenForIt := node.Labels[fleet.LabelInstance] == other.ID && other.ID != "" || !node.Adopted() && alike && s.seemsOlder(other, node)
 		mayBeMoved := other.Addr == node.Addr && other.Detached && (s.seemsOlder(other, node) || s.Crowded && !other.onAWS())
-		return takenForIt || mayBeMoved || alike && !s.hasCertainNode(other)
+		fitsBetter := other.Addr == node.Address() && other.node.Addr != other.Addr
+		return takenForIt || mayBeMoved || fitsBetter || alike && !s.hasCertainNode(other)
 	})
 }
 
