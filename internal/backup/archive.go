@@ -87,6 +87,8 @@ func copyFile(to *tar.Writer, name string, header *tar.Header, content io.Reader
 	return err
 }
 
+var errWrongKey = errors.New("it was encrypted with another key; check backup.key_file or backup.key_secret")
+
 // opened is a backup that has been read as far as the end of its manifest.
 type opened struct {
 	Manifest
@@ -97,7 +99,7 @@ type opened struct {
 func unseal(sealed io.Reader, key *Key) (*opened, error) {
 	decrypted, err := age.Decrypt(sealed, key.identities...)
 	if _, wrongKey := errors.AsType[*age.NoIdentityMatchError](err); wrongKey {
-		return nil, errors.New("it was encrypted with another key; check backup.key_file or backup.key_secret")
+		return nil, errWrongKey
 	}
 	if err != nil {
 		return nil, damaged(errors.New("it does not start like a file that age has encrypted")) // age's own error quotes the file

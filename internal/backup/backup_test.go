@@ -252,6 +252,10 @@ func TestOnlyAnUnusableBackupMakesWayForAnOlderOne(t *testing.T) {
 	if _, err := b.FetchFirst(t.Context(), unread); !errors.Is(err, fleet.ErrNotFound) {
 		t.Errorf("behind one that cannot be read, it gave %v", err)
 	}
+	b.put(noon.Add(90*time.Minute), newBench(t).seal(firstManifest, managersFolder))
+	if _, err := b.FetchFirst(t.Context(), b.list()); !strings.Contains(fmt.Sprint(err), "another key") {
+		t.Errorf("behind one of another key, it gave %v", err)
+	}
 	b.put(noon.Add(2*time.Hour), b.seal(`{"format": 2, "nodes": {}}`, nil))
 	if _, err := b.FetchFirst(t.Context(), b.list()); !strings.Contains(fmt.Sprint(err), "T140000.000Z.tar.gz.age: it has format 2, from a newer nodekeeper") {
 		t.Errorf("behind one of a newer format, it gave %v", err)
@@ -327,4 +331,16 @@ func TestOnlyAnEmptySecretIsFilledAndOnlyThroughTheGate(t *testing.T) {
 
 func TestAFolderIsAStore(t *testing.T) {
 	storetest.Check(t, backup.Folder(t.TempDir()), backup.Folder(t.TempDir()), backup.Folder(filepath.Join(t.TempDir(), "not mounted")))
+}
+
+func TestAMisdatedBackupIsNotTakenForTheNewest(t *testing.T) {
+	b := newBench(t)
+	for _, age := range []time.Duration{-24 * time.Hour, 0, 800 * time.Hour, 801 * time.Hour} {
+		b.put(noon.Add(-age), nil)
+	}
+	best := backup.MisdatedLast(b.list(), noon)[0]
+	must(t, b.Prune(t.Context(), best, time.Hour))
+	if !best.Taken.Equal(noon) || len(b.list()) != 4 {
+		t.Errorf("the best is %s, and pruning kept %v", best.Name, b.list())
+	}
 }

@@ -82,7 +82,8 @@ func (v *Vault) FetchFirst(ctx context.Context, entries []Entry) (*Backup, error
 			fetched.Skipped = skipped
 			return fetched, nil
 		}
-		if !errors.Is(err, ErrUnusable) {
+		// A key that is out of date opens only old backups, while the newer ones are sound.
+		if !errors.Is(err, ErrUnusable) || errors.Is(err, errWrongKey) {
 			return nil, err
 		}
 		if skipped = append(skipped, err.Error()); firstErr == nil {

@@ -63,6 +63,18 @@ func Regular(entries []Entry) []Entry {
 	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.Survivor != "" })
 }
 
+// clockSlack is how far ahead of this clock a backup may be dated before that counts as a mistake.
+const clockSlack = 10 * time.Minute
+
+// MisdatedLast moves the backups that a clock dated in the future to the end, since they would pass for the newest.
+func MisdatedLast(entries []Entry, now time.Time) []Entry {
+	first := slices.IndexFunc(entries, func(e Entry) bool { return e.Taken.Sub(now) < clockSlack })
+	if first < 0 {
+		return entries
+	}
+	return slices.Concat(entries[first:], entries[:first])
+}
+
 // expired gives those of one swarm's backups, which come newest first, that are no longer needed.
 func expired(entries []Entry, now time.Time, keep time.Duration) (old []Entry) {
 	const alwaysKept, allKeptFor = 3, 24 * time.Hour
@@ -73,6 +85,9 @@ func expired(entries []Entry, now time.Time, keep time.Duration) (old []Entry) {
 			if age > keep {
 				old = append(old, entry)
 			}
+			continue
+		}
+		if age < 0 { // it is misdated, and must not take the place of one of the newest three
 			continue
 		}
 		regular++

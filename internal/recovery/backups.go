@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/internal/backup"
 )
@@ -45,7 +46,7 @@ func (b *StoredBackups) choose(ctx context.Context, swarm, name string) ([]backu
 	if len(swarms) > 1 {
 		return nil, fmt.Errorf("backup.store holds backups of several swarms (%s); name one backup with --from", strings.Join(swarms, ", "))
 	}
-	return backup.Regular(all), nil
+	return backup.MisdatedLast(backup.Regular(all), time.Now()), nil
 }
 
 // Describe implements Backups.

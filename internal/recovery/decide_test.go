@@ -130,6 +130,8 @@ func TestDecide(t *testing.T) {
 
 		{"half of a restore", Discard, "", []change{restoring}},
 		{"forced, with no leader", Resume, "", []change{restoring, func(f *Facts) { f.Engine.State = swarm.Active }}},
+		{"a survivor, not yet forced", Resume, "", []change{survivor, forcing("a", "b")}},
+		{"forced, and joined by other managers", Blocked, "have joined", []change{survivor, forcing("a", "b", "x", "y")}},
 		{"forced", Finish, "", []change{restoring, func(f *Facts) { f.Engine.NodeID, f.Engine.ClusterID = "a", "ours" }}},
 		{"forced at a mistyped address", Resume, "another address", []change{restoring, func(f *Facts) {
 			f.Engine.NodeID, f.Engine.ClusterID, f.Job.ByAgent = "a", "ours", false
@@ -260,5 +262,12 @@ func TestWorkersAreAwaitedOnlyWhileRaftHasOneMember(t *testing.T) {
 	}
 	if addresses, _ := workersToAwait(append(nodes, leader)); len(addresses) > 0 {
 		t.Errorf("with two members it awaits %v", addresses)
+	}
+}
+
+// forcing is a survivor's unfinished recovery, which began while it knew these other managers.
+func forcing(peers ...string) func(*Facts) {
+	return func(f *Facts) {
+		f.Job = &Job{Node: f.Folder.NodeID, Machine: f.Place.Machine, ByAgent: true, Peers: peers}
 	}
 }

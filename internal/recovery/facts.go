@@ -7,6 +7,7 @@ package recovery
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -53,6 +54,7 @@ type Job struct {
 	Machine    fleet.Voter    `json:"machine"`
 	ByAgent    bool           `json:"by_agent"`
 	Began      time.Time      `json:"began"`
+	Peers      []string       `json:"peers,omitempty"` // the managers that the engine knew then
 }
 
 func (j *Job) restores() bool { return j.Backup != "" }
@@ -79,6 +81,24 @@ type Facts struct {
 	Fates      map[string]Fate  // by machine id
 	// Answering are the addresses of other managers that accept a connection. Only an operator's word is checked against them.
 	Answering []string
+}
+
+// peerIDs gives the other managers that the engine knows.
+func (f *Facts) peerIDs() (ids []string) {
+	for _, peer := range f.Engine.Peers {
+		if peer.Node != f.Engine.NodeID {
+			ids = append(ids, peer.Node)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// othersHaveJoined reports whether a survivor's new cluster has gained managers, which could elect a leader without it.
+// Its proof was about the old raft, so it does not cover a second forced cluster.
+func (f *Facts) othersHaveJoined() bool {
+	peers := f.peerIDs()
+	return !f.Job.restores() && len(peers) > 0 && !slices.Equal(peers, f.Job.Peers)
 }
 
 func (f *Facts) hasLeader() bool { return f.Engine.ClusterID != "" }
