@@ -27,17 +27,17 @@ func (r *Reconciler) Maintain(ctx context.Context, order Maintenance) (*Report, 
 	unlock := func() {}
 	started, err := r.runOperatorCommand(ctx, options, func(p *pass) ([]policy.Verdict, error) {
 		tasksErr, err := p.readForOrder(ctx)
-		if err == nil && p.takesAVoteAway(order) {
-			unlock, err = p.rereadUnderLock(ctx)
-		}
 		if err != nil {
 			return nil, err
 		}
-		verdicts, err := policy.Maintain(p.snapshot, r.config.Settings, r.clock.now(), order.NodeID, order.For)
-		if err != nil {
+		verdicts, err := p.decideMaintenance(order, tasksErr)
+		if err != nil || !p.takesAVoteAway(order) { // a refusal writes nothing, not even the lock
+			return verdicts, err
+		}
+		if unlock, err = p.rereadUnderLock(ctx); err != nil {
 			return nil, err
 		}
-		return verdicts, p.checkHarm(verdicts, tasksErr, harmCheck{force: order.Force})
+		return p.decideMaintenance(order, tasksErr)
 	})
 	unlock()
 	if err != nil || order.DryRun || len(started.Failures()) > 0 {
@@ -51,9 +51,17 @@ func (r *Reconciler) Maintain(ctx context.Context, order Maintenance) (*Report, 
 	return report.after(started), nil
 }
 
+func (p *pass) decideMaintenance(order Maintenance, tasksErr error) ([]policy.Verdict, error) {
+	verdicts, err := policy.Maintain(p.snapshot, p.config.Settings, p.clock.now(), order.NodeID, order.For)
+	if err != nil {
+		return nil, err
+	}
+	return verdicts, p.checkHarm(verdicts, tasksErr, harmCheck{force: order.Force})
+}
+
 func (p *pass) takesAVoteAway(order Maintenance) bool {
 	isManager := slices.ContainsFunc(p.snapshot.Nodes, func(node fleet.Node) bool { return node.ID == order.NodeID && node.InRaft() })
-	return isManager && order.For > 0 && !order.DryRun && p.lock == nil && p.snapshot.Pause == nil
+	return isManager && order.For > 0 && !order.DryRun && p.lock == nil
 }
 
 // rereadUnderLock keeps two orders, each for a manager of its own, from both counting on the other's vote.

@@ -121,7 +121,7 @@ func judge(machines []fleet.Voter, self fleet.Voter, surveys []fleet.Survey, now
 			isNoted := slices.ContainsFunc(fate.Lookalikes, func(m fleet.Instance) bool { return m.ID == b.Machine.ID })
 			if b.Former != nil && !isNoted {
 				fate.Lookalikes = append(fate.Lookalikes, b.Machine)
-				nodes = append(nodes, downNodeOn(fleet.Voter{Instance: b.Machine.ID, Group: self.Group}))
+				nodes = append(nodes, downNodeOn(placeOf(&b.Machine, &fleet.Group{ID: self.Group}).Machine))
 			}
 			fates[machine.Instance] = fate
 		}

@@ -190,7 +190,7 @@ func TestOnlyTheCloudsWordByIDMakesAMachineGone(t *testing.T) {
 			Sought: map[string]fleet.Instance{},
 		}
 		c.arrange(&survey)
-		fate := judge([]fleet.Voter{voter}, fleet.Voter{Instance: "self", Group: "managers"}, []fleet.Survey{survey}, noon)["old"]
+		fate := judge([]fleet.Voter{voter}, placeOf(&survey.Groups[0].Instances[0], &survey.Groups[0]).Machine, []fleet.Survey{survey}, noon)["old"]
 		var lookalikes []string
 		for _, m := range fate.Lookalikes {
 			lookalikes = append(lookalikes, m.ID)
