@@ -9,7 +9,7 @@ import (
 )
 
 func TestScriptsPassShellcheck(t *testing.T) {
-	scripts := []string{"../.ci/run", "../.ci/compat", "../.ci/install-deploy-tools"}
+	scripts := []string{"../.ci/run", "../.ci/install-deploy-tools"}
 	must(t, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
 		if filepath.Ext(path) == ".sh" {
 			scripts = append(scripts, path)

@@ -4,8 +4,10 @@ package deploy_test
 
 import (
 	"encoding/xml"
+	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -94,8 +96,20 @@ func (m moto) hooksOf(group string) []lifecycleHook {
 	return reply.Hooks
 }
 
+// serveBucketTags answers S3 Control's one read. The SDK puts the account before that endpoint's host, so only a proxy can take it.
+func serveBucketTags(t *testing.T) (env []string) {
+	t.Helper()
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /v20180820/tags/", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "<ListTagsForResourceResult><Tags/></ListTagsForResourceResult>")
+	})
+	proxy := httptest.NewServer(routes)
+	t.Cleanup(proxy.Close)
+	return []string{"AWS_ENDPOINT_URL_S3_CONTROL=http://s3-control.test", "HTTP_PROXY=" + proxy.URL}
+}
+
 func TestAWSModuleAppliesAgainstMoto(t *testing.T) {
-	cloud := startMoto(t)
+	cloud, bucketTags := startMoto(t), serveBucketTags(t)
 	cloud.createGroupAndRole("workers", "manager")
 	w := newWorkspace(t, "aws")
 	must(t, os.RemoveAll(filepath.Join(w.dir, "tests")))
@@ -111,6 +125,7 @@ func TestAWSModuleAppliesAgainstMoto(t *testing.T) {
 		}
 		cmd := w.tofu(t, args...)
 		cmd.Env = append(cmd.Env, "AWS_ENDPOINT_URL=http://"+motoAddress, "AWS_REGION=eu-west-1", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test")
+		cmd.Env = append(cmd.Env, bucketTags...)
 		output(t, cmd)
 		granted := slices.Sorted(slices.Values(cloud.policyOf("manager").actions()))
 		if diff := cmp.Diff(actionsNeeded(t, "aws", switches), granted); diff != "" {
