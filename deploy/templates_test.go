@@ -96,6 +96,14 @@ func TestTemplates(t *testing.T) {
 	}
 }
 
+// resourceGroupWith gives a name that Azure allows where a storage account is created in it, since the provider checks that one.
+func resourceGroupWith(switches []string) string {
+	if slices.Contains(switches, "backup") {
+		return "resources_(1).a-b"
+	}
+	return resourceGroup
+}
+
 func checkSettings(t *testing.T, settings, cloud string, switches []string) {
 	t.Helper()
 	want := map[string]any{
@@ -120,7 +128,7 @@ func checkSettings(t *testing.T, settings, cloud string, switches []string) {
 		want["recovery.auto"] = true
 	}
 	if cloud == "azure" {
-		want["azure.subscription"], want["azure.resource_group"], want["azure.scale_sets"] = subscription, resourceGroup, []any{groupName}
+		want["azure.subscription"], want["azure.resource_group"], want["azure.scale_sets"] = subscription, resourceGroupWith(switches), []any{groupName}
 	} else {
 		want["aws.region"], want["aws.groups"] = "eu-west-1", []any{groupName}
 		if slices.Contains(switches, "drain") {
@@ -204,7 +212,7 @@ func checkWorkerScript(t *testing.T, script, cloud string) {
 func armOptions(switches []string) map[string]any {
 	options := map[string]any{
 		"environment": "AzureCloud", "blockMetadata": true,
-		"name": ownerName, "subscription": subscription, "resourceGroup": resourceGroup, "scaleSets": []string{groupName},
+		"name": ownerName, "subscription": subscription, "resourceGroup": resourceGroupWith(switches), "scaleSets": []string{groupName},
 		"dryRun": slices.Contains(switches, "dry_run"), "promoteFrom": []string{groupName}, "managerCount": managerCount, "joinSecret": joinSecrets["azure"],
 		"backupStore": backupStores["azure"], "backupKeySecret": backupKeys["azure"],
 	}

@@ -88,6 +88,9 @@ func planEach(t *testing.T, module string, variables map[string]any, switchSets 
 		for _, name := range switches {
 			runs = append(runs, name+" = true")
 		}
+		if name := resourceGroupWith(switches); module == "azure" && name != resourceGroup {
+			runs = append(runs, fmt.Sprintf("resource_group_name = %q", name))
+		}
 		runs = append(runs, "}\n}\n")
 	}
 	writeFile(t, testFile, strings.Join(runs, "\n"))

@@ -158,7 +158,7 @@ func (w *scalingWorld) run(length time.Duration) {
 		for _, group := range w.Groups {
 			for _, machine := range w.Fill(group) {
 				if w.random.IntN(25) == 0 {
-					w.troubled = true // it never joins
+					w.Do(func() { w.troubled = true }) // it never joins
 				} else {
 					w.bootsAt[machine] = time.Now().Add(time.Duration(w.random.IntN(240)) * time.Second)
 				}
@@ -167,11 +167,14 @@ func (w *scalingWorld) run(length time.Duration) {
 		for _, machine := range slices.Clone(w.Machines) {
 			if at, boots := w.bootsAt[machine]; boots && time.Now().After(at) {
 				delete(w.bootsAt, machine)
-				w.nodes = append(w.nodes, w.Join(machine))
+				node := w.Join(machine)
+				w.Do(func() { w.nodes = append(w.nodes, node) })
 			}
 		}
 		for _, node := range w.nodes {
-			if node.Machine.Deleting && !node.Machine.Gone {
+			going := false
+			w.Do(func() { going = node.Machine.Deleting && !node.Machine.Gone })
+			if going {
 				w.Kill(node)
 			}
 		}
