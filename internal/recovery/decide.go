@@ -191,6 +191,10 @@ func decideOnProof(f *Facts) Decision {
 	if others := f.othersLeft(func(s statement) bool { return !s.HasData }); len(others) > 0 {
 		return because(Blocked, "a manager is left, and the swarm is recovered there: %s. To restore a backup in its place, terminate it", strings.Join(others, "; "))
 	}
+	if machine := f.backupsOwnMachine(); machine != "" {
+		return because(Blocked, "the newest backup was taken on %s, which was demoted since and still has its node's id, so it is restored there. "+
+			"To restore it here, terminate that machine", machine)
+	}
 	return afterWaiting(f, decideRestore(f, "every manager is terminated"))
 }
 

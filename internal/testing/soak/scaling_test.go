@@ -237,7 +237,7 @@ func (w *scalingWorld) checkRest() {
 		}
 		for _, node := range w.nodes {
 			if !node.Removed && node.Availability != fleet.Active {
-				w.t.Errorf("%s is left out of use", node.Hostname)
+				w.t.Errorf("%s is left out of use, with the operation %s", node.Hostname, node.Labels[fleet.LabelOp])
 			}
 		}
 	})
