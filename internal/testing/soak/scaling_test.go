@@ -236,9 +236,15 @@ func (w *scalingWorld) checkRest() {
 			w.t.Error("a task is left pending beside a group that could grow")
 		}
 		for _, node := range w.nodes {
-			if !node.Removed && node.Availability != fleet.Active {
+			// If a group's other machines never joined, it looks like another account's, and the second veto keeps its dead node.
+			if vetoed := node.Machine.Gone && w.hasOnlyStrangers(node.Machine.Group); !node.Removed && !vetoed && node.Availability != fleet.Active {
 				w.t.Errorf("%s is left out of use, with the operation %s", node.Hostname, node.Labels[fleet.LabelOp])
 			}
 		}
 	})
+}
+
+func (w *scalingWorld) hasOnlyStrangers(group *sim.Group) bool {
+	joined := slices.ContainsFunc(w.nodes, func(node *sim.Node) bool { return node.Machine.Group == group && !node.Machine.Gone })
+	return w.sizeOf(group) > 0 && !joined
 }
