@@ -191,10 +191,6 @@ func decideOnProof(f *Facts) Decision {
 	if others := f.othersLeft(func(s statement) bool { return !s.HasData }); len(others) > 0 {
 		return because(Blocked, "a manager is left, and the swarm is recovered there: %s. To restore a backup in its place, terminate it", strings.Join(others, "; "))
 	}
-	if machine := f.backupsOwnMachine(); machine != "" {
-		return because(Blocked, "the newest backup was taken on %s, which was demoted since and still has its node's id, so it is restored there. "+
-			"To restore it here, terminate that machine", machine)
-	}
 	return afterWaiting(f, decideRestore(f, "every manager is terminated"))
 }
 
@@ -233,6 +229,10 @@ func afterWaiting(f *Facts, d Decision) Decision {
 // a replacement often has the address of the machine that it replaces.
 func (f *Facts) owesEarlyStatement() bool {
 	if f.Engine.Manager || f.hasStated(f.Place.Machine.Instance, func(statement) bool { return true }) {
+		return false
+	}
+	// A restore elsewhere would give two engines this node's id. So it stays in the others' way, and restores the backup itself.
+	if f.Backup != nil && f.Engine.NodeID != "" && f.Engine.NodeID == f.Backup.Node {
 		return false
 	}
 	terminated := 0

@@ -93,7 +93,9 @@ func TestDecide(t *testing.T) {
 		{"one is stopped", Blocked, "i-c is stopped", []change{is("i-c", "stopped")}},
 		{"one was never adopted", Blocked, "no cloud is known", []change{func(f *Facts) { f.Record.Voters[0].Instance = "" }, states("i-new", false)}},
 		{"a candidate was never promoted", Restore, "", []change{is("i-c", "running"), states("i-c", false)}},
-		{"the backup's own node lives on as a worker", Blocked, "taken on i-c", []change{is("i-c", "running"), states("i-c", false), func(f *Facts) { f.Backup.Node = "c" }}},
+		{"the backup's own node, now a worker, lets no other go first", Restore, "", []change{func(f *Facts) {
+			f.Statements, f.Backup.Node, f.Engine.NodeID = nil, "c", "c"
+		}}},
 		{"a survivor has spoken", Blocked, "a manager is left", []change{is("i-c", "running"), states("i-c", true)}},
 		{"the backup lists others", Blocked, "the newest backup", []change{func(f *Facts) { f.Backup = manifestOf("a", "x", "y") }}},
 		{"the engine knows others", Blocked, "this engine", []change{func(f *Facts) { f.Engine.Peers = []fleet.Voter{{Node: "x"}} }}},

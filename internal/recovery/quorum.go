@@ -130,19 +130,6 @@ func (f *Facts) othersLeft(excuses func(statement) bool) (left []string) {
 	return left
 }
 
-// backupsOwnMachine gives the other machine on which the backup's node may still run, or "". A restore would give two engines that node's id.
-func (f *Facts) backupsOwnMachine() string {
-	if f.Backup == nil {
-		return ""
-	}
-	for _, voter := range f.Backup.Voters() {
-		if voter.Node == f.Backup.Node && voter.Instance != "" && !f.isHere(voter) && !f.Fates[voter.Instance].Gone {
-			return voter.Instance
-		}
-	}
-	return ""
-}
-
 // hasStated reports whether a machine has spoken about this very loss of the quorum, and all that it said passes the test.
 func (f *Facts) hasStated(machine string, test func(statement) bool) (stated bool) {
 	if f.Record == nil {
