@@ -1,6 +1,7 @@
 package providers
 
 import (
+	"errors"
 	"net/http"
 	"testing"
 	"time"
@@ -54,4 +55,15 @@ func adoptedFromSet(node *sim.Node) *sim.Node {
 	m := node.Machine
 	node.Spec = node.WithLabels(fleet.Adoption{Owner: "default", Group: m.Group.SetID(), Instance: m.ID, VM: m.Name}.Labels())
 	return node
+}
+
+func TestAFlexibleVMWhoseProtectionCannotBeReadIsNotDeleted(t *testing.T) {
+	for _, status := range []int{http.StatusBadRequest, http.StatusForbidden} {
+		c := newCloud(t, sim.Flexible)
+		_, machineOf := c.survey()
+		c.server.Answer("^GET .*virtualMachineScaleSets/.*/virtualMachines/", standin.AzureError(status, "Refused", 0))
+		if err := c.provider.Delete(t.Context(), machineOf(c.nodes[0])); !errors.Is(err, fleet.ErrRefused) || c.nodes[0].Machine.Doomed() {
+			t.Errorf("after HTTP %d, the delete gives %v", status, err)
+		}
+	}
 }

@@ -166,7 +166,8 @@ func pollGap(round *round, survey *fleet.Survey) (gap time.Duration, polled bool
 func (p *part) pollNotices(ctx context.Context, round *round, survey *fleet.Survey) {
 	last, status := p.listing.Last()
 	gap, polled := pollGap(round, survey)
-	if !polled || status.Err != nil || last.poller == nil || len(survey.Outdated) > 0 {
+	listingIsDue := status.Err != nil || len(survey.Outdated) > 0
+	if !polled || listingIsDue || last.poller == nil {
 		return
 	}
 	if wait := gap - round.Clock().Sub(status.Ended); wait > 0 {
@@ -187,7 +188,8 @@ func (p *part) refresh(ctx context.Context, round *round, survey *fleet.Survey) 
 	p.askedIn = round.number
 	last, _ := p.listing.Last()
 	outdatedByPoll, _ := p.poll.Last()
-	urgent := round.All || len(survey.Outdated) > 0 || last != nil && last == outdatedByPoll
+	noticeChanged := last != nil && last == outdatedByPoll
+	urgent := round.All || len(survey.Outdated) > 0 || noticeChanged
 	maxAge := round.Audit
 	for i := range survey.Groups {
 		urgent = urgent || round.Needed[survey.Groups[i].ID]

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -122,8 +121,8 @@ func (p *Provider) checkUnprotected(ctx context.Context, instance fleet.Instance
 		return nil
 	}
 	member, err := p.api.VM(ctx, id)
-	if refusal, answered := errors.AsType[*cloud.Error](err); answered && slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound}, refusal.Status) {
-		return nil // a set that keeps no such record of its VMs protects none
+	if isNotFound(err) || cloud.Code(err) == "InvalidParameter" {
+		return nil // this set does not show its VMs as members, so no protection can be read
 	}
 	if err == nil && member.Protected {
 		return errors.New("it is protected from scale-in; take that protection off first")
