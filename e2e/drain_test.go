@@ -122,6 +122,8 @@ func TestCascadeTakesANodeAndItsVM(t *testing.T) {
 		t.Errorf("want the worker drained, and then it alone deleted and removed:\n%s", r.first.Docker("node", "ls"))
 	}
 
+	// Its task would land on the next worker, and retire would refuse to take that one too.
+	r.first.Docker("service", "rm", "pinned")
 	plain := r.outsider("db-1", "10.9.0.1")
 	r.run(r.first, 1, "retire", "db-1", "--cascade", "--yes")
 	if out := r.run(r.first, 0, "retire", "db-1", "--yes"); !r.first.Lacks(plain.NodeID) || !strings.Contains(out, "left alone") {
