@@ -24,6 +24,14 @@ type Finding struct {
 	Groups   []string // the groups that it is, or may be, from; none if its machine is in no configured group
 	Machine  Instance // only State is set where no machine is identified
 	Evidence string   // a sentence that an operator can check
+	// HasLookalike says that another machine, which is not gone yet, has the node's name or address. It may have the node's disk.
+	HasLookalike bool
+}
+
+// MayComeBack reports whether some machine could still run a Down node, if only until its hook is answered.
+func (f *Finding) MayComeBack() bool {
+	ownMayRun := f.Machine.State.Exists() || f.Machine.AwaitsHook
+	return ownMayRun || f.Match == Presumed || f.HasLookalike
 }
 
 // OnMachine reports whether the node is known to be on Machine, or to have been.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/identity"
 	"github.com/nodekeeper/nodekeeper/internal/labels"
 	"github.com/nodekeeper/nodekeeper/internal/workload"
 )
@@ -91,7 +92,10 @@ func (v *Verdict) labelled(spec fleet.Spec, source labels.Source) fleet.Spec {
 
 // withAdoption replaces all that earlier decisions wrote about the node's machine. The zero Adoption takes it off.
 func withAdoption(spec fleet.Spec, adoption fleet.Adoption) fleet.Spec {
-	return spec.WithLabels(adoption.Labels()).WithLabels(map[string]string{fleet.LabelForeign: "", fleet.LabelDeclined: ""})
+	changes := adoption.Labels()
+	changes[fleet.LabelForeign] = ""
+	changes[fleet.LabelDeclined] = ""
+	return spec.WithLabels(changes)
 }
 
 // Release gives, for each node that has this owner's labels, the write that takes them off and undoes its operation.
@@ -101,8 +105,8 @@ func Release(snapshot Snapshot, settings Settings) (verdicts []Verdict) {
 	d := &decider{Snapshot: snapshot, settings: settings, work: workload.NewView(snapshot.Workload)}
 	for i := range snapshot.Nodes {
 		node := &snapshot.Nodes[i]
-		spec := node.Spec
-		if op := operationOf(node); op != nil && op.Owner == settings.Owner {
+		v, spec := newVerdict(&identity.Binding{Node: node}), node.Spec
+		if op := v.stored; op != nil && op.Owner == settings.Owner {
 			spec = undone(node, op)
 		}
 		if d.ownsOrCouldOwn(node) {
@@ -110,7 +114,8 @@ func Release(snapshot Snapshot, settings Settings) (verdicts []Verdict) {
 			spec = spec.WithLabels(map[string]string{fleet.LabelSick: "", fleet.LabelKept: ""})
 		}
 		if !maps.Equal(spec.Labels, node.Labels) {
-			v := Verdict{Node: node, Class: Unmanaged, Action: None, Reason: fmt.Sprintf("released by %q", settings.Owner), Step: StepRelease, Spec: &spec}
+			v.Class, v.Reason = Unmanaged, fmt.Sprintf("released by %q", settings.Owner)
+			v.write(StepRelease, spec)
 			d.hold(&v, d.evictsTask(&v))
 			verdicts = append(verdicts, v)
 		}

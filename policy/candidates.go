@@ -64,7 +64,7 @@ func (d *decider) whyNoCandidate(v *Verdict) string {
 		return "it is labelled " + fleet.LabelPromote + "=" + v.Node.Labels[fleet.LabelPromote]
 	case v.Node.Labels[fleet.LabelRestored] != "":
 		return "it was restored from a backup, and its machine is about to join as a new node"
-	case v.Node.Labels[fleet.LabelOp] != "":
+	case v.hasOperation():
 		return "it is being drained, retired or repaired"
 	case v.Group.Err != nil:
 		return v.Group.Name + " cannot be read in full"

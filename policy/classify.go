@@ -21,7 +21,7 @@ var noticeWords = map[fleet.Notice]string{
 func (d *decider) classify(v *Verdict) (Class, string) {
 	machine, evidence, ready := &v.Finding.Machine, v.Finding.Evidence, v.Node.State == fleet.NodeReady
 	// A live manager can show Down, and must still be seen out of raft before its machine goes.
-	terminationIsHandled := machine.State == fleet.Terminating && (machine.AwaitsHook || v.Node.Labels[fleet.LabelOp] != "")
+	terminationIsHandled := machine.State == fleet.Terminating && (machine.AwaitsHook || v.hasOperation())
 	liveManagerIsLeaving := v.Node.Raft == fleet.RaftReachable && terminationIsHandled
 	switch why := d.whyUnmanaged(v); {
 	case d.inMaintenance(v):
@@ -73,7 +73,7 @@ func (d *decider) whyUnmanaged(v *Verdict) string {
 		return "it is labelled " + fleet.LabelIgnore + "; take that label off to have it managed"
 	case !d.ownsOrCouldOwn(node):
 		return fmt.Sprintf("it belongs to the nodekeeper named %q, which can release it", node.Labels[fleet.LabelOwner])
-	case node.Adopted() && d.swarm.AdoptedFrom(node) == nil:
+	case v.binding.AdoptedFrom == nil && node.Adopted():
 		return fmt.Sprintf("it was adopted from %q, which is not configured; configure that group, or release the node", node.Labels[fleet.LabelGroup])
 	case v.Group != nil, v.Finding.Match == fleet.NoMatch && d.unread != nil:
 		return ""
@@ -109,6 +109,7 @@ func (d *decider) wasSurplus(v *Verdict) bool {
 	}
 	created, sorted := d.created[v.Group.ID]
 	if !sorted {
+		created = make([]time.Time, 0, len(v.Group.Instances))
 		for i := range v.Group.Instances {
 			if v.Group.Instances[i].State.Exists() {
 				created = append(created, v.Group.Instances[i].Created)

@@ -6,6 +6,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -108,27 +109,44 @@ func newDecider(snapshot Snapshot, settings Settings, now time.Time) *decider {
 	if at := slices.IndexFunc(d.swarm.Groups, func(g *fleet.Group) bool { return g.Err != nil && !d.swarm.Deleted[g.ID] }); at >= 0 {
 		d.unread = d.swarm.Groups[at]
 	}
+	claims := claim.Suggest(d.swarm.Unmatched(), d.swarm.Groups)
 	d.verdicts = make([]Verdict, len(d.Nodes))
 	for i := range d.verdicts {
-		b := &d.swarm.Bindings[i]
-		d.verdicts[i] = Verdict{Node: b.Node, Group: b.Group, Finding: b.Finding, Action: None, binding: b}
-		d.oldest = append(d.oldest, &d.verdicts[i])
-	}
-	claims := claim.Suggest(d.nodesThat(func(v *Verdict) bool { return v.Group == nil && v.Finding.Match == fleet.NoMatch }), d.swarm.Groups)
-	for _, v := range d.oldest {
+		v := &d.verdicts[i]
+		*v = newVerdict(&d.swarm.Bindings[i])
 		v.Claim = claims[v.Node.ID]
 		v.Class, v.Reason = d.classify(v)
 		v.Unsettled = d.isAboutToChange(v)
 	}
-	// Where only one of several nodes can go first, their ids must not decide which.
-	slices.SortFunc(d.oldest, func(a, b *Verdict) int {
-		return cmp.Or(a.Node.Updated.Compare(b.Node.Updated), a.Node.Joined.Compare(b.Node.Joined), cmp.Compare(a.Node.Hostname, b.Node.Hostname))
-	})
+	d.oldest = oldestFirst(d.verdicts)
 	d.raft = d.viewRaft()
 	d.tallies = d.tallyAreas()
 	d.repairs = d.findRepairs()
 	d.seats = d.viewSeats()
 	return d
+}
+
+// oldestFirst puts the longest unchanged first. Where only one of several nodes can go first, their ids must not decide which.
+func oldestFirst(verdicts []Verdict) []*Verdict {
+	// With the keys side by side, a large swarm sorts without waiting for memory.
+	type key struct {
+		updated, joined int64
+		hostname        string
+		verdict         *Verdict
+	}
+	keys := make([]key, len(verdicts))
+	for i := range verdicts {
+		node := verdicts[i].Node
+		keys[i] = key{node.Updated.UnixMicro(), node.Joined.UnixMicro(), node.Hostname, &verdicts[i]}
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		return cmp.Or(cmp.Compare(a.updated, b.updated), cmp.Compare(a.joined, b.joined), strings.Compare(a.hostname, b.hostname))
+	})
+	sorted := make([]*Verdict, len(keys))
+	for i := range keys {
+		sorted[i] = keys[i].verdict
+	}
+	return sorted
 }
 
 func (d *decider) chooseAction(v *Verdict) {

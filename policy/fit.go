@@ -18,7 +18,7 @@ func Capacity(verdicts []Verdict, workload *fleet.Workload) *capacity.Swarm {
 	return capacity.New(staying, leaving, workload)
 }
 
-func isVacating(v *Verdict) bool { return v.Class == Leaving || v.Node.Labels[fleet.LabelOp] != "" }
+func isVacating(v *Verdict) bool { return v.Class == Leaving || v.hasOperation() }
 
 // takesTasks reports whether a node can be counted on to run a task that Swarm gives it.
 func takesTasks(v *Verdict) bool { return available(v) && v.Class != Sick && !isVacating(v) }

@@ -92,7 +92,7 @@ func (d *decider) expiry(v *Verdict) time.Time {
 
 func restsOnReading(v *Verdict) bool {
 	switch op := v.Operation; {
-	case v.Node.Maintained() && v.Step == StepUndo, op != nil && op.Kind == fleet.OpMaintain:
+	case v.maintained() && v.Step == StepUndo, op != nil && op.Kind == fleet.OpMaintain:
 		return false
 	case op == nil: // an id is never used again, so one that is gone stays gone
 		return v.Finding.Machine.ID == "" || v.Finding.Machine.State != fleet.Gone || !v.Class.machineGone()

@@ -29,7 +29,7 @@ func Maintain(snapshot Snapshot, settings Settings, now time.Time, nodeID string
 }
 
 func (d *decider) orderMaintenance(v *Verdict, length time.Duration) error {
-	op, err := v.Node.Operation()
+	op, err := v.stored, v.storedErr
 	current := d.maintenanceOf(v)
 	switch {
 	case err != nil:
@@ -37,9 +37,10 @@ func (d *decider) orderMaintenance(v *Verdict, length time.Duration) error {
 	case v.Node.Ignored(), !d.ownsOrCouldOwn(v.Node):
 		return errors.New(d.whyUnmanaged(v))
 	case current != nil && v.Node.Availability != fleet.Active:
-		current.Deadline = d.now.Add(length)
-		v.record(StepRelabel, *current)
-		v.say(None, "it now ends at "+current.Deadline.UTC().Format(time.RFC3339))
+		extended := *current
+		extended.Deadline = d.now.Add(length)
+		v.record(StepRelabel, extended)
+		v.say(None, "it now ends at "+extended.Deadline.UTC().Format(time.RFC3339))
 		return nil
 	case length == 0:
 		return errors.New("it is not in maintenance")
@@ -60,7 +61,7 @@ func (d *decider) orderMaintenance(v *Verdict, length time.Duration) error {
 
 // maintenanceOf gives the node's maintenance, even if its time is up, or nil.
 func (d *decider) maintenanceOf(v *Verdict) *fleet.Operation {
-	op := operationOf(v.Node)
+	op := v.stored
 	if op == nil || op.Kind != fleet.OpMaintain || void(v, op) {
 		return nil
 	}

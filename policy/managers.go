@@ -27,7 +27,7 @@ func (r raftView) plus(v *Verdict, count int) raftView {
 	}
 	if v.Node.Raft == fleet.RaftReachable && v.Node.Role == fleet.Manager {
 		r.reachable += count
-		if !v.binding.AtWorst().HasNotice() && v.Node.Labels[fleet.LabelOp] == "" {
+		if !v.binding.AtWorst().HasNotice() && !v.hasOperation() {
 			r.staying += count
 		}
 	}
@@ -97,7 +97,7 @@ func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 // willBeDemoted reports whether this nodekeeper takes a manager out of raft before its machine goes.
 // A departure that has begun is finished even where a new one would not start.
 func (d *decider) willBeDemoted(v *Verdict) bool {
-	op, err := v.Node.Operation()
+	op, err := v.stored, v.storedErr
 	switch {
 	case err != nil, v.Class != Leaving, v.Finding.Machine.State == fleet.Gone:
 		return false

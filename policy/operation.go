@@ -17,7 +17,7 @@ func (d *decider) continueOperation(v *Verdict) bool {
 	if op := d.maintenanceOf(v); op != nil {
 		return d.continueMaintenance(v, op)
 	}
-	op, err := v.Node.Operation()
+	op, err := v.stored, v.storedErr
 	if op != nil && !d.mayContinue(v, op) {
 		err = fmt.Errorf("the nodekeeper named %q has a %s under way", op.Owner, op.Kind)
 	}
@@ -53,12 +53,6 @@ func downAfterNotice(v *Verdict, op *fleet.Operation) bool {
 	machine := &v.Finding.Machine
 	outOfService := op.Notice != "" && !machine.InService() && !machine.AwaitsHook
 	return outOfService && v.Class.mayComeBack()
-}
-
-// operationOf gives nil for a label that cannot be read, which continueOperation reports.
-func operationOf(node *fleet.Node) *fleet.Operation {
-	op, _ := node.Operation()
-	return op
 }
 
 // retiredByOrder reports whether an operator retired this very node, and has not since labelled it to be ignored.

@@ -72,7 +72,7 @@ func holdsSeat(v *Verdict) bool {
 	machine := &v.Finding.Machine
 	isMember := v.Node.InRaft() && v.Node.Role == fleet.Manager
 	notice := machine.HasNotice() && machine.State != fleet.Gone && v.Class != Unmanaged
-	leaving := notice || v.Node.Labels[fleet.LabelOp] != "" && !v.Node.Maintained()
+	leaving := notice || v.hasOperation() && !v.maintained()
 	return isMember && !leaving && !isDeadVoter(v)
 }
 

@@ -14,7 +14,7 @@ const repairTime = 30 * time.Minute
 func (d *decider) findRepairs() map[string]*Verdict {
 	repairs := map[string]*Verdict{}
 	for _, v := range d.oldest {
-		op := operationOf(v.Node)
+		op := v.stored
 		if op == nil || op.Kind != fleet.OpRepair || void(v, op) {
 			continue
 		}

@@ -9,7 +9,7 @@ import (
 
 // WithoutOperation gives a node's spec with its operation called off, whatever its phase. It is for a swarm that was restored from a backup.
 func WithoutOperation(node *fleet.Node) fleet.Spec {
-	if op := operationOf(node); op != nil {
+	if op, _ := node.Operation(); op != nil {
 		return undone(node, op)
 	}
 	return node.WithLabels(map[string]string{fleet.LabelOp: ""})

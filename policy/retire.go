@@ -54,7 +54,7 @@ func (d *decider) startRetirement(v *Verdict, cascade bool) error {
 	if cascade && !v.Class.machineGone() {
 		kind = fleet.OpCascade
 	}
-	op, err := v.Node.Operation()
+	op, err := v.stored, v.storedErr
 	underWay := op != nil && op.Kind != fleet.OpRepair && op.Kind != fleet.OpMaintain && !void(v, op)
 	machineIsKnown := v.Class != Unmanaged && v.Class != Unknown && v.Group != nil && v.Finding.Machine.ID != ""
 	switch {
@@ -102,7 +102,7 @@ func (d *decider) checkCascade(v *Verdict) error {
 	}
 	units, deleted := 0, map[string]bool{}
 	for _, other := range d.oldest {
-		op, machine := cmp.Or(other.Operation, operationOf(other.Node)), &other.Finding.Machine
+		op, machine := cmp.Or(other.Operation, other.stored), &other.Finding.Machine
 		if op != nil && op.Kind == fleet.OpCascade && other.Group == v.Group && machine.State.Exists() {
 			units += machine.Units()
 			deleted[machine.ID] = true

@@ -279,3 +279,8 @@ const (
 	untouchedUnknown  = "unknown none"
 	untouchedOthers   = "unmanaged none"
 )
+
+func operationOf(node *fleet.Node) *fleet.Operation {
+	op, _ := node.Operation()
+	return op
+}

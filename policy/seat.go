@@ -117,7 +117,7 @@ func (d *decider) localGoesLast(v *Verdict) *hold {
 		return held(GuardLiveManager, "it is the manager that nodekeeper is talking to, so the nodekeeper on another manager must demote it")
 	}
 	other := d.find(func(other *Verdict) bool {
-		op := operationOf(other.Node)
+		op := other.stored
 		ourLeave := op != nil && op.Kind == fleet.OpLeave && op.Owner == d.settings.Owner
 		unfinished := ourLeave && !op.Committed() && other.Node.State != fleet.NodeDown
 		return unfinished && other != v

@@ -102,8 +102,8 @@ const (
 // Verdict is the decision about one node.
 type Verdict struct {
 	Node    *fleet.Node
-	Group   *fleet.Group  // nil if it is in none
-	Finding fleet.Finding // its Machine is only the best guess where Class is Unknown or Unmanaged
+	Group   *fleet.Group   // nil if it is in none
+	Finding *fleet.Finding // its Machine is only the best guess where Class is Unknown or Unmanaged
 
 	Class  Class
 	Action Action
@@ -125,9 +125,23 @@ type Verdict struct {
 	LookAgain time.Time // when to decide again, even if nothing is heard of
 	Warning   string
 
-	binding                                    *identity.Binding
+	binding *identity.Binding
+	// stored is the operation that the node's label holds. It is nil if there is none, or if storedErr says why it cannot be read.
+	stored                                     *fleet.Operation
+	storedErr                                  error
 	needsWorkload, needsAllTasks, needsHistory bool
 }
+
+func newVerdict(b *identity.Binding) Verdict {
+	v := Verdict{Node: b.Node, Group: b.Group, Finding: &b.Finding, Action: None, binding: b}
+	v.stored, v.storedErr = b.Node.Operation()
+	return v
+}
+
+// hasOperation also counts one whose label cannot be read.
+func (v *Verdict) hasOperation() bool { return v.stored != nil || v.storedErr != nil }
+
+func (v *Verdict) maintained() bool { return v.stored != nil && v.stored.Kind == fleet.OpMaintain }
 
 // Removes reports whether the next step takes the node out of the swarm.
 func (v *Verdict) Removes() bool {
@@ -141,7 +155,7 @@ func (v *Verdict) NeedsLock() bool {
 	case StepPromote, StepDemote, StepRemoveManager, StepForceRemove, StepDeleteMachine, StepRepairMachine:
 		return true
 	case StepUndo, StepRelease:
-		op := operationOf(v.Node)
+		op := v.stored
 		return op != nil && op.Kind != fleet.OpLeave && op.Phase == fleet.PhaseCommitted
 	default:
 		return false

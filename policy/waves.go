@@ -28,8 +28,8 @@ func (d *decider) viewLeavers() *leaverView {
 	}
 	d.leavers = &leaverView{}
 	for _, v := range d.oldest {
-		op := operationOf(v.Node)
-		aboutToStart := v.Class == Leaving && v.Node.Labels[fleet.LabelOp] == "" && d.drainsOnNotice(v)
+		op := v.stored
+		aboutToStart := v.Class == Leaving && !v.hasOperation() && d.drainsOnNotice(v)
 		if aboutToStart || op != nil && !op.Committed() && op.Phase != fleet.PhaseDrained {
 			d.leavers.add(v)
 		}

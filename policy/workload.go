@@ -60,7 +60,7 @@ func (d *decider) warnOfLastFit(v *Verdict) {
 }
 
 func (d *decider) going(v *Verdict) bool {
-	return v.Class == Leaving || d.settings.Rules[v.Class].Action == Remove
+	return v.Class == Leaving || v.Node.State != fleet.NodeReady && d.settings.Rules[v.Class].Action == Remove
 }
 
 func (d *decider) stays(v *Verdict) bool { return available(v) && !d.going(v) }

@@ -121,6 +121,20 @@ func TestWaitingMachinesNodeIsReadAgain(t *testing.T) {
 	})
 }
 
+func TestNodeIsReadAgainIfItsDiskMayBeOnAWaitingMachine(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		node := b.nodes[0]
+		b.group.Hooks = []string{hook}
+		b.keeper(b.Control).pass()
+		b.Kill(node)
+		time.Sleep(time.Hour)
+		node.Machine = b.Launch(b.group, node.Machine.Number)
+		node.Machine.Lifecycle = sim.Waiting
+		b.keeper(b.Control).before("Tasks", func() { b.SetState(node, fleet.NodeReady); b.Elect() }).pass()
+		b.expectRemoved(false, node)
+	})
+}
+
 func TestPauseThatIsWrittenWhileItsReadIsHeldUp(t *testing.T) {
 	onBed(t, sim.Uniform, func(b *bed) {
 		b.Kill(b.nodes[0])

@@ -55,9 +55,8 @@ func (p *pass) withoutOutdatedRemovals(ctx context.Context, verdicts []*policy.V
 // It would not refuse one that is Unknown, so a node that could come back is read again just before.
 // So is any node after a slow pass, in which an operator may have labelled it to be ignored.
 func (p *pass) remove(ctx context.Context, v *policy.Verdict) error {
-	machineMayRun := v.Finding.Machine.State.Exists() || v.Finding.Machine.AwaitsHook || v.Finding.Match == fleet.Presumed
 	listingIsOld := time.Since(p.plannedAt) > nodeListLife
-	if machineMayRun || v.Node.Role == fleet.Manager || listingIsOld {
+	if v.Finding.MayComeBack() || v.Node.Role == fleet.Manager || listingIsOld {
 		return p.removeIf(ctx, v, func(current *fleet.Node) bool { return current.Version == v.Node.Version })
 	}
 	return p.write(ctx, v, func(ctx context.Context) error { return p.deleteNode(ctx, v, false) })

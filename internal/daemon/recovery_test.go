@@ -29,7 +29,7 @@ func turnWith(nodes ...fleet.Node) *reconcile.Turn {
 	for i := range nodes {
 		machine := fleet.Instance{ID: "i-" + nodes[i].ID, State: fleet.Running}
 		nodes[i].Spec = nodes[i].WithLabels(fleet.Adoption{Owner: "default", Group: "g", Instance: machine.ID}.Labels())
-		report.Nodes = append(report.Nodes, reconcile.NodeReport{Verdict: &policy.Verdict{Node: &nodes[i], Finding: fleet.Finding{Machine: machine}}})
+		report.Nodes = append(report.Nodes, reconcile.NodeReport{Verdict: &policy.Verdict{Node: &nodes[i], Finding: &fleet.Finding{Machine: machine}}})
 		group.Instances = append(group.Instances, machine)
 	}
 	return &reconcile.Turn{Gate: &gate.Gate{}, Leader: true, Report: report}

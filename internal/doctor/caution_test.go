@@ -148,7 +148,7 @@ func BenchmarkOldNodesOfOneMachine(b *testing.B) {
 		s.examine()
 		for i := range count {
 			old := &fleet.Node{ID: fmt.Sprint("old", i), Hostname: s.worker.Hostname, State: fleet.NodeDown}
-			s.Plan.Verdicts = append(s.Plan.Verdicts, policy.Verdict{Node: old, Finding: fleet.Finding{Match: fleet.ByName, Machine: *s.machineOf(s.worker)}, Class: policy.Superseded, Action: policy.Remove, Due: now})
+			s.Plan.Verdicts = append(s.Plan.Verdicts, policy.Verdict{Node: old, Finding: &fleet.Finding{Match: fleet.ByName, Machine: *s.machineOf(s.worker)}, Class: policy.Superseded, Action: policy.Remove, Due: now})
 			s.run(1)
 			s.Workload.Tasks[i].NodeID = old.ID
 		}

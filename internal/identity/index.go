@@ -81,22 +81,20 @@ func (s *Swarm) addGroup(survey *fleet.Survey, group *fleet.Group) {
 
 func (s *Swarm) addMachine(survey *fleet.Survey, instance *fleet.Instance) {
 	if s.byID[instance.ID] == nil {
-		s.byID[instance.ID] = &machine{Instance: instance, survey: survey}
-		s.machines = append(s.machines, s.byID[instance.ID])
+		m := &machine{Instance: instance, survey: survey}
+		s.byID[instance.ID] = m
+		s.machines = append(s.machines, m)
 	}
 }
 
 // lookalikes lists the machines that have a node's name or its address.
 func (s *Swarm) lookalikes(b *Binding) []*machine {
 	if s.byName == nil {
-		s.byName, s.byAddress = make(map[string][]*machine, 2*len(s.machines)), make(map[netip.Addr][]*machine, len(s.machines))
-		for _, m := range s.machines {
-			for _, name := range m.Hostnames {
-				s.byName[name] = append(s.byName[name], m)
-			}
-			for _, address := range m.Addresses {
-				s.byAddress[address] = append(s.byAddress[address], m)
-			}
+		s.byName, s.byAddress = make(map[string][]*machine, len(s.machines)), make(map[netip.Addr][]*machine, len(s.machines))
+		for i, m := range s.machines {
+			alone := s.machines[i : i+1 : i+1]
+			addUnder(s.byName, m.Hostnames, alone)
+			addUnder(s.byAddress, m.Addresses, alone)
 		}
 	}
 	found := slices.Clip(s.byAddress[b.address])
@@ -108,12 +106,18 @@ func (s *Swarm) lookalikes(b *Binding) []*machine {
 	return found
 }
 
-// AdoptedFrom gives the configured group that a node was adopted from, or nil.
-func (s *Swarm) AdoptedFrom(node *fleet.Node) *fleet.Group {
-	if adoptedID(node) == "" {
-		return nil
+// addUnder lets a key that has only one machine, as nearly all do, share the list that it is given.
+func addUnder[K comparable](index map[K][]*machine, keys []K, alone []*machine) {
+	for _, key := range keys {
+		if others := index[key]; others != nil {
+			index[key] = append(others, alone...)
+		} else {
+			index[key] = alone
+		}
 	}
-	id := node.Labels[fleet.LabelGroup]
+}
+
+func (s *Swarm) groupWithID(id string) *fleet.Group {
 	if group := s.ByID[id]; group != nil {
 		return group
 	}
@@ -126,15 +130,6 @@ func (s *Swarm) AdoptedFrom(node *fleet.Node) *fleet.Group {
 func (s *Swarm) hasGroupOf(survey *fleet.Survey, b *Binding) bool {
 	return slices.ContainsFunc(b.Groups, func(id string) bool { return s.surveyOf[id] == survey })
 }
-
-func adoptedID(node *fleet.Node) string {
-	if !node.Adopted() {
-		return ""
-	}
-	return asID(node.Labels[fleet.LabelInstance])
-}
-
-func engineLabel(node *fleet.Node) string { return asID(node.EngineLabels[fleet.LabelInstance]) }
 
 func asID(label string) string { return strings.ToLower(strings.TrimSpace(label)) }
 

@@ -24,15 +24,15 @@ const (
 )
 
 func (s *Swarm) noteEngineLabel(b *Binding) {
-	if id := engineLabel(b.Node); id != "" && b.Node.MayBeAlive() {
-		s.engineLabels[id]++
+	if b.labelledID != "" && b.Node.MayBeAlive() {
+		s.engineLabels[b.labelledID]++
 	}
 }
 
 // match finds the one machine that a node fits. yieldToRival then checks that the machine fits only that node.
 func (s *Swarm) match(b *Binding) {
-	if group := s.AdoptedFrom(b.Node); group != nil {
-		s.proveByID(b, group)
+	if b.AdoptedFrom != nil {
+		s.proveByID(b)
 		return
 	}
 	var fitting []*machine
@@ -89,12 +89,11 @@ func (b *Binding) cannotRunOn(m *machine) bool {
 
 // labelledMember gives the member that a node's engine label names. A label that two live nodes carry came with an image.
 func (s *Swarm) labelledMember(b *Binding) *machine {
-	id := engineLabel(b.Node)
-	m := s.byID[id]
+	m := s.byID[b.labelledID]
 	if m == nil || m.Group == "" {
 		return nil
 	}
-	if s.engineLabels[id] > 1 || b.cannotRunOn(m) {
+	if s.engineLabels[m.ID] > 1 || b.cannotRunOn(m) {
 		return nil
 	}
 	return m

@@ -12,8 +12,8 @@ import (
 )
 
 // proveByID is the first proof: what the cloud says of the id that an adopted node carries.
-func (s *Swarm) proveByID(b *Binding, group *fleet.Group) {
-	id := adoptedID(b.Node)
+func (s *Swarm) proveByID(b *Binding) {
+	id, group := b.adoptedID, b.AdoptedFrom
 	answer, answered := s.surveyOf[group.ID].Sought[id]
 	m := s.byID[id]
 	if m != nil {
@@ -24,7 +24,7 @@ func (s *Swarm) proveByID(b *Binding, group *fleet.Group) {
 		b.Machine = fleet.Instance{ID: id, Name: cmp.Or(b.Node.Labels[fleet.LabelVM], id)}
 	}
 	b.Match = fleet.ByAdoption
-	b.Groups = []string{group.ID}
+	b.Groups = append(b.Groups[:0], group.ID)
 
 	readInPart := group.Err != nil && !group.Missing
 	switch {

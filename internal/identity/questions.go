@@ -24,9 +24,9 @@ func (q Questions) Machines(slowListing bool) []fleet.Sought {
 	s, asked := q.swarm, map[string]bool{}
 	var sought []fleet.Sought
 	for i := range s.Nodes {
-		node := &s.Nodes[i]
+		node, b := &s.Nodes[i], s.newBinding(&s.Nodes[i])
 		age := s.Now.Sub(fleet.Later(node.Joined, s.ClockStepped))
-		id, group := adoptedID(node), s.AdoptedFrom(node)
+		id, group := b.adoptedID, b.AdoptedFrom
 		if group != nil && s.byID[id] == nil && !asked[id] {
 			asked[id] = true
 			sought = append(sought, fleet.Sought{ID: id, Name: node.Labels[fleet.LabelVM], Group: group.ID, Age: age})
@@ -34,7 +34,7 @@ func (q Questions) Machines(slowListing bool) []fleet.Sought {
 		if node.State != fleet.NodeDown {
 			continue
 		}
-		for _, m := range append(s.lookalikes(bindingOf(node)), s.byID[id], s.byID[engineLabel(node)]) {
+		for _, m := range append(s.lookalikes(&b), s.byID[id], s.byID[b.labelledID]) {
 			if m != nil && !asked[m.ID] && (slowListing || m.State.Departed()) {
 				asked[m.ID] = true
 				sought = append(sought, fleet.Sought{ID: m.ID, Name: m.Name, Group: m.Group, Age: age})
@@ -50,8 +50,8 @@ func (q Questions) Addresses() []netip.Addr {
 	s, asked := q.swarm, map[netip.Addr]bool{}
 	var down, others []netip.Addr
 	for i := range s.Nodes {
-		b := bindingOf(&s.Nodes[i])
-		if asked[b.address] || !q.needsHolder(b) {
+		b := s.newBinding(&s.Nodes[i])
+		if asked[b.address] || !q.needsHolder(&b) {
 			continue
 		}
 		asked[b.address] = true
@@ -66,8 +66,8 @@ func (q Questions) Addresses() []netip.Addr {
 
 func (q Questions) needsHolder(b *Binding) bool {
 	s := q.swarm
-	adoptedHere := s.AdoptedFrom(b.Node) != nil
-	if m := s.byID[adoptedID(b.Node)]; adoptedHere && m != nil && !m.State.Departed() {
+	adoptedHere := b.AdoptedFrom != nil
+	if m := s.byID[b.adoptedID]; adoptedHere && m != nil && !m.State.Departed() {
 		return false
 	}
 	if !slices.ContainsFunc(s.Groups, func(g *fleet.Group) bool { return g.InSubnets(b.address) }) {
@@ -79,10 +79,6 @@ func (q Questions) needsHolder(b *Binding) bool {
 	}
 	groups, _ := groupsOf(b.Node, s.Groups, s.Claims)
 	return adoptedHere || len(lookalikes)+len(groups) > 0
-}
-
-func bindingOf(node *fleet.Node) *Binding {
-	return &Binding{Node: node, name: node.ShortName(), address: node.Address()}
 }
 
 // Bearing says, for each survey, whether a change in the node calls for a new reading of it.

@@ -38,16 +38,19 @@ type Binding struct {
 	fleet.Finding
 	Node  *fleet.Node  // with the reachability of a dead manager corrected
 	Group *fleet.Group // nil if it is in no configured group
+	// AdoptedFrom is the configured group that it was adopted from, if any.
+	AdoptedFrom *fleet.Group
 	// Successor is the Ready node as which this node's host has joined again, if any.
 	Successor *fleet.Node
 	// Former is its own machine, where that is gone and Machine only has its name or address.
 	Former *fleet.Instance
 
-	machine *machine
-	name    string
-	address netip.Addr
-	score   int  // how well it fits that machine
-	claimed bool // only a claim ties it to a group
+	machine               *machine
+	name                  string
+	address               netip.Addr
+	adoptedID, labelledID string // the machine that its adoption names, and the one that its engine label does
+	score                 int    // how well it fits that machine
+	claimed               bool   // only a claim ties it to a group
 }
 
 // Resolve binds each node. Neither the order of the nodes nor their ids change a binding.
@@ -55,9 +58,9 @@ func Resolve(evidence Evidence) *Swarm {
 	s := &Swarm{Evidence: evidence, Bindings: make([]Binding, len(evidence.Nodes)), Deleted: map[string]bool{}}
 	s.indexSurveys()
 	for i, node := range fleet.WithTrueReachability(evidence.Nodes) {
-		s.Bindings[i] = Binding{Node: node, name: node.ShortName(), address: node.Address()}
+		s.Bindings[i] = s.newBinding(node)
+		s.noteEngineLabel(&s.Bindings[i])
 	}
-	s.each(s.noteEngineLabel)
 	s.each(s.match)
 	s.each(s.yieldToRival)
 	s.each(s.proveByAddress)
@@ -74,8 +77,29 @@ func Resolve(evidence Evidence) *Swarm {
 	return s
 }
 
+func (s *Swarm) newBinding(node *fleet.Node) Binding {
+	b := Binding{Node: node, name: node.ShortName(), address: node.Address(), labelledID: asID(node.EngineLabels[fleet.LabelInstance])}
+	if node.Adopted() {
+		b.adoptedID = asID(node.Labels[fleet.LabelInstance])
+	}
+	if b.adoptedID != "" {
+		b.AdoptedFrom = s.groupWithID(node.Labels[fleet.LabelGroup])
+	}
+	return b
+}
+
 // AllRead reports whether every group that exists was read.
 func (s *Swarm) AllRead() bool { return s.unread == nil }
+
+// Unmatched lists the nodes that nothing ties to a machine or a group.
+func (s *Swarm) Unmatched() (nodes []*fleet.Node) {
+	s.each(func(b *Binding) {
+		if b.Group == nil && b.Match == fleet.NoMatch {
+			nodes = append(nodes, b.Node)
+		}
+	})
+	return nodes
+}
 
 func (s *Swarm) each(step func(*Binding)) {
 	for i := range s.Bindings {
@@ -130,7 +154,7 @@ func (s *Swarm) setGroup(b *Binding) {
 func (s *Swarm) findDeletedGroups() {
 	inUse := map[string]bool{}
 	s.each(func(b *Binding) {
-		if group := s.AdoptedFrom(b.Node); group != nil && group.Missing {
+		if group := b.AdoptedFrom; group != nil && group.Missing {
 			inUse[group.ID] = inUse[group.ID] || b.Former == nil && !b.Machine.State.Departed()
 		}
 	})

@@ -17,7 +17,11 @@ func (s *Swarm) keepForLookalike(b *Binding) {
 	}
 	var keeper *machine
 	for _, m := range s.lookalikes(b) {
-		if m.ID == b.Machine.ID || m.State.Departed() || m.hasOwnNodeBesides(b) {
+		if m.ID == b.Machine.ID || m.State == fleet.Gone {
+			continue
+		}
+		b.HasLookalike = true
+		if m.State.Departed() || m.hasOwnNodeBesides(b) {
 			continue
 		}
 		if keeper == nil || m.State != fleet.Running { // one that is not running keeps it longest

@@ -115,7 +115,7 @@ func judge(machines []fleet.Voter, self fleet.Voter, surveys []fleet.Survey, now
 			fate := fates[machine.Instance]
 			fate.Gone = b.Match == fleet.ByAdoption && b.Machine.State == fleet.Gone
 			fate.Evidence = b.Evidence
-			if resolved.AdoptedFrom(b.Node) == nil {
+			if b.AdoptedFrom == nil {
 				fate.Evidence = fmt.Sprintf("%s is from %q, which is not configured", machine.Instance, machine.Group)
 			}
 			isNoted := slices.ContainsFunc(fate.Lookalikes, func(m fleet.Instance) bool { return m.ID == b.Machine.ID })

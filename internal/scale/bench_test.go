@@ -20,7 +20,7 @@ func fullSwarm(pending int) State {
 		node := &fleet.Node{ID: id, State: fleet.NodeReady, Resources: fleet.Resources{"cpu": 64, "memory": 64}}
 		node.Spec = fleet.Spec{Role: fleet.Worker, Availability: fleet.Active, Labels: map[string]string{fleet.LabelOwner: "default"}}
 		group.Instances = append(group.Instances, fleet.Instance{ID: id, State: fleet.Running, Provisioned: true})
-		state.Verdicts = append(state.Verdicts, policy.Verdict{Node: node, Group: group, Class: policy.Healthy, Finding: fleet.Finding{Match: fleet.ByAdoption, Machine: group.Instances[i]}})
+		state.Verdicts = append(state.Verdicts, policy.Verdict{Node: node, Group: group, Class: policy.Healthy, Finding: &fleet.Finding{Match: fleet.ByAdoption, Machine: group.Instances[i]}})
 		work.Tasks = append(work.Tasks, fleet.Task{ServiceID: "filler", NodeID: id, State: fleet.TaskRunning, Desired: fleet.TaskRunning, Reserved: filler})
 	}
 	for i := range pending / 10 {

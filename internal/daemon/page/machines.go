@@ -168,7 +168,7 @@ func raftState(node *fleet.Node) string {
 }
 
 func evidence(row *reconcile.NodeReport, now time.Time) [][2]string {
-	node, finding := row.Verdict.Node, &row.Verdict.Finding
+	node, finding := row.Verdict.Node, row.Verdict.Finding
 	var address, machineState string
 	if node.Addr.IsValid() {
 		address = node.Addr.String()
