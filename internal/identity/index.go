@@ -71,7 +71,7 @@ func (s *Swarm) addGroup(survey *fleet.Survey, group *fleet.Group) {
 	s.Groups = append(s.Groups, group)
 	s.ByID[group.ID] = group
 	s.surveyOf[group.ID] = survey
-	if s.unread == nil && group.Err != nil && !group.Missing {
+	if s.unread == nil && group.Unread() {
 		s.unread = group
 	}
 	for i := range group.Instances {

@@ -50,7 +50,8 @@ func (s *Swarm) match(b *Binding) {
 		}
 		labelled.noteID(b)
 		b.bind(labelled, fleet.ByEngineLabel)
-	case len(fitting) != 1 || b.cannotRunOn(fitting[0]) || !fitting[0].holds(b.address) && !s.nothingIsUnread(b, fitting[0]):
+	case len(fitting) != 1 || b.cannotRunOn(fitting[0]):
+	case !fitting[0].holds(b.address) && !s.nothingIsUnread(b, fitting[0]):
 	case fitting[0].bears(b.name):
 		b.bind(fitting[0], fleet.ByName)
 	default:
@@ -193,7 +194,8 @@ func (m *machine) add(b *Binding) {
 // sameHost reports whether two nodes of one machine are certainly an earlier and a later node of the same host.
 func (b *Binding) sameHost(other *Binding) bool {
 	bothCarryID := b.score == carriesID && other.score == carriesID
-	return b.address.IsValid() && b.address == other.address && (b.name == other.name || bothCarryID)
+	sameAddress := b.address.IsValid() && b.address == other.address
+	return sameAddress && (b.name == other.name || bothCarryID)
 }
 
 // matchRestoredDisk looks for the machine that a Ready node runs on, whose own is gone.
@@ -205,7 +207,7 @@ func (s *Swarm) matchRestoredDisk(b *Binding) {
 	targets := slices.DeleteFunc(slices.Clone(s.lookalikes(b)), func(m *machine) bool {
 		// A node that died with its machine shows Ready for a while yet, also beside a replacement that has its name and address.
 		outlivedIt := s.Now.Sub(m.Created) > heartbeatLag || b.Node.Updated.Sub(m.Created) > fleet.WriteLag
-		return !outlivedIt || m.live+len(m.nodes) > 0 || m.State != fleet.Running
+		return !outlivedIt || m.State != fleet.Running || m.isTakenFrom(b)
 	})
 	if len(targets) == 0 {
 		return
@@ -218,6 +220,12 @@ func (s *Swarm) matchRestoredDisk(b *Binding) {
 		b.bindAsPossible(m)
 		b.Groups = groups
 	}
+}
+
+// isTakenFrom reports whether another node has the better right to a machine. A dead namesake from another address has not.
+func (m *machine) isTakenFrom(b *Binding) bool {
+	carried := m.best != nil && m.best.score == carriesID
+	return m.live > 0 || carried || m.hasOwnNodeBesides(b)
 }
 
 // bindAsPossible ties a node to a machine that it may be on, which keeps it.

@@ -92,6 +92,11 @@ func TestARestoredDisk(t *testing.T) {
 		s.node.State = fleet.NodeReady
 		return s.replace()
 	}
+	deadNamesake := func(s *scene) *fleet.Node {
+		node := s.rejoin()
+		node.State, node.Addr, node.Joined = fleet.NodeDown, outside, ago(time.Hour-time.Minute)
+		return node
+	}
 	check(t, []rule{
 		{"its name and address fit a machine with no node", adoptedAgain, func(s *scene) { restored(s) }},
 		{"or its engine label does", adoptedAgain, func(s *scene) { restored(s).Hostnames = nil; label(s.node, "new") }},
@@ -100,6 +105,9 @@ func TestARestoredDisk(t *testing.T) {
 		{"two machines fit", mayBeOnNew, func(s *scene) { restored(s); s.launch("clone", 1).Addresses = nil }},
 		{"the machine is no member", mayBeOnNew, func(s *scene) { restored(s).Group = "" }},
 		{"it has a node", goneByID, func(s *scene) { restored(s); s.rejoin() }},
+		{"even one that is Down", goneByID, func(s *scene) { restored(s); s.rejoin().State = fleet.NodeDown }},
+		{"a dead namesake from another address is not its node", adoptedAgain, func(s *scene) { restored(s); deadNamesake(s) }},
+		{"unless that carries its id", goneByID, func(s *scene) { restored(s); adopt(deadNamesake(s), "new") }},
 		{"it is stopped", goneByID, func(s *scene) { restored(s).State = fleet.Stopped }},
 		{"it is so new that the node may only seem Ready", goneByID, func(s *scene) { restored(s).Created = ago(30 * time.Second) }},
 		{"unless the node has come back since", adoptedAgain, func(s *scene) { restored(s).Created, s.node.Updated = ago(30*time.Second), now }},

@@ -21,10 +21,11 @@ func (s *Swarm) unplaced() *nodeIndex {
 	}
 	s.nodes = &nodeIndex{byName: map[string][]*Binding{}, byAddress: map[netip.Addr][]*Binding{}, liveIn: map[string][]*Binding{}}
 	s.each(func(b *Binding) {
-		unread := b.Machine.State == fleet.CannotTell && b.Match != fleet.ByAdoption
-		if b.Match == fleet.ByAdoption && b.machine != nil && b.Machine.State != fleet.Gone || b.OnMachine() && b.Machine.State.Exists() {
+		carriesListedID := b.Match == fleet.ByAdoption && b.machine != nil && b.Machine.State != fleet.Gone
+		if carriesListedID || b.OnMachine() && b.Machine.State.Exists() {
 			return
 		}
+		unread := b.Machine.State == fleet.CannotTell && b.Match != fleet.ByAdoption
 		s.nodes.byName[b.name] = append(s.nodes.byName[b.name], b)
 		s.nodes.byAddress[b.address] = append(s.nodes.byAddress[b.address], b)
 		for _, id := range b.Groups {
@@ -65,10 +66,13 @@ func (s *Swarm) Rival(b *Binding, test func(*fleet.Node) bool) *fleet.Node {
 		return nil
 	}
 	for other := range s.mayBeOn(b.machine) {
+		if other == b {
+			continue
+		}
 		competes := other.OnMachine() && other.machine == b.machine && b.Node.State != fleet.NodeReady
 		fitsBetter := other.scoreFor(b.machine) > b.scoreFor(b.machine) && !other.sameHost(b)
 		mayRunThere := other.Node.MayBeAlive() || other.Node.Joined.After(b.Node.Joined) || fitsBetter
-		if other != b && (competes || mayRunThere) && test(other.Node) {
+		if (competes || mayRunThere) && test(other.Node) {
 			return other.Node
 		}
 	}

@@ -26,9 +26,8 @@ func (s *Swarm) proveByID(b *Binding) {
 	b.Match = fleet.ByAdoption
 	b.Groups = append(b.Groups[:0], group.ID)
 
-	readInPart := group.Err != nil && !group.Missing
 	switch {
-	case readInPart && (m == nil || !b.Node.MayBeAlive()):
+	case group.Unread() && (m == nil || !b.Node.MayBeAlive()):
 		b.cannotTell(group.Err.Error())
 	case answered && answer.State == fleet.Gone: // another part's listing may be older
 		b.Machine.State, b.Machine.NotFound, b.Machine.Cause = fleet.Gone, answer.NotFound, answer.Cause

@@ -128,11 +128,13 @@ func (s *Swarm) awaitReading(b *Binding) {
 	if adopted && b.Node.State == fleet.NodeReady && b.Machine.State != fleet.Gone {
 		return // any step for it waits for a new reading anyway
 	}
-	certain := adopted || b.Former != nil && b.Node.Adopted() || b.OnMachine() && b.machine.holds(b.address)
+	wasAdopted := adopted || b.Former != nil && b.Node.Adopted()
+	certain := wasAdopted || b.OnMachine() && b.machine.holds(b.address)
 	mayBeRestored := b.Node.State == fleet.NodeDown && b.Machine.State.Departed()
+	mayBeAnywhere := !certain || mayBeRestored
 	for i := range s.Surveys {
 		survey := &s.Surveys[i]
-		if !survey.Outdated[b.Node.ID] || certain && !mayBeRestored && !s.hasGroupOf(survey, b) {
+		if !survey.Outdated[b.Node.ID] || !mayBeAnywhere && !s.hasGroupOf(survey, b) {
 			continue
 		}
 		b.Match = max(b.Match, fleet.Presumed)

@@ -46,7 +46,7 @@ func (s *Swarm) keepForLookalike(b *Binding) {
 // awaitUnreadNamesake keeps a node while a group that gives such names cannot be read, and so may have that machine.
 func (s *Swarm) awaitUnreadNamesake(b *Binding) {
 	for _, group := range s.Groups {
-		if group.Err != nil && !group.Missing && givesName(group, b.Node) && !s.hasGroupOf(s.surveyOf[group.ID], b) {
+		if group.Unread() && givesName(group, b.Node) && !s.hasGroupOf(s.surveyOf[group.ID], b) {
 			b.cannotTell(fmt.Sprintf("%s, but %s cannot be read, and may have a machine of its name", b.Evidence, group.Name))
 			return
 		}

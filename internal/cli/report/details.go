@@ -41,7 +41,7 @@ func labelList(labels map[string]string) string {
 
 // Explain prints one node's evidence, and each rule that applied to it.
 func (p *Printer) Explain(n *reconcile.NodeReport, now time.Time) {
-	node, finding := n.Verdict.Node, &n.Verdict.Finding
+	node, finding := n.Verdict.Node, n.Verdict.Finding
 	action, _ := outcome(n, now)
 	p.Heading("%s is %s; action: %s", node.DisplayName(), n.Class, cmp.Or(action, "none"))
 	role := string(node.Role) + map[fleet.RaftState]string{fleet.RaftReachable: ", Reachable", fleet.RaftUnreachable: ", Unreachable"}[node.Raft]
