@@ -18,7 +18,7 @@ func TestNoApplyPrintsTheSettings(t *testing.T) {
 }
 
 func TestTheAzureExampleKeepsASetThatHasZoneBalance(t *testing.T) {
-	if !strings.Contains(readFile(t, "terraform/examples/azure/machines.tf"), "ignore_changes = [zone_balance]") {
+	if !strings.Contains(readFile(t, "terraform/examples/azure/machines.tf"), "ignore_changes = [zone_balance, instances]") {
 		t.Error("azurerm would recreate the managers' set of an earlier deployment")
 	}
 }

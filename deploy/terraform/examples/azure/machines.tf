@@ -83,8 +83,9 @@ resource "azurerm_linux_virtual_machine_scale_set" "node" {
 
   # Strict balance is off, since it refuses a replacement while a zone is down.
   # A set that has it keeps it: a change would make azurerm recreate the set, with every manager.
+  # Once a set exists, its size is left to the settings below, or to nodekeeper. A reset would delete VMs of Azure's choice.
   lifecycle {
-    ignore_changes = [zone_balance]
+    ignore_changes = [zone_balance, instances]
   }
 
   depends_on = [azurerm_subnet_nat_gateway_association.outbound]
@@ -105,6 +106,26 @@ resource "azurerm_monitor_autoscale_setting" "managers" {
       default = local.managers
       # Above the maximum Azure deletes VMs of its own choice, so there is room to replace all three at once.
       maximum = 2 * local.managers
+    }
+  }
+}
+
+# ignore_changes cannot depend on a variable, so this holds the workers at their number unless nodekeeper scales them.
+resource "azurerm_monitor_autoscale_setting" "workers" {
+  count = local.scales ? 0 : 1
+
+  name                = "${var.name}-workers"
+  resource_group_name = local.resource_group
+  location            = var.location
+  target_resource_id  = azurerm_linux_virtual_machine_scale_set.node["worker"].id
+
+  profile {
+    name = "fixed"
+
+    capacity {
+      minimum = var.workers
+      default = var.workers
+      maximum = var.workers
     }
   }
 }

@@ -1,3 +1,8 @@
+locals {
+  scales         = var.max_workers > 0
+  scale_settings = local.scales ? { "scale.groups" = ["${local.scale_sets.worker}=${var.workers}:${var.max_workers}"] } : {}
+}
+
 module "nodekeeper" {
   source = "../../azure"
 
@@ -22,5 +27,6 @@ module "nodekeeper" {
   drain          = var.drain
   repair         = var.repair
   cascade        = var.cascade
-  extra_settings = var.extra_settings
+  scale          = local.scales
+  extra_settings = merge(local.scale_settings, var.extra_settings)
 }

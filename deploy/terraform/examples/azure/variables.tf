@@ -37,6 +37,12 @@ variable "workers" {
   default     = 3
 }
 
+variable "max_workers" {
+  description = "Let nodekeeper scale the workers between `workers` and this many. With 0, there are always `workers` of them."
+  type        = number
+  default     = 0
+}
+
 variable "drain" {
   description = "Drain a node, and demote a manager, before its machine goes."
   type        = bool

@@ -123,3 +123,30 @@ run "a_private_swarm_with_nodekeeper" {
     error_message = "Unexpected settings: ${output.settings}"
   }
 }
+
+run "holds_the_workers_at_their_number" {
+  variables {
+    workers = 2
+  }
+
+  assert {
+    condition     = alltrue([for size in ["minimum", "maximum"] : azurerm_monitor_autoscale_setting.workers[0].profile[0].capacity[0][size] == 2])
+    error_message = "A lower number of workers has no effect."
+  }
+}
+
+run "leaves_the_workers_to_nodekeeper" {
+  variables {
+    workers     = 1
+    max_workers = 20
+  }
+
+  assert {
+    condition     = jsondecode(output.settings)["scale.groups"] == ["workers=1:20"]
+    error_message = "nodekeeper must be told the range."
+  }
+  assert {
+    condition     = length(azurerm_monitor_autoscale_setting.workers) == 0 && azurerm_linux_virtual_machine_scale_set.node["worker"].instances == 3
+    error_message = "Something besides nodekeeper sets the size of the workers' set."
+  }
+}
