@@ -84,6 +84,9 @@ type Cause struct {
 	Replacement string // such as "a failed health check"; empty for a scale-in
 }
 
+// Unread reports whether the group exists, or may, and could not be read in full.
+func (g *Group) Unread() bool { return g.Err != nil && !g.Missing }
+
 // LastBoot is the latest time at which the machine may have started.
 func (i *Instance) LastBoot() time.Time { return Later(i.Started, i.MayBootUntil) }
 

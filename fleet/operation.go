@@ -137,16 +137,25 @@ func (n *Node) Maintained() bool {
 
 // whole reports whether every field is there, and would be written back as it was read.
 func (s *storedOperation) whole() bool {
-	hasTimes := !s.Deadline.Truncate(time.Millisecond).IsZero() && storable(s.Deadline) && storable(s.Started)
-	hasTimes = hasTimes && storable(s.Hooked)
 	hasMachine := s.Instance != "" || s.Kind == OpRetire || s.Kind == OpMaintain
-	knownKind := slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair, OpMaintain}, s.Kind)
-	knownKind = knownKind && slices.Contains([]Purpose{"", Replace, Unneeded}, s.Purpose)
-	knownPhase := slices.Contains([]Phase{PhasePaused, PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase)
-	knownPhase = knownPhase || s.Phase == PhaseDrained && s.Kind == OpMaintain
-	knownAvailability := slices.Contains([]Availability{Active, Paused, Drained}, s.Before)
-	knownNotice := slices.Contains([]Notice{"", NoticeSpot, NoticeRootVolume, NoticeWarmPool}, s.Notice)
-	return !slices.Contains([]bool{s.Format == s.format(), knownNotice, s.Node != "", hasTimes, hasMachine, knownKind, knownPhase, knownAvailability}, false)
+	switch {
+	case s.Format != s.format(), s.Node == "", !hasMachine:
+		return false
+	case s.Deadline.Truncate(time.Millisecond).IsZero(), !storable(s.Deadline), !storable(s.Started), !storable(s.Hooked):
+		return false
+	case !slices.Contains([]OpKind{OpLeave, OpRetire, OpCascade, OpRepair, OpMaintain}, s.Kind):
+		return false
+	case !slices.Contains([]Purpose{"", Replace, Unneeded}, s.Purpose):
+		return false
+	case !slices.Contains([]Availability{Active, Paused, Drained}, s.Before):
+		return false
+	case !slices.Contains([]Notice{"", NoticeSpot, NoticeRootVolume, NoticeWarmPool}, s.Notice):
+		return false
+	case s.Phase == PhaseDrained:
+		return s.Kind == OpMaintain
+	default:
+		return slices.Contains([]Phase{PhasePaused, PhaseDraining, PhaseDemoting, PhaseCommitted, PhaseRefused, PhaseSent}, s.Phase)
+	}
 }
 
 func storable(t time.Time) bool {

@@ -63,7 +63,10 @@ func (d *decider) isAboutToChange(v *Verdict) bool {
 	}
 	mayBeListedSoon := d.unread == nil && d.now.Sub(v.Node.Joined) < 2*newNodeTime
 	mayGoDownSoon := v.Finding.Machine.State == fleet.Gone || v.Group.Missing
-	return v.Node.State == fleet.NodeUnknown || v.Node.State == fleet.NodeReady && (mayBeListedSoon || mayGoDownSoon)
+	if v.Node.State == fleet.NodeReady {
+		return mayBeListedSoon || mayGoDownSoon
+	}
+	return v.Node.State == fleet.NodeUnknown
 }
 
 // whyUnmanaged says why a node is not this nodekeeper's to touch, and what would change that.

@@ -93,7 +93,8 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 	stillToDemote := v.Node.InRaft() && terminationIsForced(v)
 	// A node that was Down when its machine was deleted may have come back with its tasks, while the hook still waits.
 	stillToDrain := op.Kind == fleet.OpCascade && v.Finding.Machine.AwaitsHook
-	if op.Committed() && !stillToDemote && !stillToDrain || d.vacate(v, op) {
+	vacated := op.Committed() && !stillToDemote && !stillToDrain
+	if vacated || d.vacate(v, op) {
 		d.finishDeparture(v, op)
 	}
 }

@@ -90,7 +90,7 @@ func (d *decider) groupsCanSupplyCount() bool {
 		for i := range group.Instances {
 			heaviest = max(heaviest, group.Instances[i].Units())
 		}
-		if unread := group.Err != nil && !group.Missing; unread {
+		if group.Unread() {
 			supply += d.settings.ManagerCount
 		} else {
 			supply += max(group.Desired+heaviest-1, 0) / heaviest

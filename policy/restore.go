@@ -39,7 +39,8 @@ func (d *decider) withSpecBeforeRestore(v *Verdict) fleet.Spec {
 	old := d.find(func(other *Verdict) bool {
 		// The restored node has the labels of a dead machine, and not of this one.
 		isRestored := other.Node.Labels[fleet.LabelRestored] != ""
-		return d.isFromBackup(other.Node) && !isRestored && other.Finding.Machine.ID == v.Finding.Machine.ID && other.Finding.OnMachine()
+		sameMachine := other.Finding.OnMachine() && other.Finding.Machine.ID == v.Finding.Machine.ID
+		return sameMachine && d.isFromBackup(other.Node) && !isRestored
 	})
 	if old == nil {
 		return v.Node.Spec
@@ -54,7 +55,8 @@ func (d *decider) withSpecBeforeRestore(v *Verdict) fleet.Spec {
 // successorAwaitsLabels keeps a node from a backup until its machine's new node has taken its labels over.
 func (d *decider) successorAwaitsLabels(v *Verdict) *hold {
 	successor := v.binding.Successor
-	if successor == nil || successor.Adopted() || successor.Ignored() || !d.isFromBackup(v.Node) {
+	awaitsAdoption := successor != nil && !successor.Adopted() && !successor.Ignored()
+	if !awaitsAdoption || !d.isFromBackup(v.Node) {
 		return nil
 	}
 	return heldBriefly(GuardRestore, "node %s takes over its labels first", successor.ID)

@@ -55,8 +55,10 @@ func (d *decider) startRetirement(v *Verdict, cascade bool) error {
 		kind = fleet.OpCascade
 	}
 	op, err := v.stored, v.storedErr
-	underWay := op != nil && op.Kind != fleet.OpRepair && op.Kind != fleet.OpMaintain && !void(v, op)
-	machineIsKnown := v.Class != Unmanaged && v.Class != Unknown && v.Group != nil && v.Finding.Machine.ID != ""
+	departs := op != nil && op.Kind != fleet.OpRepair && op.Kind != fleet.OpMaintain
+	underWay := departs && !void(v, op)
+	classIsKnown := v.Class != Unmanaged && v.Class != Unknown
+	machineIsKnown := classIsKnown && v.Group != nil && v.Finding.Machine.ID != ""
 	switch {
 	case err != nil:
 		return err
@@ -103,7 +105,7 @@ func (d *decider) checkCascade(v *Verdict) error {
 	units, deleted := 0, map[string]bool{}
 	for _, other := range d.oldest {
 		op, machine := cmp.Or(other.Operation, other.stored), &other.Finding.Machine
-		if op != nil && op.Kind == fleet.OpCascade && other.Group == v.Group && machine.State.Exists() {
+		if cascades := op != nil && op.Kind == fleet.OpCascade; cascades && other.Group == v.Group && machine.State.Exists() {
 			units += machine.Units()
 			deleted[machine.ID] = true
 		}

@@ -30,7 +30,8 @@ func (d *decider) viewLeavers() *leaverView {
 	for _, v := range d.oldest {
 		op := v.stored
 		aboutToStart := v.Class == Leaving && !v.hasOperation() && d.drainsOnNotice(v)
-		if aboutToStart || op != nil && !op.Committed() && op.Phase != fleet.PhaseDrained {
+		underWay := op != nil && !op.Committed() && op.Phase != fleet.PhaseDrained
+		if aboutToStart || underWay {
 			d.leavers.add(v)
 		}
 		if aboutToStart && available(v) {

@@ -116,7 +116,8 @@ func (p *pass) warnOfNotices(ctx context.Context, plan policy.Plan) {
 	var draining []*policy.Verdict
 	for i := range plan.Verdicts {
 		v := &plan.Verdicts[i]
-		if v.Step == policy.StepDrain && v.Operation.Kind == fleet.OpLeave && p.wants(v) && p.hasTasks(v.Node) {
+		drainsOnNotice := v.Step == policy.StepDrain && v.Operation.Kind == fleet.OpLeave
+		if drainsOnNotice && p.wants(v) && p.hasTasks(v.Node) {
 			draining = append(draining, v)
 		}
 	}

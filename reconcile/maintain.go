@@ -61,7 +61,8 @@ func (p *pass) decideMaintenance(order Maintenance, tasksErr error) ([]policy.Ve
 
 func (p *pass) takesAVoteAway(order Maintenance) bool {
 	isManager := slices.ContainsFunc(p.snapshot.Nodes, func(node fleet.Node) bool { return node.ID == order.NodeID && node.InRaft() })
-	return isManager && order.For > 0 && !order.DryRun && p.lock == nil
+	begins := order.For > 0 && !order.DryRun
+	return isManager && begins && p.lock == nil
 }
 
 // rereadUnderLock keeps two orders, each for a manager of its own, from both counting on the other's vote.

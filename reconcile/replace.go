@@ -22,7 +22,8 @@ func (r *replacement) decide(ctx context.Context, p *pass, nodeID string) ([]pol
 		return nil, err
 	}
 	verdicts, err := policy.Replace(p.snapshot, p.config.Settings, p.clock.now(), nodeID, r.force)
-	if err != nil || len(verdicts) == 0 || verdicts[0].Step == policy.NoStep || r.grown {
+	begins := len(verdicts) > 0 && verdicts[0].Step != policy.NoStep
+	if err != nil || !begins || r.grown {
 		return verdicts, err
 	}
 	v := &verdicts[0]

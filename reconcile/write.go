@@ -47,7 +47,8 @@ func isIgnored(node *fleet.Node, op *fleet.Operation) bool {
 	if op == nil {
 		op, _ = node.Operation() // a damaged label lets nothing through
 	}
-	return node.Ignored() && (op == nil || op.Kind != fleet.OpRetire || !op.Ignored)
+	retiredThoughIgnored := op != nil && op.Kind == fleet.OpRetire && op.Ignored
+	return node.Ignored() && !retiredThoughIgnored
 }
 
 // throughGate also stops the pass once the gate will let nothing more through.

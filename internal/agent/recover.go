@@ -28,7 +28,8 @@ func (m *member) recover(ctx context.Context, f *facts) (again time.Duration, bu
 	}
 	outcome, err := m.machine.Recovery.Watch(ctx, &f.engine, f.record, m.DryRun)
 	// An engine with no leader takes 20 s to describe itself, so it is not asked again just before the recovery is due.
-	for err == nil && outcome.DueSoon && f.engine.Manager && ctx.Err() == nil {
+	dueSoon := func() bool { return err == nil && outcome.DueSoon }
+	for f.engine.Manager && dueSoon() && ctx.Err() == nil {
 		m.idle(ctx, outcome.Again, nil)
 		outcome, err = m.machine.Recovery.Watch(ctx, &f.engine, f.record, m.DryRun)
 	}

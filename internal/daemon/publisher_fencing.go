@@ -35,7 +35,8 @@ func (r *roster) observe(report *reconcile.Report) {
 		delete(before, node.ID)
 		adoption, adopted := node.Adoption()
 		mayStillRun := !row.Verdict.Finding.Machine.State.Departed() && row.Class != policy.Superseded
-		if !adopted || !mayStillRun || row.Removed() || row.Class == policy.Unmanaged {
+		isOurs := adopted && row.Class != policy.Unmanaged
+		if !isOurs || !mayStillRun || row.Removed() {
 			continue
 		}
 		r.present[node.ID] = store.Removal{

@@ -21,7 +21,8 @@ func (s *Swarm) voters() (voters []fleet.Voter) {
 		node := &s.Raft.Nodes[i]
 		// After a forced new cluster the old managers keep their role, and one that starts again enters raft by itself.
 		isGone := slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.MachineIsGone && n.ID == node.ID })
-		if node.InRaft() || node.ID == s.Raft.Candidate || node.Role == fleet.Manager && !isGone {
+		mayEnterRaft := node.ID == s.Raft.Candidate || node.Role == fleet.Manager && !isGone
+		if node.InRaft() || mayEnterRaft {
 			voters = append(voters, node.Voter())
 		}
 	}

@@ -114,7 +114,8 @@ func lastChange(verdicts []policy.Verdict) (changed time.Time, quiet bool) {
 // mayMove leaves out a paused update, which a change of the count would resume, and a service whose task would leave data behind.
 func mayMove(service *fleet.Service) bool {
 	hasData := service.WritesLocally || service.ImageHasVolume || service.UsesVolumes
-	return service.Replicated() && !service.MidUpdate() && !hasData && !service.Preferences
+	isPinned := hasData || service.Preferences
+	return service.Replicated() && !service.MidUpdate() && !isPinned
 }
 
 func triedInVain(last, next Attempt) bool {

@@ -151,7 +151,9 @@ func (r *Recoverer) readProofs(ctx context.Context, f *Facts) (err error) {
 		return nil
 	}
 	// An operator vouches for the managers, but not for another machine that may be recovering the swarm just now.
-	if open := f.openClaim(); f.Vouched && (open == nil || f.isSelf(open) || f.Place.Machine.Instance == "") {
+	open := f.openClaim()
+	hasRivalToProve := open != nil && !f.isSelf(open) && f.Place.Machine.Instance != ""
+	if f.Vouched && !hasRivalToProve {
 		return nil
 	}
 	if f.Fates, err = r.Cloud.Prove(ctx, f.machinesToProve()); err != nil {

@@ -54,7 +54,8 @@ func (l *listing) nameCauses(ctx context.Context, sought []fleet.Sought, answers
 	causes, unknown := map[string]soughtCause{}, map[string]map[string]bool{} // the latter by group name
 	for _, one := range sought {
 		group := l.group(nameOf(one.Group))
-		if answer := answers[one.ID]; !answer.State.Departed() || answer.Cause.Known || group == nil || group.missing {
+		lacksCause := answers[one.ID].State.Departed() && !answers[one.ID].Cause.Known
+		if !lacksCause || group == nil || group.missing {
 			continue
 		}
 		last := l.memory.causes[one.ID]

@@ -67,7 +67,8 @@ func (p *Provider) Parts(adoptedFrom []string) []cloud.Part {
 	unadopted := slices.Clone(p.scope.Names)
 	for _, id := range adoptedFrom {
 		region, name, isGroup := splitGroupID(id)
-		if isGroup && region == p.scope.Region && (len(p.scope.Tags) > 0 || slices.Contains(p.scope.Names, name)) {
+		mayBeInScope := len(p.scope.Tags) > 0 || slices.Contains(p.scope.Names, name)
+		if isGroup && region == p.scope.Region && mayBeInScope {
 			part.Groups = append(part.Groups, unreadGroup(id))
 			unadopted = slices.DeleteFunc(unadopted, func(other string) bool { return other == name })
 		}

@@ -30,7 +30,7 @@ func (l *listing) Machines(ctx context.Context, sought []fleet.Sought) (map[stri
 	err := inParallel(ctx, len(sought), func(ctx context.Context, i int) (err error) {
 		switch one, vm := sought[i], listed[sought[i].ID]; {
 		case vm != nil && stateOf(vm) == fleet.Terminating:
-		case vm == nil && (l.deleted[one.ID] || absenceIsProof && one.Age > listingLag):
+		case vm == nil && l.deleted[one.ID], vm == nil && absenceIsProof && one.Age > listingLag:
 			found[i] = notFound(one)
 		default:
 			found[i], namesakes[i], err = l.readVM(ctx, one)

@@ -64,7 +64,8 @@ func oneGroupsLimits(value string) (limits policy.GroupLimits, err error) {
 
 // checkScaledGroups refuses a name that no configured group can have. Where groups are found by a search, only a pass can tell.
 func (s *Settings) checkScaledGroups() error {
-	searches := s.Command.Set() || len(s.AWS.Tags) > 0 || s.Azure.Set() && len(s.Azure.ScaleSets) == 0
+	searchesAzure := s.Azure.Set() && len(s.Azure.ScaleSets) == 0
+	searches := searchesAzure || s.Command.Set() || len(s.AWS.Tags) > 0
 	known := slices.Clone(s.AWS.Groups)
 	for _, set := range s.Azure.ScaleSets {
 		known = append(known, set[strings.LastIndex(set, "/")+1:])

@@ -70,17 +70,37 @@ func unremarkable(n *reconcile.NodeReport) bool {
 	return n.Class == policy.Healthy && n.Error == "" && routine
 }
 
+// The order of the rows, most urgent first.
+const (
+	rankFailed = iota
+	rankHeld
+	rankActedOn
+	rankPromoted
+	rankWaiting
+	rankUnwell
+	rankHeldButHealthy
+	rankRoutine
+)
+
 func urgency(n *reconcile.NodeReport) int {
-	return slices.Index([]bool{
-		n.Error != "",
-		n.Action == policy.Hold && n.Class != policy.Healthy,
-		n.Action != policy.None && n.Action != policy.Wait && n.Class != policy.Healthy,
-		n.Action == policy.Promote,
-		n.Action == policy.Wait,
-		n.State != fleet.NodeReady || n.Class == policy.Unknown || n.Class == policy.Leaving || n.Class == policy.Sick,
-		n.Action == policy.Hold,
-		true,
-	}, true)
+	switch healthy := n.Class == policy.Healthy; {
+	case n.Error != "":
+		return rankFailed
+	case n.Action == policy.Wait:
+		return rankWaiting
+	case n.Action == policy.Hold && !healthy:
+		return rankHeld
+	case n.Action != policy.None && !healthy:
+		return rankActedOn
+	case n.Action == policy.Promote:
+		return rankPromoted
+	case n.State != fleet.NodeReady, n.Class == policy.Unknown, n.Class == policy.Leaving, n.Class == policy.Sick:
+		return rankUnwell
+	case n.Action == policy.Hold:
+		return rankHeldButHealthy
+	default:
+		return rankRoutine
+	}
 }
 
 func outcome(n *reconcile.NodeReport, now time.Time) (string, pretty.Color) {

@@ -65,7 +65,11 @@ func checkOneWinner(t *testing.T, store backup.Store) {
 	rivals.Wait()
 	winner, err := backup.ReadSmall(t.Context(), store, "claim")
 	for i, outcome := range outcomes {
-		if won := string(winner) == fmt.Sprint(i); won && outcome != nil || !won && !errors.Is(outcome, fleet.ErrExists) {
+		want := fleet.ErrExists
+		if string(winner) == fmt.Sprint(i) {
+			want = nil
+		}
+		if !errors.Is(outcome, want) {
 			t.Errorf("rival %d got %v, and the object names %s: %v", i, outcome, winner, err)
 		}
 	}
