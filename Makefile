@@ -16,7 +16,7 @@ HISTORIES ?= 100000
 FUZZTIME ?= 20s
 export NK_TOOLS
 
-.PHONY: help build demo test race lint e2e e2e-older chaos soak fuzz bench clean
+.PHONY: help build demo docs test race lint e2e e2e-older chaos soak fuzz bench clean
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -26,6 +26,9 @@ build: ## Build bin/nodekeeper
 
 demo: build ## Watch it work on a simulated swarm
 	bin/nodekeeper demo
+
+docs: ## Generate docs/reference.md from the code
+	CGO_ENABLED=0 go test -trimpath -count 1 ./internal/cli -run '^TestReference$$' -update
 
 test: ## Run the tests that need only Go
 	CGO_ENABLED=0 go test -trimpath ./...

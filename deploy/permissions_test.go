@@ -68,12 +68,11 @@ func TestPermissionsAreExactlyWhatTheProvidersCall(t *testing.T) {
 	}
 }
 
-func TestSecurityPageNamesEveryPermission(t *testing.T) {
-	page := readFile(t, "../docs/security.md")
+func TestReferenceNamesEveryPermission(t *testing.T) {
+	page := readFile(t, "../docs/reference.md")
 	for _, action := range slices.Concat(actionsCalled(t, "azure"), actionsCalled(t, "aws")) {
-		short := strings.TrimPrefix(strings.TrimPrefix(action, "Microsoft.Compute/"), "autoscaling:")
-		if !strings.Contains(page, "`"+short+"`") {
-			t.Errorf("docs/security.md does not name %s", action)
+		if !strings.Contains(page, "`"+action+"`") {
+			t.Errorf("docs/reference.md does not name %s", action)
 		}
 	}
 }

@@ -182,7 +182,7 @@ func TestHostileNamesFitTheTerminalAndStayText(t *testing.T) {
 }
 
 func TestEveryCommandHasExamplesAndIsInTheManual(t *testing.T) {
-	manual, _ := os.ReadFile("../../docs/commands.md")
+	manual, _ := os.ReadFile("../../docs/reference.md")
 	for commands := newRoot().Commands(); len(commands) > 0; commands = slices.Concat(commands[1:], commands[0].Commands()) {
 		if commands[0].Hidden { // only the docker command calls it
 			continue

@@ -161,7 +161,7 @@ func TestWebhookURLIsNeverShown(t *testing.T) {
 }
 
 func TestManualListsEveryKey(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/commands.md")
+	manual, err := os.ReadFile("../../../docs/reference.md")
 	for _, k := range keys(&Settings{}) {
 		if name := strings.TrimSuffix(strings.TrimSuffix(k.name, ".action"), ".grace"); !strings.Contains(string(manual), "`"+name) {
 			t.Errorf("%s is not in the manual (%v)", k.name, err)
