@@ -1,4 +1,4 @@
-# Runs nodekeeper on every manager, as a swarm service. docs/stack.md says what that loses against systemd.
+# Runs nodekeeper on every manager, as a swarm service. docs/install.md says what that loses against systemd.
 #
 #   IMAGE=nodekeeper:TAG SETTINGS=$PWD/nodekeeper.yaml docker --context default stack deploy -c stack.yaml nodekeeper
 version: "3.8"
