@@ -130,9 +130,10 @@ func unwritten(writeErr, commandErr error) error {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "nodekeeper",
-		Short: "Remove the dead nodes of a Docker Swarm on Azure scale sets or AWS Auto Scaling groups",
+		Short: "Keep a Docker Swarm alive on Azure scale sets or AWS Auto Scaling groups",
 		Long: `Swarm keeps the node of every deleted VM as Down for ever. nodekeeper asks the cloud why each node
-is Down, and removes only those that will not come back. Run it on a manager.
+is Down, and removes only those that will not come back. It also replaces lost managers, backs up and
+recovers the swarm, and adds the machines that its services need. Run it on a manager.
 
 Exit codes: 0 done; 1 something could not be read or done; 2 bad usage or settings;
 3 a condition was not met.`,
