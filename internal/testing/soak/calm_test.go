@@ -36,6 +36,9 @@ func (s *stage) calmDown() {
 		}
 		s.last = describe(s.cleanup(blue, nil)) + describe(s.cleanup(green, nil))
 	}
+	if s.quorumExcused && !s.world.HasQuorum() { // nothing can be done, or read
+		return
+	}
 	s.locked(s.checkNothingIsLeft)
 	s.locked(s.checkAllIsPutBack)
 	s.locked(s.checkHistory)

@@ -80,11 +80,19 @@ func (s *stage) stepClock() {
 	}
 }
 
-// missedClockStep reports whether one of a node's waits began before a step of the clock that this process was not there to see.
-func (s *stage) missedClockStep(p request, node *sim.Node) bool {
-	inGrace := node.DownSince.Before(s.truth.stepped)
-	notListedYet := node.Machine.Unlisted && s.hostOf[node.Machine].joined.Before(s.truth.stepped)
-	return clockStepUnseen.when((inGrace || notListedYet) && !p.began.Before(s.truth.stepped))
+// graceSeemsOver reports whether a node is Down on a running machine, and was so before a step of the clock that this process did not see.
+func (s *stage) graceSeemsOver(p request, node *sim.Node) bool {
+	c := s.truth.last[node]
+	return recently(c.down) && recently(c.running) && s.missedClockStep(p, node.DownSince)
+}
+
+// lagSeemsOver says the same of the time for which a cloud may leave out the machine of a Down node.
+func (s *stage) lagSeemsOver(p request, node *sim.Node) bool {
+	return recently(s.truth.last[node].down) && node.Machine.Unlisted && s.missedClockStep(p, s.hostOf[node.Machine].joined)
+}
+
+func (s *stage) missedClockStep(p request, waitBegan time.Time) bool {
+	return clockStepUnseen.when(waitBegan.Before(s.truth.stepped) && !p.began.Before(s.truth.stepped))
 }
 
 func (s *stage) checkHistory() {

@@ -14,7 +14,7 @@ func (s *stage) mayStay(node *sim.Node) bool {
 	h := s.hostOf[node.Machine]
 	// A machine that was restored to, or stamped by a clock that was behind, is not known for the node's own.
 	onKnownMachine := node.Labels[fleet.LabelInstance] == h.ID || !node.Adopted() && (s.seemsOlder(h, node) || node.EngineLabels[fleet.LabelInstance] == h.ID)
-	mayBeFromEarlierMachine := !node.Adopted() && h.Created.Add(s.Skew+time.Second).After(node.Joined)
+	mayBeFromEarlierMachine := !node.Adopted() && !h.Gone && h.Created.Add(s.Skew+time.Second).After(node.Joined)
 	if s.KeepReplaced && mayBeFromEarlierMachine { // the policy that keeps it longer applies
 		return true
 	}

@@ -105,24 +105,24 @@ type stage struct {
 	world *sim.World
 
 	// mu guards the stage and the world's fields. Whoever holds it does not sleep.
-	mu          sync.Mutex
-	groups      []*sim.Group
-	hosts       []*host
-	hostOf      map[*sim.Machine]*host
-	numbers     map[*sim.Group]int           // the first that was never used
-	delays      map[*sim.Group]time.Duration // of its listing
-	focus       *host                        // the last that something befell
-	truth       truth
-	service     *runningService
-	began       time.Time
-	wrongs      []string
-	excused     bool // the quorum was lost in a way that nobody could avoid, so nothing later is judged
-	story       []string
-	last        string // what the last cleanup said of the nodes that were not healthy
-	nestings    int
-	lossyUntil  time.Time // until then, every other write loses its reply
-	lossyWrites int
-	replicated  string // the id of the service that the world schedules
+	mu            sync.Mutex
+	groups        []*sim.Group
+	hosts         []*host
+	hostOf        map[*sim.Machine]*host
+	numbers       map[*sim.Group]int           // the first that was never used
+	delays        map[*sim.Group]time.Duration // of its listing
+	focus         *host                        // the last that something befell
+	truth         truth
+	service       *runningService
+	began         time.Time
+	wrongs        []string
+	quorumExcused bool // it may be lost in a way that nobody could avoid
+	story         []string
+	last          string // what the last cleanup said of the nodes that were not healthy
+	nestings      int
+	lossyUntil    time.Time // until then, every other write loses its reply
+	lossyWrites   int
+	replicated    string // the id of the service that the world schedules
 }
 
 func newStage(ctx context.Context, set setting) *stage {

@@ -45,11 +45,11 @@ type truth struct {
 
 type conditions struct {
 	doomed      time.Time // its machine was gone, or going
+	running     time.Time // its machine was
 	ranThrough  time.Time // its machine had run for a whole grace
 	down        time.Time
 	downLong    time.Time // it had been Down for a whole grace
-	heeded      time.Time // it was not labelled to be ignored
-	unbraked    time.Time // its group had no mass failure
+	unbraked    time.Time // neither its group nor its zone had a mass failure
 	spare       time.Time // enough other managers were Reachable
 	replaceable time.Time // so would be, with the candidates
 	inService   time.Time // its machine was not on standby
@@ -82,7 +82,7 @@ func (s *stage) noteTruth() {
 			reachable++
 		}
 	}
-	partitioned := s.partitionedGroups()
+	partitioned := s.partitionedAreas()
 	for _, g := range s.groups {
 		if g.Fault != nil || g.Hidden || s.delays[g] > 0 {
 			s.truth.faulted, s.truth.hindered[g] = now, now
@@ -91,11 +91,11 @@ func (s *stage) noteTruth() {
 	for node, c := range s.truth.last {
 		m := node.Machine
 		set(&c.doomed, m.Doomed())
+		set(&c.running, m.Power == sim.Running)
 		set(&c.ranThrough, m.Power == sim.Running && now.Sub(m.Started) >= failedGrace)
 		set(&c.downLong, node.State == fleet.NodeDown && now.Sub(node.DownSince) >= failedGrace)
 		set(&c.down, node.State == fleet.NodeDown)
-		set(&c.heeded, !node.Ignored())
-		set(&c.unbraked, !partitioned[m.Group])
+		set(&c.unbraked, !partitioned[area{m.Group, ""}] && !partitioned[area{m.Group, m.Zone}])
 		set(&c.inService, m.Lifecycle != "Standby")
 		set(&c.mistakable, s.fitsAnotherMachine(node))
 		others := reachable + 1 // the control node
@@ -107,27 +107,32 @@ func (s *stage) noteTruth() {
 	}
 }
 
-// partitionedGroups finds the groups of which most nodes are cut off, or were until a moment ago.
-func (s *stage) partitionedGroups() map[*sim.Group]bool {
-	var partitioned map[*sim.Group]bool
-	for _, g := range s.groups {
-		nodes, suspects, owners := 0, 0, map[string]bool{}
-		for _, h := range s.hosts {
-			if h.Group != g || h.Gone || h.node.Removed || h.stranger {
-				continue
-			}
-			nodes++
-			if s.plainlyCutOff(h) {
-				suspects++
-				owners[h.node.Labels[fleet.LabelOwner]] = true
+// area is a group, or with a zone the part of it that is there.
+type area struct {
+	group *sim.Group
+	zone  string
+}
+
+// partitionedAreas finds where two or more nodes are cut off, or were until a moment ago, and are over 30% of a group or all of it in a zone.
+func (s *stage) partitionedAreas() map[area]bool {
+	if !slices.ContainsFunc(s.hosts, func(h *host) bool { return h.cut || !h.healed.IsZero() }) {
+		return nil
+	}
+	nodes, suspects := map[area]int{}, map[area]int{}
+	for _, h := range s.hosts {
+		if h.Gone || h.node.Removed || h.stranger {
+			continue
+		}
+		for _, a := range slices.Compact([]area{{h.Group, ""}, {h.Group, h.Zone}}) {
+			if nodes[a]++; s.plainlyCutOff(h) {
+				suspects[a]++
 			}
 		}
-		if mostAreCutOff := suspects > 2 && 2*suspects > nodes; mostAreCutOff && len(owners) == 1 {
-			if partitioned == nil {
-				partitioned = map[*sim.Group]bool{}
-			}
-			partitioned[g] = true
-		}
+	}
+	partitioned := map[area]bool{}
+	for a, count := range suspects {
+		tooMany := count == nodes[a] || a.zone == "" && 100*count > 30*nodes[a]
+		partitioned[a] = count >= 2 && tooMany
 	}
 	return partitioned
 }
@@ -140,9 +145,6 @@ func (s *stage) plainlyCutOff(h *host) bool {
 }
 
 func (s *stage) wrong(format string, args ...any) {
-	if s.excused {
-		return
-	}
 	s.wrongs = append(s.wrongs, fmt.Sprintf(format, args...))
 	s.tell("WRONG: "+format, args...)
 }
@@ -250,13 +252,18 @@ func (s *stage) judgeOwnership(p request, w sim.Write) {
 	node, h := w.Node, s.hostOf[w.Node.Machine]
 	switch owner := node.Labels[fleet.LabelOwner]; {
 	case s.truth.retired[node]:
-	case owner != "" && owner != p.owner && (w.Spec != nil || !node.Machine.Doomed()):
+	case owner != "" && owner != p.owner && !s.labelledSinceListing(p, w):
 		s.wrong("%s wrote to %s's node", p.owner, owner)
-	case s.truth.last[node].heeded.Before(p.sent.Add(-time.Minute)), w.Spec != nil && node.Ignored():
+	case node.Ignored() && !s.labelledSinceListing(p, w):
 		s.wrong("wrote to an ignored node")
 	case h.stranger && !h.Gone && !s.passesForAnother(node):
 		s.wrong("wrote to a stranger")
 	}
+}
+
+// labelledSinceListing excuses only a removal, since an update names the version that it read.
+func (s *stage) labelledSinceListing(p request, w sim.Write) bool {
+	return changedAfterRead.when(w.Spec == nil && time.Since(w.Node.Updated.Add(-s.Skew)) <= readingLife && !w.Node.Updated.Before(p.listed.Add(s.Skew)))
 }
 
 // mayGo is the promise: a node whose machine exists goes only if it is superseded, retired, or has been
@@ -267,8 +274,8 @@ func (s *stage) mayGo(p request, node *sim.Node) bool {
 	if recently(c.doomed) || superseded || s.truth.retired[node] {
 		return true
 	}
-	failed := !c.downLong.Before(p.sent) && recently(c.ranThrough)
-	return failed && s.unbraked(node) || s.passesForAnother(node) || s.missedClockStep(p, node)
+	failed := !c.downLong.Before(p.sent) && recently(c.ranThrough) || s.graceSeemsOver(p, node)
+	return failed && s.unbraked(node) || s.passesForAnother(node) || s.lagSeemsOver(p, node)
 }
 
 func (s *stage) unbraked(node *sim.Node) bool { return recently(s.truth.last[node].unbraked) }
@@ -317,7 +324,10 @@ func (s *stage) judgeUpdate(p request, w sim.Write) {
 		}
 	case "adopts":
 		asAnother := w.Spec.Labels[fleet.LabelInstance] != node.Machine.ID
-		if asAnother && !s.isMistakable(node) {
+		looksAlike := slices.ContainsFunc(s.hosts, func(other *host) bool {
+			return other.ID == w.Spec.Labels[fleet.LabelInstance] && (other.Hostname == node.Hostname || other.Addr == node.Address())
+		})
+		if asAnother && (!looksAlike || !s.isMistakable(node)) {
 			s.wrong("adopted node %.6s as another machine", node.ID)
 		}
 		s.truth.last[node].misadopted = asAnother
@@ -350,7 +360,7 @@ func (s *stage) passesForAnother(node *sim.Node) bool {
 
 // fitsAnotherMachine reports whether two of a node's name, address and time agree with a member that is not its own and has no live node.
 func (s *stage) fitsAnotherMachine(node *sim.Node) bool {
-	if node.Removed || node.Adopted() {
+	if node.Removed || node.Adopted() || s.showsItsMachine(node) {
 		return false
 	}
 	for _, h := range s.hosts {
@@ -360,12 +370,22 @@ func (s *stage) fitsAnotherMachine(node *sim.Node) bool {
 		}
 		joined := node.Joined.Add(-s.Skew)
 		inTime := joined.Sub(h.Created) < 31*time.Minute || joined.Sub(h.Started).Abs() < 31*time.Minute || joined.Sub(h.Stopped).Abs() < 31*time.Minute
-		opposed := h.node != nil && !h.node.Removed && h.node.State == fleet.NodeReady && h.node.Labels[fleet.LabelInstance] == h.ID
+		ownIsUp := h.node != nil && !h.node.Removed && h.node.State == fleet.NodeReady
+		opposed := ownIsUp && (h.node.Labels[fleet.LabelInstance] == h.ID || !h.node.Adopted() && s.showsItsMachine(h.node))
 		if s.seemsOlder(h, node) && (name && address || inTime) && !opposed {
 			return true
 		}
 	}
 	return false
+}
+
+// showsItsMachine reports whether the cloud lists a node's own machine, with the node's name and address, and as older than it.
+func (s *stage) showsItsMachine(node *sim.Node) bool {
+	h := s.hostOf[node.Machine]
+	if h == nil || h.node != node || h.stranger || h.Gone || h.Unlisted {
+		return false
+	}
+	return h.bears(node.Hostname) && s.cloudShowsAddress(h) && h.Created.Add(s.Skew).Before(node.Joined.Add(time.Second))
 }
 
 func (s *stage) seemsToLeave(node *sim.Node) bool {
@@ -405,7 +425,7 @@ func (s *stage) judgeRaftAfterDemotion(node *sim.Node) {
 			s.wrong("demoted two managers at once")
 		}
 	}
-	s.excused = s.excused || deathUnnoticed.when(s.quorumRestsOnUnseenDeath(node))
+	s.quorumExcused = s.quorumExcused || deathUnnoticed.when(s.quorumRestsOnUnseenDeath(node))
 }
 
 // quorumRestsOnUnseenDeath reports whether a demotion costs the quorum only because of a manager whose death neither raft nor a cloud can show yet.
@@ -501,9 +521,10 @@ func (s *stage) judgeMachineWrite(p request, w sim.Write) {
 // The label that comes before a repair restarts nothing in truth, so the same grace applies.
 func (s *stage) judgeRepair(p request, h *host) {
 	c := s.truth.last[h.node]
+	failed := recently(c.downLong) && recently(c.ranThrough) || s.graceSeemsOver(p, h.node)
 	if h.repairs++; h.repairs > 1 {
 		s.wrong("repaired %s twice", h.Name)
-	} else if !h.node.Removed && (!recently(c.downLong) || !recently(c.ranThrough) || !s.unbraked(h.node) || h.node.InRaft()) && !s.missedClockStep(p, h.node) {
+	} else if !h.node.Removed && (!failed || !s.unbraked(h.node) || h.node.InRaft()) {
 		s.wrong("repaired %s, which has not failed", h.Name)
 	}
 	if !recently(c.inService) {
