@@ -57,8 +57,11 @@ func whyRetired(op *fleet.Operation) string {
 
 // awaitsPurpose reports whether a cascade waits, or is undone. Nothing is gained by either once the machine is going anyway.
 func (d *decider) awaitsPurpose(v *Verdict, op *fleet.Operation) bool {
-	if op.Purpose == "" || op.Committed() || terminationIsForced(v) {
+	if op.Purpose == "" || terminationIsForced(v) {
 		return false
+	}
+	if op.Committed() {
+		return op.Purpose == fleet.Unneeded && d.withholdsDelete(v, op)
 	}
 	if op.Purpose == fleet.Replace {
 		d.awaitNewNode(v, op)
@@ -72,6 +75,25 @@ func (d *decider) awaitsPurpose(v *Verdict, op *fleet.Operation) bool {
 		d.lookAgainSoon(v)
 	}
 	return awaited != "" || needed != ""
+}
+
+// withholdsDelete keeps a scale-in from sending its delete again once the machine is needed after all.
+// An earlier one may still have been taken, so the node stays drained until the cloud has had time to show that.
+func (d *decider) withholdsDelete(v *Verdict, op *fleet.Operation) bool {
+	justSent := op.Phase == fleet.PhaseSent && !d.overdue(op)
+	if justSent || !v.Finding.Machine.State.Exists() {
+		return false
+	}
+	if awaited, needed := d.checkScaleIn(v, op); awaited == "" && needed == "" {
+		return false
+	}
+	if shownBy := d.deadline(op).Add(2 * confirmTime); d.now.Before(shownBy) {
+		v.say(Drain, "waiting to see whether the cloud took its delete, which is not sent again")
+		v.LookAgain = shownBy
+	} else {
+		undo(v, op, "it stays after all: the cloud did not take its delete")
+	}
+	return true
 }
 
 // awaitNewNode turns a replacement into a plain cascade once the new node is there.
@@ -123,7 +145,7 @@ func (d *decider) checkScaleIn(v *Verdict, op *fleet.Operation) (awaited, needed
 		return "its group to be read", ""
 	}
 	limits, scaled := d.settings.Scale.LimitsOf(v.Group)
-	if !scaled || v.Group.Size() <= limits.Least {
+	if !scaled || min(v.Group.Size()-1, Serving(d.verdicts, v.Group)) < limits.Least {
 		return "", "scale.groups no longer lets " + v.Group.Name + " shrink"
 	}
 	if fleet.DeclinesScaling(v.Node.Labels) {

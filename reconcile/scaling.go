@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/scale"
 	"github.com/nodekeeper/nodekeeper/internal/steps"
 	"github.com/nodekeeper/nodekeeper/internal/store"
@@ -38,10 +39,6 @@ type sizingRead struct {
 // scale grows the groups that pending tasks need, and has the service begin to retire the nodes that nothing needs.
 func (p *pass) scale(ctx context.Context, plan policy.Plan, whole *fleet.Workload) {
 	if !p.scales() {
-		return
-	}
-	// After a restore every task is pending until the workers have joined again, and no machine is lacking.
-	if p.clock.now().Before(p.snapshot.Recovery.HeldUntil) {
 		return
 	}
 	// Tasks have no events. Each is seen before it is due, so that the wait for it ends on time.
@@ -86,7 +83,7 @@ func (p *pass) decideScaling(ctx context.Context, verdicts []policy.Verdict, who
 	}
 	state := scale.State{
 		Verdicts: verdicts, Groups: p.clouds.groups(), Workload: whole, Growth: growths.ByGroup,
-		Sizings: p.readSizings(ctx, growths.ByGroup, changing),
+		Sizings: p.readSizings(ctx, growths.ByGroup, changing), JustRestored: p.clock.now().Before(p.snapshot.Recovery.HeldUntil),
 	}
 	// A jump of the clock is no elapsed time, so the waits start again from it.
 	if last := p.scaling.last; last != nil {
@@ -149,10 +146,14 @@ func (p *pass) tendGroup(ctx context.Context, group *scale.Group, growths *store
 	case p.DryRun && group.Resize > 0:
 		p.report.Deeds = append(p.report.Deeds, groupDeed(steps.GrowGroup, group, group.Reason))
 	case p.DryRun:
-	case group.Resize > 0 && p.mayChange(group):
+	case group.Resize > 0 && p.mayChange(group) && p.snapshot.Pause == nil:
 		err = p.grow(ctx, group, growths)
 	case growths.Differs(group.ID, group.Growth):
-		if err = p.remember(ctx, growths, group, group.Growth); err == nil && group.Failure != "" {
+		// This goes on in a pause, since what held data meanwhile cannot be found out later.
+		err = p.throughGate(ctx, gate.Write{Kind: gate.KeepAlive}, func(ctx context.Context) error {
+			return growths.Write(ctx, p.config.Swarm, group.ID, group.Growth)
+		})
+		if err == nil && group.Failure != "" {
 			p.report.Deeds = append(p.report.Deeds, failureDeed(group, group.Failure))
 		}
 	}
@@ -171,10 +172,6 @@ func failureDeed(group *scale.Group, why string) Deed {
 	return deed
 }
 
-func (p *pass) remember(ctx context.Context, growths *store.Growths, group *scale.Group, growth fleet.Growth) error {
-	return p.write(ctx, nil, func(ctx context.Context) error { return growths.Write(ctx, p.config.Swarm, group.ID, growth) })
-}
-
 // grow records the new size before it asks for it, so that after a crash the machines still count as on their way.
 func (p *pass) grow(ctx context.Context, group *scale.Group, growths *store.Growths) error {
 	resizer, can := p.clouds.providerOf(group.ID).(cloud.Resizer)
@@ -182,7 +179,7 @@ func (p *pass) grow(ctx context.Context, group *scale.Group, growths *store.Grow
 		return fmt.Errorf("the provider of %s cannot resize a group", group.Name)
 	}
 	asked := scale.Grown(group.Growth, group.Resize, p.clock.now())
-	if err := p.remember(ctx, growths, group, asked); err != nil {
+	if err := p.write(ctx, nil, func(ctx context.Context) error { return growths.Write(ctx, p.config.Swarm, group.ID, asked) }); err != nil {
 		return err
 	}
 	sent := false

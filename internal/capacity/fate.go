@@ -73,7 +73,7 @@ func (s *Swarm) fatesOfLive(node *fleet.Node, misfits map[string]string, now tim
 func (s *Swarm) fatesOfData(node *fleet.Node) (fates []Fate) {
 	writers := s.countOn(node, func(task *fleet.Task) bool { return task.WritesLocally })
 	for _, of := range s.byName(writers) {
-		if of.Replicated() {
+		if !s.RunsOnAnyMachineLike(of.ID, node) {
 			fates = append(fates, Fate{
 				Service: of.Name, ServiceID: of.ID, Tasks: writers[of.ID], Outcome: LocalData,
 				Detail: of.Name + " has a writable volume or bind mount there, which may hold the only copy of its data",
@@ -111,14 +111,25 @@ func (s *Swarm) outOfAttempts(of *service, node *fleet.Node, now time.Time) bool
 	})
 }
 
+// RunsOnAnyMachineLike reports whether a service is global, and would run on any other machine of a node's kind.
+// Such a service must expect machines to come and go. One that an operator has pinned, by a name or a label, need not.
+func (s *Swarm) RunsOnAnyMachineLike(serviceID string, node *fleet.Node) bool {
+	of := s.services[serviceID]
+	if of == nil || !of.Global {
+		return false
+	}
+	written, _ := node.Written() // with no record, every label is an operator's
+	peer := &fleet.Node{Spec: fleet.Spec{Role: node.Role, Labels: written.Cloud}, OS: node.OS, Arch: node.Arch}
+	return of.constraints.Fits(peer)
+}
+
 // WhyMayHoldData says why a node's machine may have data that exists nowhere else, or gives "".
-// A global service's mounts do not count: it is on every machine, and so must expect them to come and go.
 func (s *Swarm) WhyMayHoldData(node *fleet.Node) string {
 	for _, task := range s.tasksOn[node.ID] {
 		switch of := s.services[task.ServiceID]; {
 		case task.Attachment() && !task.State.Finished():
 			return "a plain container runs on it"
-		case task.Attachment(), of != nil && of.Global:
+		case task.Attachment(), s.RunsOnAnyMachineLike(task.ServiceID, node):
 		case of == nil && task.WritesLocally:
 			return "a service that has been removed had a writable volume or bind mount on it"
 		case task.WritesLocally:

@@ -17,7 +17,7 @@ const (
 	Step                    // any other change to a node, a service or a hook
 	Release                 // an operator takes nodekeeper's labels off
 	Answer                  // the note, on a node, of how the cloud answered its operation
-	KeepAlive               // a hook's heartbeat, the join record or a backup
+	KeepAlive               // a hook's heartbeat, the join record, a backup, or what is known of a scaled group
 	Bookkeeping             // the lease itself, freeing the lock, the history, the events and the pause
 	Unaided                 // by one with no swarm to ask: the agent, `recover`, or a copy that has demoted its own manager
 )

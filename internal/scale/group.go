@@ -48,18 +48,19 @@ func (d *decider) examine(group *fleet.Group) *Group {
 	if sizing, read := d.Sizings[group.ID]; read && sizing.Maximum != fleet.SizeUnstated {
 		g.Greatest = min(g.Greatest, sizing.Maximum)
 	}
-	if g.Bar = d.whyBarred(group); group.Err != nil {
-		return g
-	}
 	for i := range d.Verdicts {
 		if v := &d.Verdicts[i]; v.Group != nil && v.Group.ID == group.ID {
 			g.nodes = append(g.nodes, v)
 		}
 	}
+	// A task may come and go while the cloud cannot be read, and leave its volume behind.
+	g.Growth.HadData = d.machinesWithData(g)
+	if g.Bar = d.whyBarred(group); group.Err != nil {
+		return g
+	}
 	if shape := shapeOf(g.nodes); shape != nil {
 		g.Growth.Shape = shape
 	}
-	g.Growth.HadData = d.machinesWithData(g)
 	g.NewNode = imagine(group, g.Growth.Shape, d.settings.CloudLabels)
 	g.Target = target(g)
 	g.newest = newestOf(g)

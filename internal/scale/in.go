@@ -81,10 +81,14 @@ func (d *decider) whyInFlux() string {
 	return ""
 }
 
+func (d *decider) spare(g *Group) int {
+	return min(g.Size(), policy.Serving(d.Verdicts, g.Group)) - g.Least
+}
+
 func (d *decider) whyNotShrink(g *Group) string {
 	switch {
-	case g.Size() <= g.Least:
-		return fmt.Sprintf("%s is at its least size, %d", g.Name, g.Least)
+	case d.spare(g) <= 0:
+		return fmt.Sprintf("%s is at its least size, %d, in machines that work", g.Name, g.Least)
 	case g.Booting > 0 || g.Target != g.Size():
 		return g.Name + " is changing its size"
 	}
@@ -109,7 +113,7 @@ func (d *decider) choose(g *Group, due []*policy.Verdict) {
 			inZone[machine.Zone]++
 		}
 	}
-	for len(d.Plan.Retire) < min(g.Size()-g.Least, mostAtOnce) {
+	for most := min(d.spare(g), mostAtOnce); len(d.Plan.Retire) < most; {
 		fullest := slices.Max(slices.Collect(maps.Values(inZone)))
 		at := slices.IndexFunc(due, func(v *policy.Verdict) bool { return inZone[v.Finding.Machine.Zone] == fullest })
 		if at < 0 {

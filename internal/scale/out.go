@@ -65,15 +65,15 @@ func (d *decider) grow(g *Group, left capacity.Demand) capacity.Demand {
 	}
 	most := g.Greatest - g.Target
 	if g.Growth.Shape == nil { // its first node will show how many more it takes
-		if g.Booting > 0 {
-			return nil
-		}
-		most = 1
+		most = max(1-g.Booting, 0)
 	}
 	helped := maps.Clone(left)
 	maps.DeleteFunc(helped, func(id string, _ int) bool { return !d.wouldHelp(g, id) })
 	placed, machines := d.fit.Pack(helped, g.NewNode, most)
-	if machines > 0 {
+	if least := min(g.Least, g.Greatest); g.Target+machines < least {
+		g.Resize = least
+		g.Reason = fmt.Sprintf("from %d to %d machines, which is its least size", g.Target, g.Resize)
+	} else if machines > 0 {
 		g.Resize = g.Target + machines
 		g.Reason = fmt.Sprintf("from %d to %d machines, for the pending tasks of %s", g.Target, g.Resize, d.namesOf(placed))
 	}

@@ -21,6 +21,8 @@ type State struct {
 	Growth  map[string]fleet.Growth // likewise
 	// UnneededSince is the Unneeded of the last decision. Without it, every wait starts again.
 	UnneededSince map[string]time.Time
+	// JustRestored says that the workers are still joining a restored swarm, so that every task is pending and no machine is lacking.
+	JustRestored bool
 }
 
 // Plan is the decision.
@@ -58,7 +60,7 @@ func Decide(state State, settings policy.Settings, now time.Time) *Plan {
 	}
 	// After an election every node is Unknown for a moment, and all room seems gone.
 	inDoubt := slices.ContainsFunc(state.Verdicts, func(v policy.Verdict) bool { return v.Node.State == fleet.NodeUnknown })
-	if len(groups) > 0 && !inDoubt {
+	if len(groups) > 0 && !inDoubt && !state.JustRestored {
 		d.scaleOut()
 		d.scaleIn()
 	}

@@ -74,7 +74,9 @@ func (d *decider) whyTasksStay(v *policy.Verdict) string {
 		case service == nil || !task.Live():
 		case fleet.DeclinesScaling(service.Labels):
 			return "it runs " + service.Name + ", which is labelled " + fleet.LabelScale + "=" + service.Labels[fleet.LabelScale]
+		case d.fit.RunsOnAnyMachineLike(service.ID, v.Node):
 		case service.Global:
+			return "it runs the global service " + service.Name + ", which is pinned to it"
 		case service.Job:
 			return "it runs the job " + service.Name
 		case !service.Needs.Reserved.Any():
@@ -100,7 +102,7 @@ func (d *decider) whyMayHoldData(v *policy.Verdict) string {
 	return why
 }
 
-// machinesWithData adds to the group's record, and takes out only the machines that have left the group. A disk outlasts its node.
+// machinesWithData adds to the group's record, and takes out only the machines that are seen to have left the group. A disk outlasts its node.
 func (d *decider) machinesWithData(g *Group) (ids []string) {
 	present := map[string]bool{}
 	for i := range g.Instances {
@@ -109,11 +111,11 @@ func (d *decider) machinesWithData(g *Group) (ids []string) {
 	for _, v := range g.nodes {
 		machine := &v.Finding.Machine
 		present[machine.ID] = machine.ID != "" && machine.State != fleet.Gone
-		if d.fit.WhyMayHoldData(v.Node) != "" {
+		if machine.ID != "" && d.fit.WhyMayHoldData(v.Node) != "" {
 			ids = append(ids, machine.ID)
 		}
 	}
-	ids = slices.DeleteFunc(append(ids, g.Growth.HadData...), func(id string) bool { return !present[id] })
+	ids = slices.DeleteFunc(append(ids, g.Growth.HadData...), func(id string) bool { return g.Err == nil && !present[id] })
 	slices.Sort(ids)
 	return slices.Compact(ids)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
@@ -34,16 +35,18 @@ const scalingTick = 20 * time.Second
 // scalingWorld is two scaled groups under a load that changes, with quotas, slow and broken boots, crashes, and another writer of their sizes.
 type scalingWorld struct {
 	*sim.World
-	t        *testing.T
-	random   *rand.Rand
-	settings policy.Settings
-	services []string
-	nodes    []*sim.Node
-	bootsAt  map[*sim.Machine]time.Time
-	stop     func()
-	troubled bool // a quota or a broken boot may leave tasks pending
+	t         *testing.T
+	random    *rand.Rand
+	settings  policy.Settings
+	services  []string
+	nodes     []*sim.Node
+	bootsAt   map[*sim.Machine]time.Time
+	dataSince map[*fleet.Task]time.Time // when each task with a volume was first seen to run
+	stop      func()
+	troubled  bool // a quota or a broken boot may leave tasks pending
 
 	// These are guarded by the world's lock.
+	hasData     map[string]bool // by node id; Swarm forgets a task that is scaled away, and its volume stays
 	loadChanged time.Time
 	lastWrite   time.Time
 	calm        bool // nothing but nodekeeper changes the world any more
@@ -70,6 +73,7 @@ func TestScaling(t *testing.T) {
 func newScalingWorld(t *testing.T, seed uint64) *scalingWorld {
 	t.Helper()
 	w := &scalingWorld{World: sim.New(), t: t, random: rand.New(rand.NewPCG(seed, 0)), settings: policy.Defaults(), bootsAt: map[*sim.Machine]time.Time{}}
+	w.dataSince, w.hasData = map[*fleet.Task]time.Time{}, map[string]bool{}
 	w.settings.Scale = policy.Scaling{OutAfter: 30 * time.Second, InAfter: 3 * time.Minute, Boot: 5 * time.Minute}
 	for i, kind := range []sim.Kind{sim.Uniform, sim.AutoScaling} {
 		group, least := w.AddGroup(kind, fmt.Sprint("group", i)), w.random.IntN(3)
@@ -139,12 +143,17 @@ func (w *scalingWorld) start() {
 func (w *scalingWorld) disturb() {
 	group := w.Groups[w.random.IntN(2)]
 	w.Do(func() { w.loadChanged = time.Now() })
-	switch w.random.IntN(8) {
+	switch w.random.IntN(9) {
 	case 0:
 		w.stop()
 		w.start()
 	case 1:
 		w.Do(func() { group.Owed++ })
+	case 2:
+		pause := fleet.Pause{By: "an operator", Since: time.Now(), Until: time.Now().Add(4 * time.Minute)}
+		if err := store.WritePause(w.t.Context(), w.Connect(w.Control), pause); err != nil {
+			w.t.Error(err)
+		}
 	default:
 		w.Scale(w.services[w.random.IntN(len(w.services))], w.random.IntN(9))
 	}
@@ -155,6 +164,7 @@ func (w *scalingWorld) run(length time.Duration) {
 	for end := time.Now().Add(length); time.Now().Before(end); {
 		time.Sleep(scalingTick)
 		synctest.Wait()
+		w.Do(w.noteData)
 		for _, group := range w.Groups {
 			for _, machine := range w.Fill(group) {
 				if w.random.IntN(25) == 0 {
@@ -177,6 +187,19 @@ func (w *scalingWorld) run(length time.Duration) {
 			if going {
 				w.Kill(node)
 			}
+		}
+	}
+}
+
+// noteData counts a task once it has run for long enough to be read. Tasks have no events.
+func (w *scalingWorld) noteData() {
+	for _, task := range w.Tasks {
+		if !task.WritesLocally || task.State != fleet.TaskRunning {
+			continue
+		}
+		w.dataSince[task] = cmp.Or(w.dataSince[task], time.Now())
+		if time.Since(w.dataSince[task]) > w.settings.Scale.OutAfter {
+			w.hasData[task.NodeID] = true
 		}
 	}
 }
@@ -211,6 +234,9 @@ func (w *scalingWorld) checkDelete(machine *sim.Machine) {
 	if at < 0 {
 		w.t.Errorf("%s never joined, and was not left for a person", machine.Name)
 		return
+	}
+	if w.hasData[w.nodes[at].ID] {
+		w.t.Errorf("%s goes with the volume of an earlier task", machine.Name)
 	}
 	for _, task := range w.Tasks {
 		if task.NodeID == w.nodes[at].ID && (task.WritesLocally || !task.State.Finished()) {

@@ -38,7 +38,7 @@ variable "workers" {
 }
 
 variable "max_workers" {
-  description = "Let nodekeeper scale the workers between `workers` and this many. With 0, there are always `workers` of them."
+  description = "Let nodekeeper scale the workers between `workers` and this many. With 0, Azure holds them at `workers`, and deletes any beyond that."
   type        = number
   default     = 0
 }
