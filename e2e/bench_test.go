@@ -24,15 +24,20 @@ import (
 // haunt adds real nodes that go Down by themselves, for machines of the group, and gives their ids once they have.
 func (r *rig) haunt(program string, count int) []string {
 	r.tb.Helper()
-	var hostnames []string
+	var machines []string
 	for range count {
 		machine := r.world.Launch(r.group, r.launched)
 		r.launched++
 		r.world.Do(func() { machine.Deleting = true })
-		hostnames = append(hostnames, machine.Hostname)
+		machines = append(machines, machine.Hostname+" "+machine.Addr.String())
+	}
+	// Each connects from its machine's address. A node that had the manager's would match no machine, and be kept.
+	ownSubnet := r.first.Command(r.tb.Context(), "ip", "route", "add", "local", r.group.Range().String(), "dev", "lo")
+	if out, err := ownSubnet.CombinedOutput(); err != nil {
+		r.tb.Fatalf("%v: %s", err, out)
 	}
 	ghosts := r.first.Command(r.tb.Context(), program, r.first.Addr.String()+":2377", r.first.Docker("swarm", "join-token", "-q", "worker"))
-	ghosts.Stdin = strings.NewReader(strings.Join(hostnames, "\n"))
+	ghosts.Stdin = strings.NewReader(strings.Join(machines, "\n"))
 	if out, err := ghosts.CombinedOutput(); err != nil {
 		r.tb.Fatalf("%v: %s", err, out)
 	}

@@ -1,7 +1,9 @@
 // Command ghosts fills a lab's swarm with real nodes that have no engine: each joins, says its hostname, and hangs up.
 // It is a module of its own, so that swarmkit stays out of nodekeeper's dependencies.
 //
-// Usage: ghosts MANAGER:PORT WORKER-TOKEN < hostnames
+// Usage: ghosts MANAGER:PORT WORKER-TOKEN < machines
+//
+// Each line of the input has a hostname, and the local address that its node connects from.
 package main
 
 import (
@@ -15,7 +17,9 @@ import (
 	"encoding/pem"
 	"fmt"
 	"log"
+	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/moby/swarmkit/v2/api"
@@ -26,7 +30,7 @@ import (
 
 func main() {
 	if len(os.Args) != 3 {
-		log.Fatal("usage: ghosts MANAGER:PORT WORKER-TOKEN < hostnames")
+		log.Fatal("usage: ghosts MANAGER:PORT WORKER-TOKEN < machines")
 	}
 	if err := joinAll(os.Args[1], os.Args[2]); err != nil {
 		log.Fatal(err)
@@ -36,7 +40,7 @@ func main() {
 func joinAll(manager, token string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
-	anonymous, err := dial(manager)
+	anonymous, err := dial(manager, nil)
 	if err != nil {
 		return err
 	}
@@ -44,21 +48,25 @@ func joinAll(manager, token string) error {
 	joins, ctx := errgroup.WithContext(ctx)
 	joins.SetLimit(32)
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		hostname := lines.Text()
+		hostname, address, _ := strings.Cut(lines.Text(), " ")
 		joins.Go(func() error {
 			certificate, err := enrol(ctx, api.NewNodeCAClient(anonymous), token)
 			if err != nil {
 				return fmt.Errorf("get a certificate for %s: %w", hostname, err)
 			}
-			return register(ctx, manager, certificate, hostname)
+			return register(ctx, manager, certificate, hostname, net.ParseIP(address))
 		})
 	}
 	return joins.Wait()
 }
 
-func dial(manager string, certificates ...tls.Certificate) (*grpc.ClientConn, error) {
+func dial(manager string, from net.IP, certificates ...tls.Certificate) (*grpc.ClientConn, error) {
 	settings := &tls.Config{Certificates: certificates, InsecureSkipVerify: true} //nolint:gosec // the test has just started this manager
-	return grpc.Dial(manager, grpc.WithTransportCredentials(credentials.NewTLS(settings)))
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: from}}
+	connect := func(ctx context.Context, address string) (net.Conn, error) {
+		return dialer.DialContext(ctx, "tcp", address)
+	}
+	return grpc.Dial(manager, grpc.WithContextDialer(connect), grpc.WithTransportCredentials(credentials.NewTLS(settings)))
 }
 
 func enrol(ctx context.Context, authority api.NodeCAClient, token string) (tls.Certificate, error) {
@@ -87,8 +95,8 @@ func enrol(ctx context.Context, authority api.NodeCAClient, token string) (tls.C
 	return tls.Certificate{Certificate: [][]byte{block.Bytes}, PrivateKey: key}, nil
 }
 
-func register(ctx context.Context, manager string, certificate tls.Certificate, hostname string) error {
-	connection, err := dial(manager, certificate)
+func register(ctx context.Context, manager string, certificate tls.Certificate, hostname string, from net.IP) error {
+	connection, err := dial(manager, from, certificate)
 	if err != nil {
 		return err
 	}
