@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
@@ -46,13 +47,9 @@ func Open(options Options) (*Provider, error) {
 	if len(scope.SetIDs) == 0 && !placed {
 		return nil, errors.New("finding scale sets needs a subscription and a resource group")
 	}
-	endpoints, err := endpointsOf(options)
+	credential, endpoints, err := credentialFor(options)
 	if err != nil {
 		return nil, err
-	}
-	credential, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: policy.ClientOptions{Cloud: endpoints}})
-	if err != nil {
-		return nil, fmt.Errorf("prepare Azure credentials: %w", err)
 	}
 	c := &client{credential: credential, onRequest: options.OnRequest}
 	c.options = &arm.ClientOptions{DisableRPRegistration: true, ClientOptions: policy.ClientOptions{
@@ -66,6 +63,19 @@ func Open(options Options) (*Provider, error) {
 		return nil, fmt.Errorf("prepare the Azure client: %w", err)
 	}
 	return New(c, scope), nil
+}
+
+// credentialFor gives the SDK's default chain of credentials, and the cloud that it signs in to. It sends no request.
+func credentialFor(options Options) (azcore.TokenCredential, azcloud.Configuration, error) {
+	endpoints, err := endpointsOf(options)
+	if err != nil {
+		return nil, endpoints, err
+	}
+	credential, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: policy.ClientOptions{Cloud: endpoints}})
+	if err != nil {
+		return nil, endpoints, fmt.Errorf("prepare Azure credentials: %w", err)
+	}
+	return credential, endpoints, nil
 }
 
 func endpointsOf(options Options) (azcloud.Configuration, error) {

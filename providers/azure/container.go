@@ -12,7 +12,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
@@ -55,15 +54,11 @@ func NewContainer(address, cloud string) (*Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	endpoints, err := endpointsOf(Options{Cloud: cloud})
+	credential, endpoints, err := credentialFor(Options{Cloud: cloud})
 	if err != nil {
 		return nil, err
 	}
 	options := policy.ClientOptions{Cloud: endpoints}
-	credential, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: options})
-	if err != nil {
-		return nil, fmt.Errorf("prepare Azure credentials: %w", err)
-	}
 	options.PerCallPolicies = []policy.Policy{pinStorageVersion{}}
 	blobs, err := container.NewClient(url, credential, &container.ClientOptions{ClientOptions: options})
 	if err != nil {

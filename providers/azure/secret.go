@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azsecrets"
 )
 
@@ -31,15 +30,11 @@ func NewSecret(address, cloud string) (*Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	endpoints, err := endpointsOf(Options{Cloud: cloud})
+	credential, endpoints, err := credentialFor(Options{Cloud: cloud})
 	if err != nil {
 		return nil, err
 	}
 	options := policy.ClientOptions{Cloud: endpoints}
-	credential, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: options})
-	if err != nil {
-		return nil, fmt.Errorf("prepare Azure credentials: %w", err)
-	}
 	options.APIVersion = vaultAPIVersion
 	options.Retry.MaxRetries = -1 // callers retry, and read again before they write
 	vault, err := azsecrets.NewClient(vaultURL, credential, &azsecrets.ClientOptions{ClientOptions: options})
