@@ -92,8 +92,8 @@ type Node struct {
 
 	EngineLabels map[string]string
 	OS, Arch     string
-	Resources    Resources
-	Plugins      []string // its volume and log drivers, as PluginName gives them
+	Resources    Resources // it may be shared with other nodes, as may Plugins, so neither is changed in place
+	Plugins      []string  // its volume and log drivers, as PluginName gives them
 }
 
 // InRaft reports whether the node counts toward the quorum, alive or not.

@@ -73,6 +73,7 @@ func newClient(host string, readTLS func() (*tls.Config, error)) (*Client, error
 	if os.Getenv(client.EnvOverrideAPIVersion) == "" {
 		httpClient.Transport = newRenegotiator(httpClient.Transport, docker, address.Path)
 	}
+	httpClient.Transport = listTransport{httpClient.Transport}
 	return &Client{
 		docker:       docker,
 		raw:          raw,

@@ -2,6 +2,7 @@ package swarm
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 
 	types "github.com/docker/docker/api/types/swarm"
@@ -12,11 +13,28 @@ import (
 // Nodes lists every node.
 func (c *Client) Nodes(ctx context.Context) (nodes []fleet.Node, err error) {
 	err = c.call(ctx, "list the swarm's nodes", func(ctx context.Context) error {
-		listed, err := c.docker.NodeList(ctx, types.NodeListOptions{})
-		nodes = convertAll(listed, toNode)
+		nodes, err = listEach(ctx, sharingHardware(), func(ctx context.Context) ([]types.Node, error) {
+			return c.docker.NodeList(ctx, types.NodeListOptions{})
+		})
 		return err
 	})
 	return nodes, err
+}
+
+// sharingHardware is toNode for a list. Most nodes are alike, so those share one copy of their resources and plugins.
+func sharingHardware() func(*types.Node) fleet.Node {
+	firstOfKind := map[string]fleet.Node{}
+	return func(listed *types.Node) fleet.Node {
+		node := toNode(listed)
+		kind := fmt.Sprintf("%#v %q", node.Resources, node.Plugins)
+		if first, seen := firstOfKind[kind]; seen {
+			node.Resources = first.Resources
+			node.Plugins = first.Plugins
+		} else {
+			firstOfKind[kind] = node
+		}
+		return node
+	}
 }
 
 // Node reads one node by its whole id.

@@ -30,8 +30,9 @@ const (
 // Services lists every service.
 func (c *Client) Services(ctx context.Context) (services []fleet.Service, err error) {
 	err = c.call(ctx, "list services", func(ctx context.Context) error {
-		listed, err := c.docker.ServiceList(ctx, types.ServiceListOptions{})
-		services = convertAll(listed, toService)
+		services, err = listEach(ctx, toService, func(ctx context.Context) ([]types.Service, error) {
+			return c.docker.ServiceList(ctx, types.ServiceListOptions{})
+		})
 		return err
 	})
 	return services, err
@@ -99,8 +100,9 @@ func (c *Client) listTasks(ctx context.Context, filter fleet.TaskFilter, runtime
 		}
 	}
 	err = c.call(ctx, "list tasks", func(ctx context.Context) error {
-		listed, err := c.docker.TaskList(ctx, types.TaskListOptions{Filters: args})
-		tasks = convertAll(listed, toTask)
+		tasks, err = listEach(ctx, toTask, func(ctx context.Context) ([]types.Task, error) {
+			return c.docker.TaskList(ctx, types.TaskListOptions{Filters: args})
+		})
 		return err
 	})
 	return tasks, err

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"unique"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
@@ -61,7 +62,8 @@ func toInterface(from *networkInterface) Interface {
 	properties := deref(from.Properties)
 	nic := Interface{VM: properties.VirtualMachine.ID}
 	for _, configuration := range properties.IPConfigurations {
-		nic.Subnets = append(nic.Subnets, configuration.Properties.Subnet.ID)
+		// The id is long and is kept for each VM, so they share one copy.
+		nic.Subnets = append(nic.Subnets, unique.Make(configuration.Properties.Subnet.ID).Value())
 		if address := configuration.Properties.Address; address.IsValid() {
 			nic.Addresses = append(nic.Addresses, address)
 		}
