@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -14,6 +16,10 @@ import (
 	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
+
+// planGCPercent lets the heap grow by half between collections, where Go would let it double.
+// A plan ends by holding every node, machine and verdict at once, so that sets its peak.
+const planGCPercent = 50
 
 func planCommand() *cobra.Command {
 	var path string
@@ -28,6 +34,9 @@ func planCommand() *cobra.Command {
 	}))
 	command.Flags().StringVar(&path, flagSave, "", "also save what was read, and the policy settings, to this `file`")
 	return withSession(withDiscoverFlag(command), requiredCloud, func(ctx context.Context, s *session, _ []string) error {
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(planGCPercent)
+		}
 		judge := s.dryRun
 		if command.Flags().Changed(flagSave) {
 			judge = func(ctx context.Context) (*reconcile.Report, error) { return s.save(ctx, path) }
