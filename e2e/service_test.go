@@ -100,3 +100,34 @@ func TestCopiesOutliveARestartAndALostQuorum(t *testing.T) {
 		t.Errorf("want three managers and a worker:\n%s", listed)
 	}
 }
+
+// The leader's own reads go on working until it steps down, so its copy is the last to meet an error.
+func TestEachCopyTellsOfTheLossWhenTheLeaderIsCutOff(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, sim.Uniform)
+	managers := []*vm{r.first, r.join(fleet.Manager), r.join(fleet.Manager)}
+	copies := r.startOnEach(managers)
+	r.awaitAdoption(r.first, managers...)
+	leader := r.first.Inspect("self", "{{.ManagerStatus.Leader}}")
+	if leader != "true" {
+		t.Fatal("the first manager is no longer the raft leader")
+	}
+	client := r.client()
+	managers[1].Unplug()
+	managers[2].Unplug()
+	cutAt := time.Now()
+
+	// The service rests on this: the leader shows the loss while it still answers.
+	r.Eventually("the leader shows the others Unreachable", func() bool {
+		listed, err := client.Managers(t.Context())
+		if err != nil {
+			t.Fatalf("the leader stepped down first: %v", err)
+		}
+		return len(listed) == 3 && !slices.ContainsFunc(listed, func(n fleet.Node) bool { return !n.Leader && n.Raft != fleet.RaftUnreachable })
+	})
+	t.Logf("the leader showed it after %s", time.Since(cutAt).Round(time.Second))
+	for i, s := range copies {
+		r.Eventually("each copy tells of the loss", func() bool { return strings.Contains(s.log(), "has had no leader for 30 seconds") })
+		t.Logf("copy %d had told of it after %s", i, time.Since(cutAt).Round(time.Second))
+	}
+}

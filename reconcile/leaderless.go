@@ -8,7 +8,6 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
-	"github.com/nodekeeper/nodekeeper/internal/store"
 )
 
 const (
@@ -25,7 +24,7 @@ type leaderWatch struct {
 }
 
 // run calls changed when the swarm has had no leader for quorumPatience, and again when it has one.
-func (w *leaderWatch) run(ctx context.Context, records store.Records, changed func(lost bool)) {
+func (w *leaderWatch) run(ctx context.Context, swarm Swarm, changed func(lost bool)) {
 	var overdue <-chan time.Time // nil unless the last probe found no leader
 	for ctx.Err() == nil {
 		gap := probeGap
@@ -36,9 +35,7 @@ func (w *leaderWatch) run(ctx context.Context, records store.Records, changed fu
 		answer := make(chan error, 1)
 		go func() {
 			cloud.Sleep(ctx, gap)
-			// Any read goes to the leader, and this one is small.
-			_, err := records.Records(ctx, store.PauseName)
-			answer <- err
+			answer <- probeQuorum(ctx, swarm)
 		}()
 		var err error
 		select {
@@ -60,4 +57,27 @@ func (w *leaderWatch) run(ctx context.Context, records store.Records, changed fu
 			overdue = nil
 		}
 	}
+}
+
+// probeQuorum gives fleet.ErrNoQuorum if there is no leader, or one that cannot reach a majority.
+// Any read goes to the leader, but an answer is not enough: one that is cut off answers for up to 20 seconds before it steps down.
+// It shows the others as Unreachable well before that.
+func probeQuorum(ctx context.Context, swarm Swarm) error {
+	managers, err := swarm.Managers(ctx)
+	if err != nil {
+		return err
+	}
+	members, unreachable := 0, 0
+	for i := range managers {
+		if managers[i].InRaft() {
+			members++
+		}
+		if managers[i].Raft == fleet.RaftUnreachable {
+			unreachable++
+		}
+	}
+	if unreachable > 0 && 2*unreachable >= members {
+		return fleet.ErrNoQuorum
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"context"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -61,6 +62,49 @@ func TestEveryCopyTellsOfALostQuorumWithin40Seconds(t *testing.T) {
 				noLeader.Store(false)
 				wait(3 * time.Second)
 				expectLost(false, "with a leader again")
+			})
+		})
+	}
+}
+
+// cutOffLeader is a manager that goes on answering for 20 seconds after it has lost the others, as a raft leader does.
+type cutOffLeader struct {
+	*sim.Link
+	cutAt       atomic.Pointer[time.Time]
+	unreachable int
+}
+
+func (l *cutOffLeader) Managers(ctx context.Context) ([]fleet.Node, error) {
+	managers, err := l.Link.Managers(ctx)
+	cutAt := l.cutAt.Load()
+	if cutAt == nil || time.Since(*cutAt) < 2*time.Second { // its messages have yet to time out
+		return managers, err
+	}
+	if 2*l.unreachable >= len(managers) && time.Since(*cutAt) > 20*time.Second {
+		return nil, fleet.ErrNoQuorum
+	}
+	for i := range l.unreachable {
+		managers[len(managers)-1-i].Raft = fleet.RaftUnreachable
+	}
+	return managers, err
+}
+
+func TestALeaderThatIsCutOffTellsOfItWithin40Seconds(t *testing.T) {
+	for _, c := range []struct {
+		managers, unreachable int
+		lost                  bool
+	}{{3, 2, true}, {3, 1, false}, {4, 2, true}, {5, 2, false}, {5, 3, true}} {
+		t.Run(fmt.Sprint(c.unreachable, " of ", c.managers), func(t *testing.T) {
+			onBed(t, sim.Uniform, func(b *bed) {
+				b.managers(c.managers - 1)
+				leader := &cutOffLeader{Link: b.Connect(b.Control), unreachable: c.unreachable}
+				k := &keeper{bed: b, Reconciler: reconcile.New(reconcile.Config{Swarm: leader, Settings: b.settings, Identity: "leader"})}
+				k.serve(false)
+				leader.cutAt.Store(new(time.Now()))
+				wait(38 * time.Second)
+				if got := k.lastTurn().Quorum.Lost; got != c.lost {
+					b.t.Errorf("it says that lost is %v", got)
+				}
 			})
 		})
 	}

@@ -19,6 +19,7 @@ type Swarm interface {
 	store.Records
 	Engine(ctx context.Context) (fleet.Engine, error)
 	Nodes(ctx context.Context) ([]fleet.Node, error)
+	Managers(ctx context.Context) ([]fleet.Node, error)
 	Node(ctx context.Context, id string) (fleet.Node, error)
 	UpdateNode(ctx context.Context, id string, version uint64, spec fleet.Spec) error
 	RemoveNode(ctx context.Context, id string, force bool) error

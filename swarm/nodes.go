@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/docker/docker/api/types/filters"
 	types "github.com/docker/docker/api/types/swarm"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -19,6 +20,16 @@ func (c *Client) Nodes(ctx context.Context) (nodes []fleet.Node, err error) {
 		return err
 	})
 	return nodes, err
+}
+
+// Managers lists only the managers, which is cheap in a swarm of any size.
+func (c *Client) Managers(ctx context.Context) (managers []fleet.Node, err error) {
+	err = c.call(ctx, "list the swarm's managers", func(ctx context.Context) error {
+		listed, err := c.docker.NodeList(ctx, types.NodeListOptions{Filters: filters.NewArgs(filters.Arg("role", string(fleet.Manager)))})
+		managers = convertAll(listed, toNode)
+		return err
+	})
+	return managers, err
 }
 
 // sharingHardware is toNode for a list. Most nodes are alike, so those share one copy of their resources and plugins.

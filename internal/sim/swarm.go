@@ -35,6 +35,17 @@ func (l *Link) Nodes(ctx context.Context) (nodes []fleet.Node, err error) {
 	return nodes, err
 }
 
+// Managers lists the members of raft.
+func (l *Link) Managers(ctx context.Context) (managers []fleet.Node, err error) {
+	err = l.call(Call{Context: ctx, Name: "Managers"}, func(w *World) error {
+		for _, node := range w.seats {
+			managers = append(managers, w.shown(node))
+		}
+		return nil
+	})
+	return managers, err
+}
+
 // shown is the node as the engine reports it. Raft probes an address, so a dead seat shows Reachable once another manager listens there.
 func (w *World) shown(node *Node) fleet.Node {
 	shown := node.Node

@@ -91,7 +91,11 @@ func (e engine) routes() *http.ServeMux {
 			return swarm.Swarm{ClusterInfo: swarm.ClusterInfo{ID: "simulated"}, JoinTokens: swarm.JoinTokens{Worker: "SWMTKN-1-simulated"}}, err
 		},
 		"GET /nodes": func(r *http.Request) (any, error) {
-			nodes, err := e.Link.Nodes(r.Context())
+			list := e.Link.Nodes
+			if slices.Contains(filtered(r, "role"), string(fleet.Manager)) {
+				list = e.Link.Managers
+			}
+			nodes, err := list(r.Context())
 			return each(nodes, describeNode), err
 		},
 		"GET /nodes/{id}": func(r *http.Request) (any, error) {
