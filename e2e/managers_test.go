@@ -115,7 +115,7 @@ func (r *managersRig) watchManagers() (stop func() (fewest int)) {
 	watching.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			if nodes := r.nodes(); nodes != nil {
-				counts = append(counts, fleet.CountManagers(nodes).Reachable)
+				counts = append(counts, fleet.CountManagers(nodes, time.Now()).Reachable)
 			}
 		}
 	})

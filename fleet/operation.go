@@ -135,6 +135,12 @@ func (n *Node) Maintained() bool {
 	return op != nil && op.Kind == OpMaintain
 }
 
+// MaintainedAt is Maintained, unless the maintenance has run out by then.
+func (n *Node) MaintainedAt(now time.Time) bool {
+	op, _ := n.Operation()
+	return n.Maintained() && now.Before(op.Deadline)
+}
+
 // whole reports whether every field is there, and would be written back as it was read.
 func (s *storedOperation) whole() bool {
 	hasMachine := s.Instance != "" || s.Kind == OpRetire || s.Kind == OpMaintain

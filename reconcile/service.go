@@ -264,7 +264,7 @@ func (l *loop) standBy(ctx context.Context) (*fleet.Pause, error) {
 		if err != nil {
 			return nil, err
 		}
-		l.quorum.count(fleet.CountManagers(nodes), l.config.Settings)
+		l.quorum.count(fleet.CountManagers(nodes, l.clock.now()), l.config.Settings)
 	}
 	return store.ReadPause(ctx, l.config.Swarm, l.clock.now())
 }

@@ -37,7 +37,7 @@ func statusCommand() *cobra.Command {
 		status := &report.Status{Time: engine.Time.UTC(), Leases: leases, Pause: pause, Operations: []report.Operation{}}
 		var plan policy.Plan
 		if nodesErr == nil {
-			status.Trouble, plan = s.findTrouble(ctx, nodes)
+			status.Trouble, plan = s.findTrouble(ctx, nodes, engine.Time)
 		}
 		status.JoinRecord, err = s.joinRecordStatus(ctx, nodes, doctor.DeadRaftAddresses(&plan))
 		var backupErr error
@@ -57,10 +57,11 @@ func statusCommand() *cobra.Command {
 }
 
 // findTrouble never fails. A cloud that cannot be read is trouble to show, and must not change the exit code of a command that needs none.
-func (s *session) findTrouble(ctx context.Context, nodes []fleet.Node) (report.Trouble, policy.Plan) {
-	managers := fleet.CountManagers(nodes)
+func (s *session) findTrouble(ctx context.Context, nodes []fleet.Node, now time.Time) (report.Trouble, policy.Plan) {
+	managers := fleet.CountManagers(nodes, now)
 	trouble := report.Trouble{Quorum: &report.Quorum{
-		Members: managers.Members, Reachable: managers.Reachable, CanLose: managers.LossesTolerated(), AtRisk: managers.AtRisk(s.settings.Policy.WantedManagers()),
+		Members: managers.Members, Reachable: managers.Reachable, Maintained: managers.Maintained,
+		CanLose: managers.LossesTolerated(), AtRisk: managers.AtRisk(s.settings.Policy.WantedManagers()),
 	}}
 	result, err := s.quickDryRun(ctx)
 	if err != nil {

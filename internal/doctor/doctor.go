@@ -289,6 +289,10 @@ func serviceNames(services []*fleet.Service) []string {
 
 func isDown(v *policy.Verdict) bool { return v.Node.State == fleet.NodeDown }
 
+// inMaintenance reports whether an operator expects a node to be away, so that it is no trouble of its own.
+// What suffers from its absence still is: the quorum, a service or a volume. The class ends with the maintenance's time.
+func inMaintenance(v *policy.Verdict) bool { return v.Class == policy.Maintenance }
+
 func (s *Snapshot) nodesWhere(test func(*policy.Verdict) bool) []*policy.Verdict {
 	var nodes []*policy.Verdict
 	for i := range s.Plan.Verdicts {

@@ -34,7 +34,13 @@ func quorum(s *Snapshot) []Finding {
 		Detail: fmt.Sprintf("Reachable: %d of %d. The swarm can lose %d more and keep its quorum.", len(members)-len(dead), len(members), max(spare, 0)),
 	}
 	count := fleet.Managers{Members: len(members), Reachable: len(members) - len(dead)}
+	count.Maintained = len(where(dead, func(v *policy.Verdict) bool { return v.Node.MaintainedAt(s.Now) }))
 	finding.HasEvent = count.AtRisk(s.Settings.WantedManagers())
+	maintained := where(dead, inMaintenance)
+	if len(maintained) > 0 {
+		finding.Detail += " In maintenance, and not voting: " + names(maintained) + "."
+	}
+	dead = slices.DeleteFunc(dead, inMaintenance)
 	switch {
 	case len(dead) > 0:
 		finding.Severity = Warning
@@ -44,11 +50,15 @@ func quorum(s *Snapshot) []Finding {
 		var caution string
 		finding.Fix, caution = s.removal(dead)
 		finding.Detail += " Unreachable, and still counted: " + names(dead) + "." + caution
+	case len(maintained) > 0 && spare <= 0:
+		finding.Severity = Error
+		finding.Detail += " Leave the other managers alone until that is over."
+		finding.Fix = s.lookInto(maintained[0].Node)
 	case len(members)%2 == 0 && !slices.ContainsFunc(members, isLeaving):
 		finding.Severity = Warning
 		finding.Detail += " An even number of managers survives no more losses than the odd number below it; join another with the command that the fix prints."
 		finding.Fix = s.docker("swarm", "join-token", "manager")
-	case count.Reachable < s.Settings.WantedManagers():
+	case count.Reachable+len(maintained) < s.Settings.WantedManagers():
 		finding.Severity = Warning
 		finding.Detail += fmt.Sprintf(" managers.count asks for %d.", s.Settings.WantedManagers())
 		finding.Fix = s.OwnCommand("plan")

@@ -83,6 +83,9 @@ func heldNetworks(s *Snapshot) []Finding {
 			continue
 		case len(holders) > 0:
 			finding.Detail = "It cannot be deleted while containers on Down nodes are attached to it: " + names(holders) + "."
+			if len(where(holders, inMaintenance)) == len(holders) {
+				finding.Severity = Info
+			}
 		default:
 			finding.Severity, holders = Info, sorted(u.down)
 			finding.Detail = fmt.Sprintf("Tasks on Down nodes hold %d of its addresses, though they do not keep it from being deleted: %s.", u.heldByDownNodes(), names(holders))

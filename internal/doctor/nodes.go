@@ -22,7 +22,7 @@ const (
 // longUnknown finds the nodes that never go Down, and that nodekeeper therefore never judges.
 func longUnknown(s *Snapshot) []Finding {
 	unknown := s.nodesWhere(func(v *policy.Verdict) bool {
-		return v.Node.State == fleet.NodeUnknown && s.Now.Sub(s.changedAt(v)) >= unknownTime
+		return v.Node.State == fleet.NodeUnknown && !inMaintenance(v) && s.Now.Sub(s.changedAt(v)) >= unknownTime
 	})
 	// Such a node was given a certificate and never reported in, so it has run no task.
 	halfJoined := func(v *policy.Verdict) bool {

@@ -30,7 +30,8 @@ func (s *Snapshot) changedAt(v *policy.Verdict) time.Time {
 func notReady(s *Snapshot) []Finding {
 	down := s.nodesWhere(func(v *policy.Verdict) bool {
 		namedElsewhere := v.Class == policy.Unmanaged || isReachable(v) || s.isHeld(v)
-		return isDown(v) && v.Class != policy.Maintenance && !namedElsewhere && s.Now.Sub(s.changedAt(v)) >= notReadyTime
+		longDown := isDown(v) && s.Now.Sub(s.changedAt(v)) >= notReadyTime
+		return longDown && !inMaintenance(v) && !namedElsewhere
 	})
 	var findings []Finding
 	for _, alike := range groupBy(down, func(v *policy.Verdict) string { return fmt.Sprint(v.Class, v.Action, v.Finding.Machine.Reserve) }) {
@@ -116,6 +117,15 @@ func stuckRotation(s *Snapshot) []Finding {
 	}
 	awaited := s.nodesWhere(func(v *policy.Verdict) bool { return slices.Contains(s.Rotation.Awaited, v.Node.ID) })
 	var findings []Finding
+	if maintained := where(awaited, inMaintenance); len(maintained) > 0 {
+		findings = append(findings, Finding{
+			Severity: Info,
+			Subject:  names(maintained),
+			Subjects: allNames(maintained),
+			Detail:   "The rotation of the root CA waits until it is back from its maintenance.",
+		})
+	}
+	awaited = slices.DeleteFunc(awaited, inMaintenance)
 	for _, alike := range groupBy(awaited, func(v *policy.Verdict) bool { return v.Node.State == fleet.NodeReady }) {
 		finding := Finding{Severity: Warning, Subject: names(alike), Subjects: allNames(alike)}
 		finding.Detail = "The rotation of the root CA has waited at least " + text.RoughDuration(s.Now.Sub(s.Rotation.Since)) + " for it, and the old CA stays trusted until then."

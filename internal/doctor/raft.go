@@ -18,7 +18,7 @@ const raftPort = 2377
 func troubledManagers(s *Snapshot) []Finding {
 	members := len(s.raftMembers())
 	var findings []Finding
-	for _, v := range s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.Role == fleet.Manager }) {
+	for _, v := range s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.Role == fleet.Manager && !inMaintenance(v) }) {
 		var finding Finding
 		switch {
 		case !v.Node.InRaft():

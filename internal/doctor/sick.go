@@ -15,7 +15,7 @@ func sickNodes(s *Snapshot) (findings []Finding) {
 		nodes = append(nodes, *s.Plan.Verdicts[i].Node)
 	}
 	health := sick.Examine(nodes, &s.Workload, s.Settings.SickGrace, s.Now)
-	for _, v := range s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.Availability != fleet.Drained }) {
+	for _, v := range s.nodesWhere(func(v *policy.Verdict) bool { return v.Node.Availability != fleet.Drained && !inMaintenance(v) }) {
 		if evidence := health[v.Node.ID].Evidence; evidence != "" || v.Class == policy.Sick {
 			findings = append(findings, Finding{
 				Severity: Warning,

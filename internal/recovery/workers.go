@@ -47,7 +47,7 @@ func (h *DockerHost) awaitWorkers(ctx context.Context, job *Job) error {
 // workersToAwait gives the workers that have not found the leader yet, and when their grace began.
 // It gives none once raft has a second member, which another forced new cluster would drop.
 func workersToAwait(nodes []fleet.Node) (addresses []string, since time.Time) {
-	if fleet.CountManagers(nodes).Members > 1 {
+	if fleet.CountManagers(nodes, time.Now()).Members > 1 {
 		return nil, since
 	}
 	for i := range nodes {

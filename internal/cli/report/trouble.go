@@ -32,6 +32,8 @@ type Quorum struct {
 	Reachable int  `json:"reachable"`
 	CanLose   int  `json:"can_lose"`
 	AtRisk    bool `json:"at_risk"`
+	// Maintained is how many of those that are not Reachable are in maintenance.
+	Maintained int `json:"maintained,omitempty"`
 }
 
 // Hold is the nodes that one rule holds, with the reason for the first of them.
@@ -67,7 +69,7 @@ func (p *Printer) trouble(t *Trouble) {
 		p.wrapped(p.paint(colour, title+": "), indent, fmt.Sprintf(format, args...))
 	}
 	colour, title := pretty.Reset, "Quorum"
-	if t.Quorum.AtRisk || t.Quorum.Reachable < t.Quorum.Members {
+	if t.Quorum.AtRisk || t.Quorum.Reachable+t.Quorum.Maintained < t.Quorum.Members {
 		colour, title = pretty.FgRed, "Quorum at risk"
 	}
 	say(colour, title, "%d of %s Reachable, and %d more can be lost.", t.Quorum.Reachable, Count(t.Quorum.Members, "manager"), t.Quorum.CanLose)
