@@ -43,6 +43,8 @@ func TestPageWithAThousandNodesAndHostileNames(t *testing.T) {
 		b.awaitText("pending", shown)
 	}
 	b.await("new Set([...document.querySelectorAll('.grid button')].map(cell => cell.textContent)).size == 3") // a sign for each class
+	b.awaitText("backups", "Backups are off")
+	b.awaitText("scaling", "No group is being scaled")
 	b.await(fitsWindow)
 	b.screenshot("thousand-wide")
 
@@ -123,6 +125,8 @@ func TestPageOfTheDemo(t *testing.T) {
 	b.awaitText("trouble", "on a machine that runs")
 	b.awaitText("timeline", "removed agents")
 	b.awaitText("timeline", "still exists") // the warning of a removal
+	b.awaitText("backups", "It was taken")
+	b.await("/^\\d+m$/.test(document.querySelector('#backups time').innerText)")
 	b.screenshot("demo")
 	b.value("[...document.querySelectorAll('#pending button')].at(-1).click()")
 	b.awaitText("evidence", "Rules that applied")
@@ -155,12 +159,15 @@ func TestPageInEachState(t *testing.T) {
 	b.open(address)
 	const noTicks = "![...document.querySelectorAll('main .good')].length"
 	for _, state := range []struct{ link, summary, section, text, also string }{
-		{"no trouble", "No trouble", "trouble", "None was found", "true"},
+		{"no trouble", "No trouble", "trouble", "No trouble was found", "true"},
 		{"held", "1 error", "pending", "20 nodes held by the rule brake for at least", "document.getElementById('pending').innerText.split('network fault').length == 2"},
 		{"Unreachable", "warning", "trouble", ":2377", "document.querySelectorAll('#managers .bad').length == 1"},
 		{"no quorum", "The swarm has no leader", "trouble", "start the missing managers", noTicks},
 		{"standby", "Standing by", "role", "manager2 leads", "true"},
 		{"paused", "warning", "trouble", "moving disks", "true"},
+		{"maintenance", "No trouble", "managers", "Unreachable, in maintenance", "!document.querySelector('main .bad, main .alarm') && /its time is up in 1\\dh/.test(document.body.innerText)"},
+		{"scaling", "1 warning", "scaling", "may be 20 to 50. Machines that have yet to join: 4", "document.getElementById('scaling').innerText.includes('8 tasks of reports')"},
+		{"restored", "No trouble", "backups", "restored from a backup", "document.getElementById('backups').innerText.includes('it ends by itself in')"},
 		{"cloud error", "1 error", "trouble", "AccessDenied", "true"},
 	} {
 		b.await("(link => link ? !link.click() : false)([...document.links].find(link => link.text == '" + state.link + "'))")
@@ -169,10 +176,10 @@ func TestPageInEachState(t *testing.T) {
 		b.awaitText(state.section, state.text)
 		b.await(state.also)
 		name := "state-" + strings.ReplaceAll(state.link, " ", "-")
-		b.resize(390, 1200, "dark")
+		b.resize(390, 2000, "dark")
 		b.await(fitsWindow)
 		b.screenshot(name + "-narrow")
-		b.resize(1200, 760, "light")
+		b.resize(1200, 1000, "light")
 		b.screenshot(name)
 	}
 	if len(b.complaints) > 0 {
@@ -189,6 +196,8 @@ func TestPageInEachState(t *testing.T) {
 	b.value("window.ages = () => [...document.querySelectorAll('#freshness, #trouble time')].map(age => age.innerText); window.before = ages()")
 	b.await("before.length > 1 && ages().every((age, i) => age != before[i])")
 	b.screenshot("state-stopped-narrow")
+	b.resize(1200, 1000, "light")
+	b.screenshot("state-stopped")
 }
 
 func TestPageHoldsStillThroughARefresh(t *testing.T) {

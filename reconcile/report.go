@@ -37,6 +37,8 @@ type Report struct {
 	// Awaited says what was still being waited for when time ran out.
 	Awaited string        `json:"awaited,omitempty"`
 	Took    time.Duration `json:"-"`
+	// Recovery is zero unless the swarm has backups, and has been recovered.
+	Recovery fleet.Recovery `json:"-"`
 	// LocalID is the manager that the pass talked to.
 	LocalID string `json:"-"`
 

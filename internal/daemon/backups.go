@@ -13,8 +13,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/backup"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
+	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
-	"github.com/nodekeeper/nodekeeper/internal/text"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
@@ -48,6 +48,8 @@ type Backups struct {
 	gate    atomic.Pointer[gate.Gate] // nil unless this copy may write
 	changed atomic.Bool               // since the last backup began
 	state   atomic.Pointer[backupState]
+	// shown outlasts the lease. It is when the quorum is lost that the age of the last backup matters most.
+	shown atomic.Pointer[backupState]
 
 	nodes uint64 // a hash of what a backup says of them; only observe uses it
 }
@@ -104,6 +106,7 @@ func (b *Backups) run(ctx context.Context, metrics *Metrics, announce func(Event
 			continue
 		}
 		next, tried := b.attempt(ctx, b.Vault(g), announce)
+		b.shown.Store(&next)
 		metrics.ObserveBackups(next.last, next.err != nil)
 		if !tried || ctx.Err() != nil {
 			continue
@@ -189,20 +192,13 @@ func (b *Backups) tellStoreID(ctx context.Context, vault *backup.Vault) error {
 	return err
 }
 
-// describe gives the page its sentences on the backups. It is empty on a copy that takes none.
-func (b *Backups) describe() string {
-	state := b.state.Load()
+// standing is for the page.
+func (b *Backups) standing() *page.Backups {
+	state := b.shown.Load()
 	if state == nil {
-		return ""
+		return &page.Backups{}
 	}
-	summary := "There is no backup yet."
-	if !state.last.IsZero() {
-		summary = "The last backup is " + text.RoughDuration(time.Since(state.last)) + " old."
-	}
-	if state.err != nil {
-		summary += " The last attempt failed: " + state.err.Error() + "."
-	}
-	return summary
+	return &page.Backups{Known: true, Last: state.last, Err: state.err}
 }
 
 // startBackups gives a function that waits for their end, which must come before the webhook is closed.

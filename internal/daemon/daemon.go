@@ -36,6 +36,8 @@ type Daemon struct {
 	// Mounts are other copies whose routes this one serves, each below a prefix, and Links lead to them. The demo has both.
 	Mounts map[string]*Daemon
 	Links  []page.Link
+	// SimulatedBackups is shown in place of Backups. The demo has no manager's folder to copy.
+	SimulatedBackups *page.Backups
 
 	journal    Journal
 	trouble    troubleList

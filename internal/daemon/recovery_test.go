@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
@@ -146,10 +147,14 @@ func TestWhenTheServiceTakesBackups(t *testing.T) {
 		stage("a node's spec", 5*time.Minute, turnWith(fleet.Node{ID: "a", Spec: fleet.Spec{Role: fleet.Manager}}), nothing, 1)
 		stage("many changes", 5*time.Minute, leading, func() { c.changed() }, 5)
 		stage("failing", 3*time.Minute, leading, func() { c.fault = errors.New("denied") }, 3, "backup-error-started")
-		if trouble := b.describe(); !strings.Contains(trouble, "denied") {
-			t.Errorf("the page says %q", trouble)
+		if shown := b.standing(); !strings.Contains(fmt.Sprint(shown.Err), "denied") || shown.Last.IsZero() {
+			t.Errorf("the page gets %+v", shown)
 		}
 		stage("mended", 5*time.Minute, leading, func() { c.fault = nil }, 1, "backup-error-ended")
+		stage("no quorum", time.Minute, &reconcile.Turn{SwarmErr: fleet.ErrNoQuorum}, nothing, 0)
+		if shown := b.standing(); shown.Last.IsZero() {
+			t.Errorf("with no quorum, the page gets %+v", shown)
+		}
 	})
 	if stored, _ := filepath.Glob(filepath.Join(string(folder), "ours", "*")); len(stored) != 8 {
 		t.Errorf("all but the first, which is over an hour old, should be kept: %v", stored)

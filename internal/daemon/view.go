@@ -12,12 +12,12 @@ import (
 
 // view is what the page shows now.
 func (d *Daemon) view(ctx context.Context) *page.View {
-	current := page.State{Name: d.Name, Identity: d.Identity, Rules: d.Checkup.Settings.Rules, Links: d.Links}
+	current := page.State{Name: d.Name, Identity: d.Identity, Rules: d.Checkup.Settings.Rules, Links: d.Links, Backups: d.SimulatedBackups}
 	if d.Timeline != nil {
 		current.Events, current.EventsErr = d.Timeline.read(ctx)
 	}
 	if d.Backups != nil {
-		current.Backups = d.Backups.describe()
+		current.Backups = d.Backups.standing()
 	}
 	current.Now, current.Trouble = d.state.now(), d.trouble.current()
 	d.state.mu.Lock()

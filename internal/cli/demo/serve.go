@@ -11,6 +11,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/cli/report"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/daemon"
+	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
@@ -30,6 +31,8 @@ type liveSwarm struct {
 	scaling         []*sim.Node // of workers, oldest first
 	launched        int
 	link            *sim.Link
+	settings        policy.Settings
+	backups         *page.Backups // nil if they are off
 }
 
 // Serve runs the real service on a simulated swarm, until the context ends.
@@ -51,6 +54,9 @@ func Serve(ctx context.Context, out *report.Printer, listener net.Listener) erro
 	service.Mounts = map[string]*daemon.Daemon{}
 	for _, state := range states {
 		staged := newCalmSwarm()
+		if state.prepare != nil {
+			state.prepare(ctx, staged)
+		}
 		shown := staged.newService("demo")
 		service.Mounts[state.path] = shown
 		others.Go(func() { staged.play(ctx, shown, state) })
@@ -67,13 +73,16 @@ func (s *liveSwarm) newService(identity string) *daemon.Daemon {
 		Timeline: daemon.NewTimeline(s.link),
 		Log:      slog.New(slog.DiscardHandler),
 		Links:    links(),
+
+		SimulatedBackups: s.backups,
 	}
-	service.Checkup.Swarm, service.Checkup.Settings, service.Checkup.HasCloud = s.link, policy.Defaults(), true
+	service.Checkup.Swarm, service.Checkup.Settings, service.Checkup.HasCloud = s.link, s.settings, true
 	return service
 }
 
 func newLiveSwarm() *liveSwarm {
-	s := &liveSwarm{world: sim.New(), launched: 24}
+	s := &liveSwarm{world: sim.New(), launched: 24, settings: policy.Defaults()}
+	s.backups = &page.Backups{Known: true, Last: time.Now().Add(-4 * time.Minute)}
 	s.world.Advance(-night)
 	s.link = s.world.Connect(s.world.Control)
 	s.managers = s.world.Populate(s.world.AddGroup(sim.Uniform, "managers"), 4)
@@ -87,7 +96,7 @@ func newLiveSwarm() *liveSwarm {
 
 func (s *liveSwarm) newReconciler(identity string) *reconcile.Reconciler {
 	return reconcile.New(reconcile.Config{
-		Swarm: s.link, Settings: policy.Defaults(), Identity: identity,
+		Swarm: s.link, Settings: s.settings, Identity: identity, Recoverable: s.backups != nil,
 		Providers: []cloud.Provider{
 			azure.New(s.link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()}),
 			aws.New(s.link.AWS(), aws.Scope{Region: sim.Region, Names: []string{s.workers.Name}}),

@@ -12,6 +12,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
 // settlingTime lets a service take the lease and adopt the nodes, before something goes wrong.
@@ -21,7 +23,8 @@ const settlingTime = 2 * time.Second
 type state struct {
 	name, path string
 	standby    bool                              // another copy has the lease
-	befall     func(context.Context, *liveSwarm) // may be nil
+	prepare    func(context.Context, *liveSwarm) // before the service starts; may be nil
+	befall     func(context.Context, *liveSwarm) // once it runs; may be nil
 }
 
 var states = []state{
@@ -32,6 +35,9 @@ var states = []state{
 	{name: "standby", path: "/standby", standby: true},
 	{name: "paused", path: "/paused", befall: pause},
 	{name: "cloud error", path: "/cloud-error", befall: denyCloud},
+	{name: "maintenance", path: "/maintenance", befall: maintainManager},
+	{name: "scaling", path: "/scaling", prepare: outgrowGroup},
+	{name: "restored", path: "/restored", prepare: restore},
 }
 
 func links() []page.Link {
@@ -91,4 +97,34 @@ func pause(ctx context.Context, s *liveSwarm) {
 func denyCloud(_ context.Context, s *liveSwarm) {
 	s.world.Do(func() { s.workers.Fault = sim.Refusal(http.StatusForbidden, "AccessDenied") })
 	s.world.SetState(s.scaling[0], fleet.NodeDown)
+}
+
+// maintainManager takes a manager out of use as `nodekeeper maintain` does, and then switches it off.
+func maintainManager(ctx context.Context, s *liveSwarm) {
+	manager := s.managers[0]
+	order := reconcile.Maintenance{NodeID: manager.ID, For: 12 * time.Hour}
+	if _, err := s.newReconciler("ada@manager1 (maintain)").Maintain(ctx, order); err == nil {
+		s.world.SetState(manager, fleet.NodeDown)
+	}
+}
+
+// outgrowGroup deploys more than the workers have room for. The machines that are then added never come.
+func outgrowGroup(_ context.Context, s *liveSwarm) {
+	s.settings.Scale.Groups = []policy.GroupLimits{{Name: s.workers.Name, Least: 20, Greatest: 50}}
+	s.settings.Scale.OutAfter = 0 // a visitor should not have to wait
+	s.world.Deploy(fleet.Service{
+		Name: "reports", Replicas: 80, Constraints: []string{"node.role==worker"}, Needs: fleet.Needs{Reserved: fleet.Resources{"memory": 3 << 30}},
+	})
+	s.world.Advance(time.Second)
+}
+
+// restore leaves the swarm as `nodekeeper recover` does, with some workers that have yet to join again.
+func restore(ctx context.Context, s *liveSwarm) {
+	now := s.world.Now()
+	if store.WriteRecovery(ctx, s.link, fleet.Recovery{Generation: 1, Restored: now.Add(-3 * time.Minute), HeldUntil: now.Add(57 * time.Minute)}) != nil {
+		return
+	}
+	for _, node := range s.scaling[:3] {
+		s.world.SetState(node, fleet.NodeDown)
+	}
 }

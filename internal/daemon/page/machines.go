@@ -134,6 +134,9 @@ func (s *State) machineOfNode(row *reconcile.NodeReport) machine {
 		m.Hold = &hold{Rule: row.Rule, Why: doctor.WhyHeld(v), Since: s.HeldSince[row.ID]}
 	case row.Action == policy.Wait && row.Due != nil:
 		m.Wait = &wait{Until: *row.Due, Then: s.afterWait(row)}
+	case row.Class == policy.Maintenance && row.Action == policy.None && row.Due != nil:
+		m.Action = policy.Wait
+		m.Wait = &wait{Until: *row.Due, Then: "its time is up"}
 	}
 	return m
 }
@@ -143,7 +146,7 @@ func (s *State) afterWait(row *reconcile.NodeReport) string {
 		return "its " + string(row.Operation.Kind) + " times out"
 	}
 	switch action := s.Rules[row.Class].Action; {
-	case s.Report.Pause != nil:
+	case s.Report.Pause != nil, row.Class == policy.Failed && row.Due.Before(s.Report.Recovery.HeldUntil):
 		return "its grace period ends"
 	case action == policy.Remove:
 		return "to be removed"
@@ -176,6 +179,10 @@ func evidence(row *reconcile.NodeReport, now time.Time) [][2]string {
 	if finding.Match != fleet.NoMatch {
 		machineState = cmp.Or(finding.Machine.Name, "not identified") + ": " + finding.Machine.State.String()
 	}
+	var unneeded string
+	if row.UnneededSince != nil {
+		unneeded = ago(*row.UnneededSince, now)
+	}
 	return filled([][2]string{
 		{"Warning", row.Warning},
 		{"Node id", node.ID},
@@ -184,6 +191,7 @@ func evidence(row *reconcile.NodeReport, now time.Time) [][2]string {
 		{"Address", address},
 		{"Joined", ago(node.Joined, now)},
 		{"Last change", ago(node.Updated, now)},
+		{"Unneeded since", unneeded},
 		{"Matched by", finding.Match.String()},
 		{"Machine", machineState},
 		{"Machine id", finding.Machine.ID},

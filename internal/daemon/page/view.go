@@ -30,7 +30,9 @@ type View struct {
 	Trouble     []Trouble     `json:"trouble"`
 	Managers    managers      `json:"managers"`
 	Groups      []group       `json:"groups"`
-	Events      []store.Event `json:"events"` // newest first
+	Scaling     []note        `json:"scaling,omitempty"`
+	Backups     []note        `json:"backups,omitempty"` // and recovery
+	Events      []store.Event `json:"events"`            // newest first
 	EventsError string        `json:"events_error,omitempty"`
 	Links       []Link        `json:"links,omitempty"`
 }
@@ -72,7 +74,7 @@ type State struct {
 	Events    []store.Event // oldest first
 	EventsErr error
 	Links     []Link
-	Backups   string // what to say of the backups, if anything
+	Backups   *Backups // nil if they are off
 }
 
 // NewView describes a state.
@@ -92,15 +94,13 @@ func NewView(s *State) *View {
 		Links:    s.Links,
 	}
 	slices.Reverse(view.Events)
-	if s.Backups != "" {
-		view.Role += " " + s.Backups
-	}
 	if s.EventsErr != nil {
 		view.EventsError = s.EventsErr.Error()
 	}
 	switch {
 	case s.Report != nil:
 		view.ReadAt, view.Groups = s.Report.Time, s.groups()
+		view.Scaling, view.Backups = s.scalingNotes(), s.backupNotes()
 	case s.Turn.SwarmErr == nil:
 		view.ReadAt = s.Turn.Ended
 	}

@@ -35,6 +35,7 @@ const cells = new Map(); // by a group's id: its machines, in the places that th
 
 const machines = () => view.groups.flatMap((group) => group.machines);
 const isCurrent = () => !silence && !view.blind;
+const isMissing = (machine) => machine.raft === "Unreachable" && machine.class !== "maintenance";
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 // lookOf never shows a tick for a machine that is in trouble, or of which nothing is known now.
@@ -45,7 +46,7 @@ function lookOf(machine) {
   if (!isCurrent()) {
     return "not current";
   }
-  if (machine.raft === "Unreachable") {
+  if (isMissing(machine)) {
     return "unreachable";
   }
   if (machine.trouble && machine.class === "healthy") {
@@ -132,13 +133,18 @@ function unbroken(names) {
   return names.split(" ").flatMap((word) => [element("span", { class: "word" }, word), " "]);
 }
 
+// prose sets what is between backticks as code, which is how commands and settings are written in a message.
+function prose(text) {
+  return text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? element("kbd", {}, piece) : piece));
+}
+
 function troubleRow(trouble) {
   return element("li", { "data-key": trouble.check + trouble.subject },
     element("div", { class: "title" },
       element("span", { class: "badge " + (trouble.severity === "error" ? "bad" : "dead") }, trouble.severity),
       element("strong", {}, ...unbroken(trouble.subject)),
       element("span", { class: "when" }, trouble.check + ", seen for ", age(trouble.since))),
-    element("div", {}, trouble.detail),
+    element("div", {}, ...prose(trouble.detail)),
     trouble.fix && element("code", {}, trouble.fix));
 }
 
@@ -149,7 +155,7 @@ function showTrouble() {
     rows.push(element("li", {}, `And ${view.trouble.length - mostListed} more. nodekeeper doctor lists them all.`));
   }
   if (rows.length === 0 && isCurrent() && !view.standby) {
-    rows.push(element("li", { class: "quiet" }, "None was found."));
+    rows.push(element("li", { class: "quiet" }, "No trouble was found."));
   }
   fill(byID("trouble"), rows);
 }
@@ -169,13 +175,15 @@ function quorumSentence() {
   return count + (canLose ? `. The swarm can lose ${canLose} and keep its quorum.` : ". Losing one would cost the quorum.");
 }
 
+const raftWords = (machine) => machine.raft + (machine.class === "maintenance" ? ", in maintenance" : "");
+
 function showManagers() {
   const { members, can_lose: canLose, no_leader: noLeader } = view.managers;
   say("quorum", quorumSentence());
   byID("quorum").classList.toggle("alarm", noLeader || (members > 1 && canLose === 0));
   fill(byID("managers"), machines().filter((machine) => machine.raft).map((machine) =>
     element("li", { "data-key": machine.id }, nodeButton(machine, "managers"),
-      isCurrent() && element("span", { class: machine.raft === "Unreachable" ? "alarm" : "quiet" }, machine.raft))));
+      isCurrent() && element("span", { class: isMissing(machine) ? "alarm" : "quiet" }, raftWords(machine)))));
 }
 
 // holdRow says once why a rule holds some nodes.
@@ -188,14 +196,14 @@ function holdRow(held) {
   }
   return element("li", { "data-key": rule + held[0].id },
     element("div", {}, element("strong", {}, `${plural(held.length, "node")} held by the rule ${rule}`), " for at least ", age(latest)),
-    element("div", { class: "quiet" }, why),
+    element("div", { class: "quiet" }, ...prose(why)),
     element("ul", { class: "chips" }, ...chips));
 }
 
 function pendingRow(machine) {
   return element("li", { "data-key": machine.id },
     element("div", { class: "title" }, nodeButton(machine, "pending"), element("span", {}, ...describeFully(machine))),
-    element("div", { class: "quiet" }, machine.reason));
+    element("div", { class: "quiet" }, ...prose(machine.reason)));
 }
 
 function showPending() {
@@ -207,7 +215,7 @@ function showPending() {
   if (alike.length > mostListed) {
     rows.push(element("li", {}, `And ${alike.length - mostListed} more. Find them by name, or by "held" or "removed".`));
   }
-  fill(byID("pending"), rows.length ? rows : [element("li", { class: "quiet" }, "Nothing.")]);
+  fill(byID("pending"), rows.length ? rows : [element("li", { class: "quiet" }, isCurrent() ? "Nothing." : "Nothing, when it was last known.")]);
 }
 
 // placeMachines keeps each machine in its cell. One that goes leaves a gap, which a new one fills unless it is in use.
@@ -255,12 +263,28 @@ function showGroups() {
     element("h3", {}, group.name + " ", element("span", { class: "quiet" }, group.summary)), legend(group), grid(group))));
 }
 
+function noteRow(note) {
+  const parts = prose(note.text);
+  if (note.ago) {
+    parts.push(" ", age(note.ago), " ago.");
+  }
+  if (note.in) {
+    parts.push(" in ", countdown(note.in), ".");
+  }
+  return element("li", { "data-key": note.title }, element("strong", { class: note.alarm ? "alarm" : "" }, note.title), element("div", {}, ...parts));
+}
+
+function showNotes() {
+  fill(byID("scaling"), (view.scaling ?? []).map(noteRow));
+  fill(byID("backups"), (view.backups ?? []).map(noteRow));
+}
+
 function eventRow(event) {
   return element("li", { "data-key": event.time + event.type + event.subject },
     element("div", { class: "when" }, stamp(event.time) + ", ", age(event.time), " ago"),
     element("div", {}, event.message + (event.class ? ` (${event.class})` : "")),
-    event.reason && element("div", { class: "quiet" }, event.reason),
-    event.warning && element("div", {}, element("span", { class: "badge dead" }, "warning"), " " + event.warning));
+    event.reason && element("div", { class: "quiet" }, ...prose(event.reason)),
+    event.warning && element("div", {}, element("span", { class: "badge dead" }, "warning"), " ", ...prose(event.warning)));
 }
 
 function showTimeline(events) {
@@ -284,7 +308,7 @@ function showEvidence() {
   say("evidence-title", machine.name);
   fill(byID("evidence-body"), [
     element("p", {}, sign(lookOf(machine)), " ", ...describeFully(machine)),
-    element("p", {}, machine.reason ?? "It is no longer listed."),
+    element("p", {}, ...prose(machine.reason ?? "It is no longer listed.")),
     part("Trouble", "ol", { class: "rows" }, (machine.trouble ?? []).map((at) => view.trouble[at]).filter(Boolean).map(troubleRow)),
     element("dl", {}, ...(machine.evidence ?? []).flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
     part("Rules that applied", "ul", {}, (machine.rules ?? []).map((rule) => element("li", {}, rule))),
@@ -310,6 +334,7 @@ function show() {
   showManagers();
   showPending();
   showGroups();
+  showNotes();
   showEvidence();
   showTimeline(events);
   if (focused?.dataset.id && focused !== document.activeElement) {
