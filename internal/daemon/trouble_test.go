@@ -17,6 +17,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/store"
 	"github.com/nodekeeper/nodekeeper/policy"
+	"github.com/nodekeeper/nodekeeper/providers/aws"
 	"github.com/nodekeeper/nodekeeper/providers/azure"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
@@ -34,9 +35,18 @@ type ward struct {
 
 func onWard(t *testing.T, test func(w *ward)) {
 	t.Helper()
+	onWardOf(t, sim.Uniform, test)
+}
+
+// onWardOf gives an Auto Scaling group a lifecycle hook, and has its nodes drained.
+func onWardOf(t *testing.T, kind sim.Kind, test func(w *ward)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &ward{World: sim.New(), t: t}
-		w.group = w.AddGroup(sim.Uniform, "agents")
+		w.group = w.AddGroup(kind, "agents")
+		if kind == sim.AutoScaling {
+			w.group.Hooks = []string{"nodekeeper"}
+		}
 		w.nodes = w.Populate(w.group, 10)
 		time.Sleep(time.Hour)
 		w.start()
@@ -55,10 +65,14 @@ func (w *ward) start() {
 		return proceed()
 	}
 	settings := policy.Defaults()
+	var provider cloud.Provider = azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()})
+	if w.group.Kind == sim.AutoScaling {
+		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: []string{w.group.Name}, Hook: w.group.Hooks[0]})
+		settings.Drain = true
+	}
 	d := &Daemon{Metrics: NewMetrics("test"), Log: slog.New(slog.DiscardHandler), Timeline: NewTimeline(link), Notified: store.Notified{Records: link, Owner: settings.Owner}}
 	d.Checkup.Swarm, d.Checkup.Settings, d.Checkup.HasCloud = link, settings, true
 	d.Checkup.Faults = store.Faults{Records: link, Owner: settings.Owner}
-	provider := azure.New(link.Azure(), azure.Scope{ResourceGroupID: sim.ResourceGroupID()})
 	ctx, cancel := context.WithCancel(w.t.Context())
 	stopped := make(chan struct{})
 	go func() {
@@ -194,6 +208,45 @@ func TestARollingReplacementIsNoTrouble(t *testing.T) {
 		}
 		if !w.Look(w.nodes[9]).Removed {
 			t.Error("the last old node is still there")
+		}
+	})
+}
+
+// As in an instance refresh, several workers get notice at once, and each goes when it has been drained.
+func TestARollingReplacementUnderHooksIsNoTrouble(t *testing.T) {
+	onWardOf(t, sim.AutoScaling, func(w *ward) {
+		web := w.AddReplicated("web", nil, []string{"node.role==worker"}, w.nodes...)
+		launched := len(w.nodes)
+		watch := func(length time.Duration) {
+			for range length / time.Second {
+				time.Sleep(time.Second)
+				w.expect("")
+			}
+		}
+		for batch := range slices.Chunk(w.nodes, 5) {
+			var machines []*sim.Machine
+			for range batch {
+				machines = append(machines, w.Launch(w.group, launched))
+				launched++
+			}
+			watch(time.Minute)
+			for i, old := range batch {
+				w.Join(machines[i])
+				w.Do(func() { old.Machine.Lifecycle = sim.Waiting })
+			}
+			watch(2 * time.Minute)
+			for _, old := range batch {
+				var released bool
+				w.Do(func() { released = old.Machine.HooksCompleted > 0 })
+				if !released {
+					t.Fatalf("%s was not drained", old.Hostname)
+				}
+				w.Kill(old)
+			}
+			watch(time.Minute)
+		}
+		if serving := w.Serving(web); serving != 10 || !w.Look(w.nodes[9]).Removed {
+			t.Errorf("%d replicas run, or the last old node is still there", serving)
 		}
 	})
 }
