@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -46,7 +47,7 @@ func decodeEach[From, To any](body io.Reader, convert func(*From) To) ([]To, err
 	if _, err := decoder.Token(); err != nil {
 		return nil, fmt.Errorf("the list was cut short: %w", err)
 	}
-	return converted, nil
+	return slices.Clone(converted), nil // without the room that append left
 }
 
 type (

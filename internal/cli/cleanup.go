@@ -17,9 +17,9 @@ import (
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
-// planGCPercent lets the heap grow by half between collections, where Go would let it double.
+// planGCPercent lets the heap grow by a third between collections, where Go would let it double.
 // A plan ends by holding every node, machine and verdict at once, so that sets its peak.
-const planGCPercent = 50
+const planGCPercent = 35
 
 func planCommand() *cobra.Command {
 	var path string

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
@@ -156,7 +157,7 @@ func (l *listing) instance(vm *VM, resourceID string) fleet.Instance {
 		}
 	}
 	if l.missing == nil && (strings.EqualFold(parent, l.ID) || strings.EqualFold(vm.SetID, l.ID)) {
-		instance.Group = strings.ToLower(l.ID)
+		instance.Group = unique.Make(strings.ToLower(l.ID)).Value() // all members share one copy
 	}
 	instance.Hostnames = fleet.ShortNames(names...)
 	return instance
