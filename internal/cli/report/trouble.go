@@ -33,7 +33,7 @@ type Quorum struct {
 	CanLose   int  `json:"can_lose"`
 	AtRisk    bool `json:"at_risk"`
 	// Maintained is how many of those that are not Reachable are in maintenance.
-	Maintained int `json:"maintained,omitempty"`
+	Maintained int `json:"-"`
 }
 
 // Hold is the nodes that one rule holds, with the reason for the first of them.
