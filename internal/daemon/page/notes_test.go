@@ -2,6 +2,7 @@ package page
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -30,13 +31,13 @@ func TestNotesOnBackupsRecoveryAndScaling(t *testing.T) {
 		{"It does not grow: no quota", true, scaled(reconcile.GroupScaling{Stalled: "no quota"})},
 		{"And 2 more", false, func(s *State) { s.Report.Pending = make([]capacity.Pending, mostPending+2) }},
 		{"Unneeded: idle", false, func(s *State) {
-			s.Report.Nodes = []reconcile.NodeReport{{UnneededSince: &s.Now, Verdict: &policy.Verdict{Node: &fleet.Node{Hostname: "idle"}}}}
+			s.Report.Nodes = []reconcile.NodeReport{{UnneededSince: &s.Now, Verdict: &policy.Verdict{Node: &fleet.Node{Hostname: "idle"}, Finding: &fleet.Finding{}}}}
 		}},
 	} {
 		s := &State{Now: time.Now(), Report: &reconcile.Report{}, Backups: &Backups{Known: true}}
 		c.arrange(s)
 		view := NewView(s)
-		notes, found := append(view.Scaling, view.Backups...), false
+		notes, found := slices.Concat(view.Scaling, view.Backups), false
 		for _, n := range notes {
 			if strings.Contains(n.Title+": "+n.Text, c.want) {
 				found = n.Alarm == c.alarm
