@@ -117,7 +117,8 @@ func (p *pass) actInRounds(ctx context.Context, plan policy.Plan) policy.Plan {
 
 func (p *pass) reportPlan(ctx context.Context, plan policy.Plan) {
 	p.report.Alerts, p.report.managers = plan.Alerts, fleet.CountManagers(p.snapshot.Nodes, p.clock.now())
-	p.report.plan, p.report.LocalID = plan, p.snapshot.LocalID
+	p.report.plan = plan
+	p.report.LocalID, p.report.Autolock = p.snapshot.LocalID, p.snapshot.Autolock
 	p.report.Recovery = p.snapshot.Recovery
 	for _, warning := range plan.Warnings {
 		p.report.warn(warning)

@@ -40,7 +40,8 @@ type Report struct {
 	// Recovery is zero unless the swarm has backups, and has been recovered.
 	Recovery fleet.Recovery `json:"-"`
 	// LocalID is the manager that the pass talked to.
-	LocalID string `json:"-"`
+	LocalID  string `json:"-"`
+	Autolock bool   `json:"-"`
 
 	mu           sync.Mutex
 	plan         policy.Plan

@@ -20,6 +20,8 @@ type Pending struct {
 	// Lacks is empty if a node seems to have room, as it does in the moment before Swarm places a task.
 	Lacks  string `json:"lacks"`
 	Remedy string `json:"remedy,omitempty"` // what is being done about it
+	// MachinesCome says that machines are on their way for all of its tasks.
+	MachinesCome bool `json:"-"`
 }
 
 func (p Pending) String() string {

@@ -46,6 +46,9 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 	observed, plan, now, err := reconciler.Observe(ctx)
 	if errors.Is(err, fleet.ErrNoQuorum) { // that is a finding, and nothing else can be read
 		snapshot.Unread[doctor.Nodes], snapshot.Managers = err, s.locateManagers(ctx)
+		if s.settings.Backup.Store != "" {
+			snapshot.Backups = &doctor.Backups{}
+		}
 		return snapshot, nil
 	}
 	if err != nil {

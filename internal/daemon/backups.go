@@ -14,6 +14,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/internal/backup"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
 	"github.com/nodekeeper/nodekeeper/internal/daemon/page"
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/internal/gate"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 	"github.com/nodekeeper/nodekeeper/swarm"
@@ -97,7 +98,7 @@ func (b *Backups) sweep(ctx context.Context, log *slog.Logger) {
 }
 
 func (b *Backups) run(ctx context.Context, metrics *Metrics, announce func(Event)) {
-	failures := 0 // in a row
+	failedLast := false
 	for cloud.Sleep(ctx, backupTick) {
 		g := b.gate.Load()
 		if g == nil {
@@ -111,27 +112,18 @@ func (b *Backups) run(ctx context.Context, metrics *Metrics, announce func(Event
 		if !tried || ctx.Err() != nil {
 			continue
 		}
-		failures = announceOutcome(next.err, failures, announce)
+		// A single failure wakes nobody, as when a manager is demoted during a backup.
+		if next.err != nil && !failedLast {
+			announce(Event{Type: "backup-failed", Message: "a backup failed, and is tried again", Reason: next.err.Error(), Level: slog.LevelWarn})
+		} else {
+			announce(backupTrouble().after(next.err))
+		}
+		failedLast = next.err != nil
 	}
 }
 
-// announceOutcome gives the new count of failures. It wakes nobody for a single one, as when a manager is demoted during a backup.
-func announceOutcome(err error, failures int, announce func(Event)) int {
-	trouble := lasting("backup-error", Event{Message: "backups are failing", Level: slog.LevelError, Notify: true}, "backups work again")
-	if err == nil {
-		if failures > 1 {
-			announce(trouble.end)
-		}
-		return 0
-	}
-	switch failures {
-	case 0:
-		announce(Event{Type: "backup-failed", Message: "a backup failed, and is tried again", Reason: err.Error(), Level: slog.LevelWarn})
-	case 1:
-		trouble.start.Reason = err.Error()
-		announce(trouble.start)
-	}
-	return failures + 1
+func backupTrouble() condition {
+	return lasting("backup-error", Event{Message: "backups are failing", Level: slog.LevelError, Notify: true}, "backups work again")
 }
 
 // attempt takes a backup if one is due.
@@ -190,6 +182,15 @@ func (b *Backups) tellStoreID(ctx context.Context, vault *backup.Vault) error {
 		b.OnStoreID(id)
 	}
 	return err
+}
+
+// forDoctor gives nil until this copy knows of the last backup.
+func (b *Backups) forDoctor(autolock bool) *doctor.Backups {
+	state := b.state.Load()
+	if state == nil {
+		return nil
+	}
+	return &doctor.Backups{Last: state.last, Interval: b.Interval, Autolock: autolock}
 }
 
 // standing is for the page.

@@ -48,7 +48,12 @@ func (c *Checkup) snapshot(now time.Time) *doctor.Snapshot {
 		Settings: c.Settings,
 		Unread:   map[doctor.Input]error{},
 		// The service's own flags and variables stay out of a fix, since the page has no login.
-		OwnCommand: func(words ...string) string { return "nodekeeper " + text.ShellCommand(words...) },
+		OwnCommand: func(words ...string) string {
+			if words[0] == "cleanup" { // without those it could run under another policy, which doctor would go by
+				words = []string{"doctor"}
+			}
+			return "nodekeeper " + text.ShellCommand(words...)
+		},
 	}
 }
 
@@ -66,9 +71,13 @@ func (d *Daemon) glance(turn *reconcile.Turn) {
 	s := c.snapshot(turn.Report.Time)
 	s.Plan, s.Groups = turn.Report.Plan(), turn.Report.Surveyed()
 	s.Scaling = turn.Report.Scaling
+	if d.Backups != nil {
+		s.Backups = d.Backups.forDoctor(turn.Report.Autolock)
+	}
 	s.Pause, s.LocalID = turn.Report.Pause, turn.Report.LocalID
 	s.Faults = append(d.trouble.sideFindings(), faultsOf(turn)...)
 	c.notReadySince = stillNotReady(s.Plan.Verdicts, c.notReadySince)
+	d.journal.backdateAnnounced(s.Plan.Verdicts, c.notReadySince, s.Now)
 	s.NotReadySince = c.notReadySince
 	c.last.Store(s)
 

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -48,7 +49,28 @@ func (d *Daemon) takeOver(ctx context.Context, turn *reconcile.Turn) {
 	d.handOver = handOver{taken: true, stored: note}
 	var ends map[string]Event
 	_ = json.Unmarshal([]byte(note), &ends) // an empty or damaged note has nothing to end, and is replaced
+	// What this copy does too is ended by its next success. Anything else is ended by the next report.
+	for kind, trouble := range d.sideTroubles() {
+		if _, open := ends[kind]; open {
+			d.trouble.noteSideEvent(new(trouble.after(errInherited)))
+			delete(ends, kind)
+		}
+	}
 	d.journal.inherit(ends)
+}
+
+var errInherited = errors.New("the last lease holder reported that")
+
+// sideTroubles gives, by kind, the errors that this copy can announce from beside the loop.
+func (d *Daemon) sideTroubles() map[string]condition {
+	troubles := map[string]condition{}
+	if d.Backups != nil {
+		troubles["backup"] = backupTrouble()
+	}
+	if d.Publisher != nil {
+		troubles["join-record"] = d.Publisher.trouble()
+	}
+	return troubles
 }
 
 func (d *Daemon) noteOpenConditions(ctx context.Context, turn *reconcile.Turn) {
@@ -56,6 +78,9 @@ func (d *Daemon) noteOpenConditions(ctx context.Context, turn *reconcile.Turn) {
 		return
 	}
 	ends, note := d.journal.unsentEnds(), ""
+	for kind := range d.trouble.openSideFaults() {
+		ends[kind] = d.sideTroubles()[kind].end
+	}
 	for _, key := range slices.Sorted(maps.Keys(ends))[min(len(ends), mostHandedOver):] {
 		delete(ends, key)
 	}

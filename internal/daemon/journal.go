@@ -95,6 +95,15 @@ func lasting(kind string, start Event, ended string) condition {
 	return condition{start, end}
 }
 
+// after gives the start for an error, and otherwise the end.
+func (c condition) after(err error) Event {
+	if err == nil {
+		return c.end
+	}
+	c.start.Reason = err.Error()
+	return c.start
+}
+
 func serviceConditions(turn *reconcile.Turn, before map[string]condition) map[string]condition {
 	conditions := map[string]condition{}
 	if turn.Leader {

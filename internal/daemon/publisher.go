@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -53,7 +54,9 @@ type Publisher struct {
 	view atomic.Pointer[publisherView] // from the last turn; nil unless this copy may write
 	wake chan struct{}
 
-	groups map[string]join.Group // only observe uses it
+	// Only observe uses these.
+	groups map[string]join.Group
+	dead   []netip.Addr
 
 	roster roster
 
@@ -68,7 +71,6 @@ type Publisher struct {
 
 	known   *join.Record // what the secret held when it was last read or written
 	knownAt time.Time
-	failing bool
 }
 
 // publisherView is what a turn gives the publisher.
@@ -95,15 +97,26 @@ func (p *Publisher) observe(owner string, turn *reconcile.Turn) {
 	}
 	if !turn.Leader || turn.Report == nil || turn.Report.DryRun {
 		p.view.Store(nil)
-		p.groups = nil
+		p.groups, p.dead = nil, nil
 		return
 	}
 	p.groups = groupsOf(turn.Report, p.groups)
 	p.roster.observe(turn.Report)
 	facts := join.Swarm{Owner: owner, Nodes: nodesOf(turn.Report), Groups: slices.Collect(maps.Values(p.groups))}
-	facts.Dead = doctor.DeadRaftAddresses(new(turn.Report.Plan()))
+	p.dead = deadAddresses(turn.Report, p.dead)
+	facts.Dead = p.dead
 	p.view.Store(&publisherView{swarm: facts, gate: turn.Gate})
 	p.nudge()
+}
+
+// deadAddresses keeps the earlier ones while a group cannot be read, since only the cloud can show that an address is dead.
+func deadAddresses(report *reconcile.Report, before []netip.Addr) []netip.Addr {
+	dead := doctor.DeadRaftAddresses(new(report.Plan()))
+	if slices.ContainsFunc(report.Surveyed(), func(group fleet.Group) bool { return group.Err != nil }) {
+		dead = append(dead, before...)
+	}
+	slices.SortFunc(dead, netip.Addr.Compare)
+	return slices.Compact(dead)
 }
 
 func (p *Publisher) nudge() {
@@ -192,17 +205,14 @@ func (p *Publisher) attempt(ctx context.Context, announce func(Event)) bool {
 	if wrote {
 		announce(Event{Type: "join-record-written", Message: "wrote the join record to " + p.name})
 	}
-	trouble := lasting("join-record-error", Event{
+	announce(p.trouble().after(err))
+	return err == nil
+}
+
+func (p *Publisher) trouble() condition {
+	return lasting("join-record-error", Event{
 		Message: "cannot keep the join record in " + p.name + " current, so new machines may not join", Level: slog.LevelError, Notify: true,
 	}, "the join record in "+p.name+" is current again")
-	if err != nil && !p.failing {
-		trouble.start.Reason = err.Error()
-		announce(trouble.start)
-	} else if err == nil && p.failing {
-		announce(trouble.end)
-	}
-	p.failing = err != nil
-	return !p.failing
 }
 
 func (p *Publisher) bringUpToDate(ctx context.Context, view *publisherView) (wrote bool, err error) {
@@ -261,9 +271,9 @@ func (p *Publisher) isDue(change join.Change) bool {
 
 // announce logs events that do not wait for the end of a turn, and sends them.
 func (d *Daemon) announce(ctx context.Context, events ...Event) {
+	events = slices.DeleteFunc(events, func(event Event) bool { return !d.trouble.noteSideEvent(&event) })
 	for i := range events {
 		d.Log.LogAttrs(ctx, events[i].Level, events[i].Message, events[i].Attrs()...)
-		d.trouble.noteSideEvent(&events[i])
 	}
 	d.notify(events...)
 }

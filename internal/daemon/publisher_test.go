@@ -56,7 +56,12 @@ func TestThePublisherWritesOnlyAChangeAndOnlyUnderTheLease(t *testing.T) {
 		world := sim.New()
 		p := &publishing{Link: world.Connect(world.Control), token: "first"}
 		publisher := NewPublisher("swarm-join", p, p)
-		go publisher.run(t.Context(), func(e Event) { _ = p.do(func() { p.events = append(p.events, e.Type) }) })
+		var trouble troubleList
+		go publisher.run(t.Context(), func(e Event) {
+			if trouble.noteSideEvent(&e) {
+				_ = p.do(func() { p.events = append(p.events, e.Type) })
+			}
+		})
 		// Each stage makes a change, and then has a turn every second for two minutes.
 		stage := func(name string, turn reconcile.Turn, change func(), want ...string) {
 			var before string

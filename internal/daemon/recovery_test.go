@@ -117,8 +117,9 @@ func TestWhenTheServiceTakesBackups(t *testing.T) {
 			return &backup.Vault{Store: backup.Gated(folder, g, gate.KeepAlive), Key: backup.KeySecret("key", key, g)}
 		}}
 		go b.watch(t.Context())
+		var trouble troubleList
 		go b.run(t.Context(), NewMetrics("test"), func(e Event) {
-			if e.Notify {
+			if trouble.noteSideEvent(&e) && e.Notify {
 				_ = c.do(func() { c.events = append(c.events, e.Type) })
 			}
 		})
@@ -149,6 +150,9 @@ func TestWhenTheServiceTakesBackups(t *testing.T) {
 		stage("failing", 3*time.Minute, leading, func() { c.fault = errors.New("denied") }, 3, "backup-error-started")
 		if shown := b.standing(); !strings.Contains(fmt.Sprint(shown.Err), "denied") || shown.Last.IsZero() {
 			t.Errorf("the page gets %+v", shown)
+		}
+		if known := b.forDoctor(true); known.Last.IsZero() || !known.Autolock {
+			t.Errorf("the checks get %+v", known)
 		}
 		stage("mended", 5*time.Minute, leading, func() { c.fault = nil }, 1, "backup-error-ended")
 		stage("no quorum", time.Minute, &reconcile.Turn{SwarmErr: fleet.ErrNoQuorum}, nothing, 0)

@@ -95,7 +95,7 @@ func (l *troubleList) resume() {
 func (l *troubleList) forget() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.findings, l.seen = nil, nil
+	l.findings, l.seen, l.sideFaults = nil, nil, nil
 }
 
 // current gives the list, the worst first.
@@ -128,18 +128,30 @@ func (l *troubleList) since(finding *doctor.Finding) (since time.Time) {
 }
 
 // noteSideEvent follows the errors that are announced from beside the loop, such as join-record-error.
-func (l *troubleList) noteSideEvent(event *Event) {
+// It reports false for the start of one that is open, and for the end of one that is not.
+func (l *troubleList) noteSideEvent(event *Event) (isNews bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if kind, ends := strings.CutSuffix(event.Type, "-error-ended"); ends {
+		_, wasOpen := l.sideFaults[kind]
 		delete(l.sideFaults, kind)
+		return wasOpen
 	}
 	if kind, starts := strings.CutSuffix(event.Type, "-error-started"); starts {
+		_, wasOpen := l.sideFaults[kind]
 		if l.sideFaults == nil {
 			l.sideFaults = map[string]Event{}
 		}
 		l.sideFaults[kind] = *event
+		return !wasOpen
 	}
+	return true
+}
+
+func (l *troubleList) openSideFaults() map[string]Event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.sideFaults)
 }
 
 func (l *troubleList) sideFindings() (findings []doctor.Finding) {

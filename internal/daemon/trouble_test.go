@@ -30,6 +30,8 @@ type ward struct {
 	nodes  []*sim.Node
 	broken atomic.Value // the name of a call that fails
 	daemon *Daemon
+	scaled bool        // the group may grow
+	secret *publishing // the join record's, if any
 	stop   func()
 }
 
@@ -70,9 +72,15 @@ func (w *ward) start() {
 		provider = aws.New(link.AWS(), aws.Scope{Region: sim.Region, Names: []string{w.group.Name}, Hook: w.group.Hooks[0]})
 		settings.Drain = true
 	}
+	if w.scaled {
+		settings.Scale.Groups = []policy.GroupLimits{{Name: w.group.Name, Least: 10, Greatest: 20}}
+	}
 	d := &Daemon{Metrics: NewMetrics("test"), Log: slog.New(slog.DiscardHandler), Timeline: NewTimeline(link), Notified: store.Notified{Records: link, Owner: settings.Owner}}
 	d.Checkup.Swarm, d.Checkup.Settings, d.Checkup.HasCloud = link, settings, true
 	d.Checkup.Faults = store.Faults{Records: link, Owner: settings.Owner}
+	if w.secret != nil {
+		d.Publisher = NewPublisher("swarm-join", w.secret, w.secret)
+	}
 	ctx, cancel := context.WithCancel(w.t.Context())
 	stopped := make(chan struct{})
 	go func() {

@@ -3,9 +3,11 @@ package daemon
 import (
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/internal/text"
+	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -21,6 +23,23 @@ func (j *Journal) troubleEvents(turn *reconcile.Turn, list *troubleList) []Event
 		j.trouble = nil // another copy reports on these now
 	}
 	return nil
+}
+
+// backdateAnnounced keeps a node that was announced as long not Ready from starting its wait again.
+// An election that comes with a hand-over restarts the node's own time, and the new holder remembers none.
+func (j *Journal) backdateAnnounced(verdicts []policy.Verdict, notReadySince map[string]time.Time, now time.Time) {
+	for i := range verdicts {
+		node := verdicts[i].Node
+		since, notReady := notReadySince[node.ID]
+		if !notReady || now.Sub(since) >= doctor.NotReadyTime {
+			continue
+		}
+		for _, check := range []string{"not-ready", "long-unknown"} {
+			if _, open := j.trouble[troublePrefix+check+" "+node.DisplayName()]; open && now.Sub(node.Joined) >= doctor.NotReadyTime {
+				notReadySince[node.ID] = now.Add(-doctor.NotReadyTime)
+			}
+		}
+	}
 }
 
 // conditions gives the troubles that have lasted, and those of the announced ones that are not known to be over.

@@ -74,6 +74,20 @@ func TestLostQuorumIsOneError(t *testing.T) {
 	}
 }
 
+func TestForcingIsNoFixWhileAnotherManagerMayLead(t *testing.T) {
+	for want, backups := range map[string]*Backups{"docker info": nil, "nodekeeper recover": {}} {
+		s := newScene(5)
+		s.Unread[Nodes], s.Backups = fleet.ErrNoQuorum, backups
+		for i, state := range []fleet.MachineState{fleet.Running, fleet.Running, fleet.Gone, fleet.Gone, fleet.Gone} {
+			known := fleet.KnownManager{Addr: netip.AddrFrom4([4]byte{10, 0, 0, byte(i)}), Local: i == 0}
+			s.Managers = append(s.Managers, Manager{KnownManager: known, Machine: fleet.Instance{State: state}})
+		}
+		if finding := s.examine().Findings[0]; finding.Fix != want {
+			t.Errorf("want %s: %+v", want, finding)
+		}
+	}
+}
+
 func TestConstraintIsDroppedOnlyIfItNeverFitted(t *testing.T) {
 	pinned := func(constraint string, more func(*scene)) func(*scene) {
 		return func(s *scene) {
@@ -114,7 +128,7 @@ func TestAdviceOnServices(t *testing.T) {
 	}
 	pause := func(s *scene) { s.update(); s.web.Update = fleet.UpdatePaused }
 	job := func(s *scene) { s.web.Dormant, s.web.Job, s.Workload.Tasks = true, true, nil }
-	scaleOut := func(s *scene) { s.run(3); s.nodes[3].Joined, s.web.Details.UpdateBatch = now, 1 }
+	scaleOut := func(s *scene) { s.run(3); s.nodes[3].Joined, s.web.Details.UpdateBatch = now.Add(-surgeTime), 1 }
 	expect(t, []checkCase{
 		{"unallocated", "error | backend has run out of addresses | network inspect backend", func(s *scene) { s.run(251); stuckNew(s) }},
 		{"unallocated", "error | no address or published port | ps --no-trunc web", stuckNew},
@@ -134,6 +148,7 @@ func TestAdviceOnServices(t *testing.T) {
 		{"crowded", "warning | 4 replicas run on only 1 | update --detach --force web", scaleOut},
 		{"crowded", "warning | volumes | ps --no-trunc web", func(s *scene) { scaleOut(s); s.web.Details.HasLocalData = true }},
 		{"crowded", "warning | all at once | ps --no-trunc web", func(s *scene) { scaleOut(s); s.web.Details.UpdateBatch = 0 }},
+		{"crowded", "info | only 1 | update --detach --force web", func(s *scene) { scaleOut(s); s.nodes[3].Joined = now }},
 		{"crowded", "", func(s *scene) { s.run(3) }},
 		{"crowded", "", func(s *scene) { s.run(3); s.nodes[0].Joined = now }},
 	})

@@ -113,7 +113,7 @@ func TestNoFixReplacesATaskThatMayHoldData(t *testing.T) {
 		expect(t, []checkCase{
 			{"crowded", "warning | " + why + " | ps --no-trunc web", stateful(func(s *scene) {
 				s.run(3)
-				s.nodes[3].Joined, s.web.Details.UpdateBatch = now, 1
+				s.nodes[3].Joined, s.web.Details.UpdateBatch = now.Add(-surgeTime), 1
 			})},
 			{"address-pressure", "error | " + why + " | network inspect backend", stateful(func(s *scene) {
 				s.run(250)

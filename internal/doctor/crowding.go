@@ -2,12 +2,16 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/constraint"
 	"github.com/nodekeeper/nodekeeper/policy"
 )
+
+// surgeTime is how long a replacement's new nodes may stand beside the old ones, whose drain then spreads the tasks.
+const surgeTime = 30 * time.Minute
 
 // crowded finds the services that a scale-out has left on half, or less, of the nodes that they could use. Swarm never moves a running task.
 func crowded(s *Snapshot) []Finding {
@@ -38,6 +42,9 @@ func crowded(s *Snapshot) []Finding {
 			continue
 		}
 		finding := Finding{Severity: Warning, Subject: service.Name, Fix: s.showTasks(service)}
+		if !slices.ContainsFunc(newer, func(v *policy.Verdict) bool { return s.Now.Sub(v.Node.Joined) >= surgeTime }) {
+			finding.Severity = Info
+		}
 		finding.Detail = fmt.Sprintf("Its %d replicas run on only %d of the nodes that it fits, and Swarm moves none to the newer ones: %s.", len(running), len(hosts), names(newer))
 		switch batch := service.Details.UpdateBatch; {
 		case s.mayBeStateful(service):

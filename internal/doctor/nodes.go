@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/cloud"
@@ -14,7 +13,7 @@ import (
 
 const (
 	// unknownTime is far longer than the few heartbeats for which an election leaves a node Unknown.
-	unknownTime = 10 * time.Minute
+	unknownTime = NotReadyTime
 	// mostHalfJoined bounds the command that lists half-joined nodes. They have no names, so the finding counts them.
 	mostHalfJoined = 100
 )

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// notReadyTime outlasts a reboot.
-	notReadyTime = 10 * time.Minute
+	// NotReadyTime outlasts a reboot.
+	NotReadyTime = 10 * time.Minute
 	// rotationTime is far longer than live nodes take to renew their certificates.
 	rotationTime = 10 * time.Minute
 )
@@ -30,7 +30,7 @@ func (s *Snapshot) changedAt(v *policy.Verdict) time.Time {
 func notReady(s *Snapshot) []Finding {
 	down := s.nodesWhere(func(v *policy.Verdict) bool {
 		namedElsewhere := v.Class == policy.Unmanaged || isReachable(v) || s.isHeld(v)
-		longDown := isDown(v) && s.Now.Sub(s.changedAt(v)) >= notReadyTime
+		longDown := isDown(v) && s.Now.Sub(s.changedAt(v)) >= NotReadyTime
 		return longDown && !inMaintenance(v) && !namedElsewhere
 	})
 	var findings []Finding

@@ -84,7 +84,7 @@ func (s *Snapshot) unreachable(v *policy.Verdict) Finding {
 }
 
 func (s *Snapshot) downButVoting(v *policy.Verdict) Finding {
-	if s.Now.Sub(s.changedAt(v)) < notReadyTime {
+	if s.Now.Sub(s.changedAt(v)) < NotReadyTime {
 		return Finding{}
 	}
 	return Finding{
@@ -133,7 +133,7 @@ func DeadRaftAddresses(plan *policy.Plan) (dead []netip.Addr) {
 
 func (s *Snapshot) deadRaftAddress(v *policy.Verdict, members int) Finding {
 	detail := fmt.Sprintf("It runs at %s, but raft lists it at %s, which is not its machine's, as after a restore or a change of address."+
-		" Nodes are sent there, so that address is left out of the join record.", v.Node.Address(), raftEndpoint(v.Node))
+		" Nodes are sent there, so nodekeeper does not write that address to the join record.", v.Node.Address(), raftEndpoint(v.Node))
 	if members > 1 {
 		detail += " Demote it, make it leave the swarm, and join and promote it again. That stops its tasks."
 	} else {

@@ -59,6 +59,13 @@ func lostQuorum(s *Snapshot) Finding {
 	switch beyondRepair := gone > 0 && len(s.Managers)-gone < needed; {
 	case beyondRepair && localLeaves:
 		finding.Detail += " Too few are left for a quorum, and this manager's own machine is going. Back up /var/lib/docker/swarm now, and run doctor on a manager that stays."
+	case beyondRepair && s.Backups != nil:
+		finding.Detail += " Too few are left for a quorum. The fix first checks that no other manager has a leader or is recovering, and saves this one's data."
+		finding.Fix = s.OwnCommand("recover")
+	case beyondRepair && len(s.Managers)-gone > 1:
+		// If this one was cut off, it has not heard of the managers that replaced the dead ones.
+		finding.Detail += " Too few of these are left for a quorum, but another may have a leader among newer managers. Run `docker node ls` on each that is left." +
+			" Only if it fails on all, run `" + recovery + "`." + risk
 	case beyondRepair && address != "ADDRESS":
 		finding.Detail += " Too few are left for a quorum, so the fix makes this manager the only one." + risk
 		finding.Fix = recovery

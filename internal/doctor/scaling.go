@@ -1,6 +1,12 @@
 package doctor
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/capacity"
+)
 
 // scaling says why a group of scale.groups is left at its size, and what is being done for the pending tasks.
 func scaling(s *Snapshot) (findings []Finding) {
@@ -16,9 +22,13 @@ func scaling(s *Snapshot) (findings []Finding) {
 		}
 	}
 	for _, pending := range s.Scaling.Pending {
-		if pending.Lacks != "" {
-			findings = append(findings, Finding{Severity: Warning, Subject: pending.Service, Detail: "Pending: " + pending.String() + ".", Fix: s.OwnCommand("plan")})
+		if pending.Lacks != "" { // a note, since unschedulable names the tasks that nothing will help
+			findings = append(findings, Finding{Severity: Info, Subject: pending.Service, Detail: "Pending: " + pending.String() + ".", Fix: s.OwnCommand("plan")})
 		}
 	}
 	return findings
+}
+
+func (s *Snapshot) machinesComeFor(service *fleet.Service) bool {
+	return s.Scaling != nil && slices.ContainsFunc(s.Scaling.Pending, func(p capacity.Pending) bool { return p.ServiceID == service.ID && p.MachinesCome })
 }

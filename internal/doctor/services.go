@@ -41,7 +41,7 @@ func unschedulable(s *Snapshot) []Finding {
 		case contradictory:
 			detail = fmt.Sprintf("Its constraints %s and %s contradict each other, so no node can ever fit.", first, second)
 			fix = s.endContradiction(p, first, second)
-		case !needsNode && !neverRan:
+		case !needsNode && !neverRan, s.machinesComeFor(service):
 		case !slices.ContainsFunc(available, func(v *policy.Verdict) bool { return p.constraints.Fits(v.Node) }):
 			detail, fix = s.fitsNoNode(p, available)
 		case !isUpdating(service): // those are stuckUpdates' to judge

@@ -29,6 +29,11 @@ func (d *decider) scaleOut() {
 			settle(placed, "new machines of "+g.Name+" are on their way")
 		}
 	}
+	// A growth that is only planned does not count: a dry run or a pause never makes it.
+	for i := range d.Plan.Pending {
+		pending := &d.Plan.Pending[i]
+		pending.MachinesCome = len(remedies[pending.ServiceID]) > 0 && left[pending.ServiceID] == 0
+	}
 	for _, g := range d.Plan.Groups {
 		if placed := d.grow(g, left); len(placed) > 0 {
 			settle(placed, fmt.Sprintf("%s grows to %d", g.Name, g.Resize))

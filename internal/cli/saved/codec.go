@@ -64,9 +64,16 @@ func (d *decoder) read(field any) error {
 		return err
 	case codec:
 		return field.decode(d)
-	default:
-		return d.Decode(field)
 	}
+	var raw json.RawMessage
+	if err := d.Decode(&raw); err != nil {
+		return err
+	}
+	// A comma inside a string counts too, which errs on the safe side.
+	if err := d.countEntries(bytes.Count(raw, []byte(","))); err != nil {
+		return err
+	}
+	return json.Unmarshal(raw, field)
 }
 
 // readObject refuses a field that it does not know, since a verdict might rest on it.
@@ -123,8 +130,8 @@ func (d *decoder) within(opening json.Delim, read func() error) (present bool, e
 	return true, err
 }
 
-func (d *decoder) countEntry() error {
-	if d.entries++; d.entries > mostEntries {
+func (d *decoder) countEntries(more int) error {
+	if d.entries += more; d.entries > mostEntries {
 		return errors.New("its lists have over a million entries")
 	}
 	return nil
@@ -163,7 +170,7 @@ func encodeEntry(entry any) any {
 }
 
 func readEntry[T, Field any](d *decoder, describe func(*T) Field, required []string) (item T, err error) {
-	if err := d.countEntry(); err != nil {
+	if err := d.countEntries(1); err != nil {
 		return item, err
 	}
 	var entry any = describe(&item)

@@ -168,9 +168,10 @@ func TestEmptyNodesAreRefusedBeforeTheyTakeMemory(t *testing.T) {
 	}
 }
 
-func TestListsAreBounded(t *testing.T) {
-	data := `{"format": 2, "swarm": {"errors": [` + strings.Repeat(`"",`, mostEntries) + `""]}}`
-	if _, err := Parse(t.Context(), []byte(data)); err == nil || !strings.Contains(err.Error(), "over a million entries") {
-		t.Errorf("got %v", err)
+func TestListsAndMapsAreBounded(t *testing.T) {
+	for _, field := range []string{`"errors": [` + strings.Repeat(`"",`, mostEntries) + `""]`, `"growth": {` + strings.Repeat(`"":{},`, mostEntries+1) + `"":{}}`} {
+		if _, err := Parse(t.Context(), []byte(`{"format": 2, "swarm": {`+field+`}}`)); err == nil || !strings.Contains(err.Error(), "over a million entries") {
+			t.Errorf("%.10s: got %v", field, err)
+		}
 	}
 }
