@@ -78,7 +78,7 @@ func TestNewNodesBesideTheOldAreNoTroubleAtFirst(t *testing.T) {
 		for i := range w.nodes {
 			w.Join(w.Launch(w.group, 10+i))
 		}
-		time.Sleep(25 * time.Minute)
+		time.Sleep(5 * time.Minute)
 		w.expectEvents("trouble")
 		time.Sleep(10 * time.Minute)
 		w.expect("crowded")

@@ -10,8 +10,8 @@ import (
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
-// surgeTime is how long a replacement's new nodes may stand beside the old ones, whose drain then spreads the tasks.
-const surgeTime = 30 * time.Minute
+// surgeTime is how long a replacement's new nodes may warm up beside the old ones, whose drain then spreads the tasks.
+const surgeTime = 5 * time.Minute
 
 // crowded finds the services that a scale-out has left on half, or less, of the nodes that they could use. Swarm never moves a running task.
 func crowded(s *Snapshot) []Finding {
