@@ -44,11 +44,6 @@ type networkInterface struct {
 	} `json:"properties"`
 }
 
-type interfacePage struct {
-	Value    []*networkInterface `json:"value"`
-	NextLink string              `json:"nextLink"`
-}
-
 type subnet struct {
 	reference
 	Properties struct {
@@ -91,21 +86,28 @@ func (c *client) Interfaces(ctx context.Context, ownerID string) ([]Interface, e
 	if IsSetID(ownerID) {
 		path, permission = ownerID+"/networkInterfaces", readSetInterfaces
 	}
-	pager := runtime.NewPager(runtime.PagingHandler[interfacePage]{
-		More: func(page interfacePage) bool { return page.NextLink != "" },
-		Fetcher: func(ctx context.Context, last *interfacePage) (page interfacePage, err error) {
+	// These are the network provider's pages, and are not charged to the set's budget.
+	return listResources(cloud.Uncounted(ctx), c, path, interfacesVersion, permission, toInterface)
+}
+
+// listResources reads every page of a list for which no SDK is linked.
+func listResources[From, To any](ctx context.Context, c *client, path, query, permission string, convert func(*From) To) ([]To, error) {
+	type listPage struct {
+		Value    []*From `json:"value"`
+		NextLink string  `json:"nextLink"`
+	}
+	pager := runtime.NewPager(runtime.PagingHandler[listPage]{
+		More: func(page listPage) bool { return page.NextLink != "" },
+		Fetcher: func(ctx context.Context, last *listPage) (page listPage, err error) {
 			if last == nil {
-				err = c.readResource(ctx, path, interfacesVersion, &page)
+				err = c.readResource(ctx, path, query, &page)
 			} else {
 				err = c.readURL(ctx, last.NextLink, &page)
 			}
 			return page, err
 		},
 	})
-	// These are the network provider's pages, and are not charged to the set's budget.
-	return allPages(cloud.Uncounted(ctx), pager, permission, func(page interfacePage) ([]Interface, *string) {
-		return convertAll(page.Value, toInterface), &page.NextLink
-	})
+	return allPages(ctx, pager, permission, func(page listPage) ([]To, *string) { return convertAll(page.Value, convert), &page.NextLink })
 }
 
 func (c *client) Interface(ctx context.Context, id string) (Interface, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 )
 
@@ -21,27 +20,10 @@ type autoscaleSetting struct {
 	} `json:"properties"`
 }
 
-type autoscalePage struct {
-	Value    []*autoscaleSetting `json:"value"`
-	NextLink string              `json:"nextLink"`
-}
-
 func (c *client) AutoscaleSettings(ctx context.Context, resourceGroupID string) ([]AutoscaleSetting, error) {
-	pager := runtime.NewPager(runtime.PagingHandler[autoscalePage]{
-		More: func(page autoscalePage) bool { return page.NextLink != "" },
-		Fetcher: func(ctx context.Context, last *autoscalePage) (page autoscalePage, err error) {
-			if last == nil {
-				err = c.readResource(ctx, resourceGroupID+"/providers/Microsoft.Insights/autoscalesettings", autoscaleVersion, &page)
-			} else {
-				err = c.readURL(ctx, last.NextLink, &page)
-			}
-			return page, err
-		},
-	})
-	return allPages(ctx, pager, readAutoscale, func(page autoscalePage) ([]AutoscaleSetting, *string) {
-		return convertAll(page.Value, func(from *autoscaleSetting) AutoscaleSetting {
-			return AutoscaleSetting{Name: from.Name, Enabled: from.Properties.Enabled, Target: from.Properties.Target}
-		}), &page.NextLink
+	path := resourceGroupID + "/providers/Microsoft.Insights/autoscalesettings"
+	return listResources(ctx, c, path, autoscaleVersion, readAutoscale, func(from *autoscaleSetting) AutoscaleSetting {
+		return AutoscaleSetting{Name: from.Name, Enabled: from.Properties.Enabled, Target: from.Properties.Target}
 	})
 }
 
