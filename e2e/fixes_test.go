@@ -21,6 +21,7 @@ import (
 	"testing"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/doctor"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
 	"github.com/nodekeeper/nodekeeper/internal/testing/lab"
 )
@@ -239,10 +240,16 @@ func TestFixesOfManagersWorkWhenPasted(t *testing.T) {
 		return strings.Contains(second.Docker("info", "--format", "{{.Swarm.RemoteManagers}}"), third.NodeID)
 	})
 	r.destroy(third)
-	recovery := p.awaitFinding("quorum", "--force-new-cluster")
+	var recovery doctor.Finding
+	p.await("too few managers are left", func(findings []doctor.Finding) bool {
+		recovery = findings[0]
+		return strings.Contains(recovery.Detail, "Too few of these are left")
+	})
 	if !strings.Contains(recovery.Detail, third.Addr.String()+" is gone") || len(p.findings()) != 1 {
 		t.Errorf("want one error that names the manager that is gone: %+v", p.findings())
 	}
+	// The command is only in the text, since a person must first look for a leader elsewhere.
+	recovery.Fix = regexp.MustCompile("[^`]*--force-new-cluster[^`]*").FindString(recovery.Detail)
 	p.paste(recovery)
 	p.awaitNo("quorum", "")
 }

@@ -23,12 +23,12 @@ func isVacating(v *Verdict) bool { return v.Class == Leaving || v.hasOperation()
 // takesTasks reports whether a node can be counted on to run a task that Swarm gives it.
 func takesTasks(v *Verdict) bool { return available(v) && v.Class != Sick && !isVacating(v) }
 
-// Serving counts the nodes of a group that are up, well and staying. A stopped or broken machine does not make up its least size.
+// Serving counts the nodes of a group that are up, well and staying. A stopped, broken or drained machine does not make up its least size.
 func Serving(verdicts []Verdict, group *fleet.Group) (count int) {
 	for i := range verdicts {
 		v := &verdicts[i]
 		isMember := v.Group != nil && v.Group.ID == group.ID && v.Finding.Machine.State.Exists()
-		isWell := v.Node.State != fleet.NodeDown && v.Class != Sick
+		isWell := v.Node.State != fleet.NodeDown && v.Class != Sick && v.Node.Availability == fleet.Active
 		if isMember && isWell && !isVacating(v) {
 			count++
 		}

@@ -32,8 +32,8 @@ func (b *bed) deployGlobalDatabase(constraints ...string) {
 
 func TestAGlobalServiceKeepsItsMachineOnlyIfItIsPinned(t *testing.T) {
 	for constraint, pinned := range map[string]bool{
-		"node.labels.db==true": true, "node.hostname==ip-10-1-0-4": true,
-		"node.role==worker": false, "node.labels.nodekeeper.pool==agents": false, "node.hostname!=other": false,
+		"node.labels.db==true": true, "node.hostname==ip-10-1-0-4": true, "node.labels.nodekeeper.pool==agents": true,
+		"node.role==worker": false, "node.hostname!=other": false,
 	} {
 		t.Run("scaling in, "+constraint, func(t *testing.T) {
 			onBed(t, sim.AutoScaling, func(b *bed) {
@@ -119,18 +119,36 @@ func TestAnUnansweredDeleteIsNotSentAgainOnceItsMachineIsNeeded(t *testing.T) {
 	})
 }
 
-func TestStoppedMachinesDoNotMakeUpTheLeastSize(t *testing.T) {
+func TestOnlyWorkingMachinesMakeUpTheLeastSize(t *testing.T) {
+	for name, disable := range map[string]func(*bed, *sim.Node){
+		"stopped": func(b *bed, node *sim.Node) { b.Stop(node.Machine); b.SetState(node, fleet.NodeDown) },
+		"drained": func(b *bed, node *sim.Node) { b.edit(node, fleet.Drained, nil) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBed(t, sim.AutoScaling, func(b *bed) {
+				b.scales(4, 20)
+				for _, node := range b.nodes[:5] {
+					disable(b, node)
+				}
+				b.keeper(b.Control).serve(false)
+				wait(30 * time.Minute)
+				if b.deleted() != 1 {
+					b.t.Errorf("%d of the 5 working machines were deleted, want 1", b.deleted())
+				}
+			})
+		})
+	}
+}
+
+func TestAGroupWhoseSizeIsSetBackBacksOff(t *testing.T) {
 	onBed(t, sim.AutoScaling, func(b *bed) {
-		b.scales(4, 20)
-		for _, node := range b.nodes[:5] {
-			b.Stop(node.Machine)
-			b.SetState(node, fleet.NodeDown)
-		}
+		b.scales(12, 20)
 		b.keeper(b.Control).serve(false)
-		wait(30 * time.Minute)
-		if b.deleted() != 1 {
-			b.t.Errorf("%d of the 5 working machines were deleted, want 1", b.deleted())
+		for range 30 * 6 {
+			wait(10 * time.Second)
+			b.Do(func() { b.group.Owed = 0 })
 		}
+		b.expectResizes(12, 12, 12)
 	})
 }
 

@@ -111,15 +111,14 @@ func (s *Swarm) outOfAttempts(of *service, node *fleet.Node, now time.Time) bool
 	})
 }
 
-// RunsOnAnyMachineLike reports whether a service is global, and would run on any other machine of a node's kind.
-// Such a service must expect machines to come and go. One that an operator has pinned, by a name or a label, need not.
+// RunsOnAnyMachineLike reports whether a service is global, and asks of a node only its role and its platform.
+// Such a service must expect machines to come and go. One that is pinned by a name or a label may have no other.
 func (s *Swarm) RunsOnAnyMachineLike(serviceID string, node *fleet.Node) bool {
 	of := s.services[serviceID]
 	if of == nil || !of.Global {
 		return false
 	}
-	written, _ := node.Written() // with no record, every label is an operator's
-	peer := &fleet.Node{Spec: fleet.Spec{Role: node.Role, Labels: written.Cloud}, OS: node.OS, Arch: node.Arch}
+	peer := &fleet.Node{Spec: fleet.Spec{Role: node.Role}, OS: node.OS, Arch: node.Arch}
 	return of.constraints.Fits(peer)
 }
 

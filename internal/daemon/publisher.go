@@ -109,14 +109,16 @@ func (p *Publisher) observe(owner string, turn *reconcile.Turn) {
 	p.nudge()
 }
 
-// deadAddresses keeps the earlier ones while a group cannot be read, since only the cloud can show that an address is dead.
+// deadAddresses keeps an earlier one while its manager's group cannot be read, since only the cloud can show that it is dead.
 func deadAddresses(report *reconcile.Report, before []netip.Addr) []netip.Addr {
 	dead := doctor.DeadRaftAddresses(new(report.Plan()))
-	if slices.ContainsFunc(report.Surveyed(), func(group fleet.Group) bool { return group.Err != nil }) {
-		dead = append(dead, before...)
+	for i := range report.Nodes {
+		v := report.Nodes[i].Verdict
+		if unread := v.Group != nil && v.Group.Unread(); unread && slices.Contains(before, v.Node.RaftAddr) {
+			dead = append(dead, v.Node.RaftAddr)
+		}
 	}
-	slices.SortFunc(dead, netip.Addr.Compare)
-	return slices.Compact(dead)
+	return dead
 }
 
 func (p *Publisher) nudge() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/store"
+	"github.com/nodekeeper/nodekeeper/policy"
 	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
@@ -111,10 +112,11 @@ func TestTheServiceOffersNoCleanup(t *testing.T) {
 	}
 }
 
-func TestADeadAddressStaysDeadWhileAGroupIsUnread(t *testing.T) {
+func TestADeadAddressStaysDeadWhileItsGroupIsUnread(t *testing.T) {
 	before := []netip.Addr{netip.MustParseAddr("10.1.9.9")}
 	for err, want := range map[error][]netip.Addr{nil: nil, errors.New("throttled"): before} {
-		report := &reconcile.Report{Groups: []reconcile.GroupReport{{Group: &fleet.Group{Err: err}}}}
+		manager := &policy.Verdict{Node: &fleet.Node{RaftAddr: before[0]}, Group: &fleet.Group{Err: err}}
+		report := &reconcile.Report{Nodes: []reconcile.NodeReport{{Verdict: manager}}}
 		if got := deadAddresses(report, before); !slices.Equal(got, want) {
 			t.Errorf("with the error %v: %v", err, got)
 		}

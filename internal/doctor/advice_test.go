@@ -55,8 +55,8 @@ func TestDeadNodeIsNeverToBeBroughtBack(t *testing.T) {
 
 func TestLostQuorumIsOneError(t *testing.T) {
 	for want, states := range map[string][2]fleet.MachineState{
-		"docker swarm init --force-new-cluster --advertise-addr 10.0.0.0": {fleet.Gone, fleet.Terminating},
-		"docker info": {fleet.Gone, fleet.Stopped},
+		"Too few of these are left":  {fleet.Gone, fleet.Terminating},
+		"start the missing managers": {fleet.Gone, fleet.Stopped},
 	} {
 		s := newScene(5)
 		s.Unread[Nodes] = fleet.ErrNoQuorum
@@ -65,10 +65,10 @@ func TestLostQuorumIsOneError(t *testing.T) {
 			s.Managers = append(s.Managers, Manager{KnownManager: known, Machine: fleet.Instance{State: state}})
 		}
 		findings := s.examine().Findings
-		if len(findings) != 1 || findings[0].Fix != want {
+		if len(findings) != 1 || findings[0].Fix != "docker info" || !strings.Contains(findings[0].Detail, want) {
 			t.Fatalf("want %s: %+v", want, findings)
 		}
-		if detail := findings[0].Detail; !strings.Contains(detail, "10.0.0.1 is gone") || !strings.Contains(detail, "splits the swarm") {
+		if detail := findings[0].Detail; !strings.Contains(detail, "10.0.0.1 is gone") || !strings.Contains(detail, "--advertise-addr 10.0.0.0`") || !strings.Contains(detail, "splits the swarm") {
 			t.Error(detail)
 		}
 	}

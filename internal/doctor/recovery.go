@@ -62,13 +62,10 @@ func lostQuorum(s *Snapshot) Finding {
 	case beyondRepair && s.Backups != nil:
 		finding.Detail += " Too few are left for a quorum. The fix first checks that no other manager has a leader or is recovering, and saves this one's data."
 		finding.Fix = s.OwnCommand("recover")
-	case beyondRepair && len(s.Managers)-gone > 1:
-		// If this one was cut off, it has not heard of the managers that replaced the dead ones.
-		finding.Detail += " Too few of these are left for a quorum, but another may have a leader among newer managers. Run `docker node ls` on each that is left." +
+	case beyondRepair:
+		// A manager that was cut off has not heard of those that replaced the dead ones, so only a person can tell.
+		finding.Detail += " Too few of these are left for a quorum, but newer managers may have a leader. Run `docker node ls` on the other machines that could be managers." +
 			" Only if it fails on all, run `" + recovery + "`." + risk
-	case beyondRepair && address != "ADDRESS":
-		finding.Detail += " Too few are left for a quorum, so the fix makes this manager the only one." + risk
-		finding.Fix = recovery
 	default:
 		finding.Detail += " An election ends within a minute. If this lasts, start the missing managers or their engines, and check port 2377 between them; that loses nothing." +
 			" Only if most are gone for good, run `" + recovery + "`." + risk

@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -113,9 +114,7 @@ func (d *decider) followBoots(g *Group) {
 	unlisted, unlistedTrouble := d.awaitedMachines(g)
 	unjoined, unjoinedTrouble := d.awaitedNodes(g)
 	g.Booting = unlisted + unjoined
-	if g.Stall = unlistedTrouble; g.Stall == "" {
-		g.Stall = unjoinedTrouble
-	}
+	g.Stall = cmp.Or(unlistedTrouble, unjoinedTrouble, whySetBack(g))
 	switch {
 	case g.Growth.Asked == 0:
 	case g.Stall != "":
@@ -127,6 +126,14 @@ func (d *decider) followBoots(g *Group) {
 	if g.Stall == "" {
 		g.Stall = d.whyStillStalled(g)
 	}
+}
+
+// whySetBack keeps nodekeeper from fighting, twice a minute, with whatever undoes a growth.
+func whySetBack(g *Group) string {
+	if g.Target >= g.Growth.Asked || g.newest != nil {
+		return ""
+	}
+	return fmt.Sprintf("its size was set to %d, and has gone back to %d; see what else sets it", g.Growth.Asked, g.Target)
 }
 
 // awaitedMachines counts the machines that the cloud has yet to create, unless they can no longer be expected.
