@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/capacity"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/internal/testing/lab"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
 
@@ -30,6 +32,7 @@ type fitTrial struct {
 	reader  *swarm.Client
 	nodes   []*fleet.Node
 	created int
+	image   string
 }
 
 func must[T any](value T, err error) T {
@@ -41,10 +44,17 @@ func must[T any](value T, err error) T {
 
 func TestWhatFitsIsPlacedBySwarm(t *testing.T) {
 	t.Parallel()
+	tryRandomSets(t, 1, silentRegistry+"/never:1")
+}
+
+// tryRandomSets also waits for the tasks that were said to fit to run, if the image is the lab's.
+func tryRandomSets(t *testing.T, seed uint64, image string) {
+	t.Helper()
 	const sets = 200
 	r := newRig(t, sim.AutoScaling)
 	hosts := []*vm{r.first, r.join(fleet.Worker, "--node-generic-resource", "gpu=3"), r.join(fleet.Worker, "--label", "disk=ssd", "--node-generic-resource", "gpu=a")}
 	for _, host := range hosts {
+		host.LoadImage()
 		host.Within(func() error {
 			listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", silentRegistry)
 			if err == nil {
@@ -54,7 +64,7 @@ func TestWhatFitsIsPlacedBySwarm(t *testing.T) {
 		})
 	}
 	r.first.Docker("node", "update", "--label-add", "tier=web", hosts[1].NodeID)
-	f := &fitTrial{t: t, random: rand.New(rand.NewPCG(1, 2))}
+	f := &fitTrial{t: t, random: rand.New(rand.NewPCG(seed, 2)), image: image}
 	f.docker = must(client.NewClientWithOpts(client.WithHost(r.first.DockerHost()), client.WithAPIVersionNegotiation()))
 	f.reader = must(swarm.New(r.first.DockerHost()))
 	for _, node := range must(f.reader.Nodes(t.Context())) {
@@ -108,7 +118,23 @@ func (f *fitTrial) try() (said, placed bool) {
 		})
 		loaded += more[id]
 	}
-	return said, !slices.ContainsFunc(f.settled(loaded), func(task fleet.Task) bool { return more[task.ServiceID] > 0 && task.AwaitsNode() })
+	placed = !slices.ContainsFunc(f.settled(loaded), func(task fleet.Task) bool { return more[task.ServiceID] > 0 && task.AwaitsNode() })
+	if said && placed && f.image == lab.Image {
+		f.awaitRunning(more)
+	}
+	return said, placed
+}
+
+func (f *fitTrial) awaitRunning(replicas map[string]int) {
+	f.await("every task that was said to fit runs", func() bool {
+		running := map[string]int{}
+		for _, task := range must(f.reader.Tasks(f.t.Context(), fleet.TaskFilter{})) {
+			if replicas[task.ServiceID] > 0 && task.State == fleet.TaskRunning {
+				running[task.ServiceID]++
+			}
+		}
+		return maps.Equal(running, replicas)
+	})
 }
 
 // create adds a service with any of the limits that Swarm knows.
@@ -122,7 +148,8 @@ func (f *fitTrial) create(replicas int) (id string) {
 		Mode:         types.ServiceMode{Replicated: &types.ReplicatedService{Replicas: new(uint64(replicas))}},
 		EndpointSpec: &types.EndpointSpec{Mode: types.ResolutionModeDNSRR},
 		TaskTemplate: types.TaskSpec{
-			ContainerSpec: &types.ContainerSpec{Image: silentRegistry + "/never:1"}, Placement: placement, Resources: &types.ResourceRequirements{Reservations: reserved},
+			ContainerSpec: &types.ContainerSpec{Image: f.image, Command: []string{"/busybox", "sleep", "3600"}, StopSignal: "SIGKILL"},
+			Placement:     placement, Resources: &types.ResourceRequirements{Reservations: reserved},
 		},
 	}
 	if !oneIn(5) {
