@@ -73,8 +73,8 @@ type Recoverer struct {
 	Now    func() time.Time
 
 	leaderlessSince time.Time
-	goneSince       map[string]time.Time // by machine id
-	reported        []string             // the kinds of trouble, in this outage
+	goneSince       map[proof]time.Time
+	reported        []string // the kinds of trouble, in this outage
 }
 
 // Look reads the facts. It stops at those that settle the decision, so that a worker never calls on a store that it has no right to.
@@ -159,16 +159,29 @@ func (r *Recoverer) readProofs(ctx context.Context, f *Facts) (err error) {
 	if f.Fates, err = r.Cloud.Prove(ctx, f.machinesToProve()); err != nil {
 		return err
 	}
-	since := map[string]time.Time{}
+	r.dateProofs(f)
+	return nil
+}
+
+// proof is what is known of a machine that is gone.
+type proof struct {
+	machine string
+	// diskIsGone is false while another machine may have its disk, and so may lead and write the join record in its place.
+	diskIsGone bool
+}
+
+// dateProofs starts the wait for the join record again once the last machine that could have had a voter's disk is out of the way.
+func (r *Recoverer) dateProofs(f *Facts) {
+	since := map[proof]time.Time{}
 	for id, fate := range f.Fates {
 		if fate.Gone {
-			fate.GoneSince = cmp.Or(r.goneSince[id], r.Now())
-			since[id] = fate.GoneSince
+			known := proof{id, f.whyNotGone(fleet.Voter{Instance: id}) == ""}
+			fate.GoneSince = cmp.Or(r.goneSince[known], r.Now())
+			since[known] = fate.GoneSince
 			f.Fates[id] = fate
 		}
 	}
 	r.goneSince = since
-	return nil
 }
 
 // otherManagers gives the addresses at which a manager of the old swarm would answer.
