@@ -24,6 +24,14 @@ type machine struct {
 
 func (m *machine) holds(address netip.Addr) bool { return slices.Contains(m.Addresses, address) }
 
+// addAddress completes a machine that was listed before the cloud showed that address. It leaves the survey as it is.
+func (m *machine) addAddress(address netip.Addr) {
+	if !m.holds(address) {
+		m.Instance = new(*m.Instance)
+		m.Addresses = append(slices.Clip(m.Addresses), address)
+	}
+}
+
 func (m *machine) bears(name string) bool { return slices.Contains(m.Hostnames, name) }
 
 // index finds machines and groups.
@@ -59,9 +67,10 @@ func (s *Swarm) indexSurveys() {
 				s.addMachine(survey, new(sought))
 			}
 		}
-		for _, holder := range survey.Holders {
+		for address, holder := range survey.Holders {
 			if holder.Machine.ID != "" {
 				s.addMachine(survey, new(holder.Machine))
+				s.byID[holder.Machine.ID].addAddress(address)
 			}
 		}
 	}

@@ -98,3 +98,16 @@ func TestAClaimNeedsEveryMemberAccountedFor(t *testing.T) {
 		{"a name like a member's is no claim", gone, func(s *scene) { besideVacant(s); s.node.Hostname = "web-1" }},
 	})
 }
+
+// A cloud is asked about an address after it has listed its machines, and may know more by then.
+func TestAMemberThatWasListedWithNoAddressStillKeepsANode(t *testing.T) {
+	listedBare := func(s *scene) {
+		m := s.replace()
+		s.survey.Holders[at(1)] = fleet.Holder{Kind: fleet.HeldByMachine, Machine: *m}
+		m.Hostnames, m.Addresses = nil, nil
+	}
+	check(t, []rule{
+		{"one that was never adopted", "possible [new] running", func(s *scene) { s.vanish(); listedBare(s) }},
+		{"one whose own machine is gone", "possible [new] running", func(s *scene) { s.terminated(); listedBare(s) }},
+	})
+}

@@ -95,7 +95,10 @@ func (s *stage) addressCanProve(node *sim.Node) bool {
 // mayBeWrongAccount reports whether a node's group looks as it would with the credentials of another account.
 func (s *stage) mayBeWrongAccount(node *sim.Node) bool {
 	return slices.ContainsFunc(s.groups, func(g *sim.Group) bool {
-		mayBeItsGroup := g == node.Machine.Group || !node.Adopted() && g.Subnet == node.Machine.Group.Subnet
+		mayBeItsGroup := g == node.Machine.Group || g.Subnet == node.Machine.Group.Subnet
+		if node.Adopted() {
+			mayBeItsGroup = strings.HasSuffix(node.Labels[fleet.LabelGroup], g.Name)
+		}
 		return mayBeItsGroup && s.looksLikeAStrangers(g)
 	})
 }
