@@ -27,6 +27,9 @@ func (d *decider) adopt(v *Verdict) {
 	case !up || !machine.Provisioned: // surplus VMs go during provisioning
 		v.say(None, "it is adopted once the cloud says that the machine is up and provisioned")
 		v.Unsettled = !machine.Provisioned && d.now.Sub(machine.Created) < newNodeTime
+	case d.mayHaveDiedUnnoticed(v):
+		v.say(None, "it is adopted once it has outlasted the creation of that machine, which is newer than it")
+		v.Unsettled, v.LookAgain = true, machine.Created.Add(identity.HeartbeatLag)
 	default:
 		d.writeAdoption(v)
 	}
@@ -34,6 +37,15 @@ func (d *decider) adopt(v *Verdict) {
 	if v.Step != NoStep && v.Step != StepRelabel && d.justCameBack(v.Node) {
 		d.hold(v, d.brake(v))
 	}
+}
+
+// mayHaveDiedUnnoticed reports whether a Ready node may be from the machine that this one has just replaced.
+// An adoption would turn that doubt into a certainty, on which the new machine could be deleted.
+func (d *decider) mayHaveDiedUnnoticed(v *Verdict) bool {
+	created := v.Finding.Machine.Created
+	plainlyNewer := mayBeFromEarlierMachine(v) && created.Sub(v.Node.Joined) > fleet.WriteLag
+	cameBackSince := v.Node.Updated.Sub(created) > fleet.WriteLag
+	return plainlyNewer && !cameBackSince && d.now.Sub(created) < identity.HeartbeatLag
 }
 
 func (d *decider) writeAdoption(v *Verdict) {

@@ -204,3 +204,15 @@ func TestWarnsOfTheLastNodeThatAServiceFits(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeIsNotAdoptedToANewerMachineWhileItsDeathMayBeUnnoticed(t *testing.T) {
+	for age, want := range map[time.Duration]Action{10 * time.Second: None, 2 * time.Minute: Adopt} {
+		s := newScene()
+		n := s.node()
+		n.machine.Created, n.machine.Started = ago(age), ago(age)
+		n.Joined, n.Updated = ago(age+45*time.Second), ago(age+45*time.Second)
+		if v := s.decide(n); v.Action != want || v.Class != Healthy {
+			t.Errorf("with a machine that is %s old: %s, %s: %s", age, v.Class, v.Action, v.Reason)
+		}
+	}
+}

@@ -13,8 +13,8 @@ const (
 	clockSlack = time.Minute
 	// joinWindow is how soon after its machine came up a node must have joined for the time to agree.
 	joinWindow = 30 * time.Minute
-	// heartbeatLag is how long the swarm may take to see that a node has died.
-	heartbeatLag = time.Minute
+	// HeartbeatLag is how long the swarm may take to see that a node has died.
+	HeartbeatLag = time.Minute
 )
 
 // A node's score is how many of its name, its address and its time agree with a machine. An id outranks all three.
@@ -206,7 +206,7 @@ func (s *Swarm) matchRestoredDisk(b *Binding) {
 	labelled := s.labelledMember(b)
 	targets := slices.DeleteFunc(slices.Clone(s.lookalikes(b)), func(m *machine) bool {
 		// A node that died with its machine shows Ready for a while yet, also beside a replacement that has its name and address.
-		outlivedIt := s.Now.Sub(m.Created) > heartbeatLag || b.Node.Updated.Sub(m.Created) > fleet.WriteLag
+		outlivedIt := s.Now.Sub(m.Created) > HeartbeatLag || b.Node.Updated.Sub(m.Created) > fleet.WriteLag
 		return !outlivedIt || m.State != fleet.Running || m.isTakenFrom(b)
 	})
 	if len(targets) == 0 {
