@@ -166,7 +166,7 @@ func TestPageInEachState(t *testing.T) {
 		{"standby", "Standing by", "role", "manager2 leads", "true"},
 		{"paused", "warning", "trouble", "moving disks", "true"},
 		{"maintenance", "No trouble", "managers", "Unreachable, in maintenance", "!document.querySelector('main .bad, main .alarm') && /its time is up in 1\\dh/.test(document.body.innerText)"},
-		{"scaling", "1 warning", "scaling", "may be 20 to 50. Machines that have yet to join: 4", "document.getElementById('scaling').innerText.includes('8 tasks of reports')"},
+		{"scaling", "No trouble", "scaling", "may be 20 to 50. Machines that have yet to join: 4", "document.getElementById('scaling').innerText.includes('8 tasks of reports')"},
 		{"restored", "No trouble", "backups", "restored from a backup", "document.getElementById('backups').innerText.includes('it ends by itself in')"},
 		{"cloud error", "1 error", "trouble", "AccessDenied", "true"},
 	} {

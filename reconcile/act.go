@@ -16,10 +16,10 @@ import (
 	"github.com/nodekeeper/nodekeeper/policy"
 )
 
-// act takes each verdict's step: managers first and one at a time, then the other nodes in parallel,
+// act takes each verdict's step: the drains, then the managers one at a time, then the other nodes in parallel,
 // and last the steps that write to a cloud, which may be slow.
 func (p *pass) act(ctx context.Context, plan policy.Plan) {
-	var managers, others, hooks, machines []*policy.Verdict
+	var drains, managers, others, hooks, machines []*policy.Verdict
 	for i := range plan.Verdicts {
 		switch v := &plan.Verdicts[i]; {
 		case !p.wants(v):
@@ -27,6 +27,8 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 			machines = append(machines, v)
 		case v.NeedsLock():
 			managers = append(managers, v)
+		case v.Step == policy.StepDrain || v.Step == policy.StepPause:
+			drains = append(drains, v)
 		case v.Step == policy.StepReleaseHook || v.Step == policy.StepExtendHook:
 			hooks = append(hooks, v)
 		default:
@@ -46,6 +48,8 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 			p.report.fail(err)
 		}
 	}
+	// A drain's time runs from its decision, so none of that is spent waiting for raft.
+	p.inParallel(ctx, drains, held)
 	slices.SortStableFunc(managers, func(a, b *policy.Verdict) int { return cmp.Compare(p.demotionRank(a), p.demotionRank(b)) })
 	for _, v := range managers {
 		p.tellDeeds()

@@ -170,6 +170,23 @@ func TestTasksAreReadAgainAfterASlowDemotion(t *testing.T) {
 	}
 }
 
+func TestADrainDoesNotWaitForASlowDemotion(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.RaftExit, b.group.Hooks = 10*time.Second, []string{hook}
+		b.Kill(b.managers(2)[0])
+		time.Sleep(time.Minute)
+		leaving := b.nodes[9]
+		leaving.Machine.Lifecycle = sim.Waiting
+		time.AfterFunc(5*time.Second, func() {
+			if b.Look(leaving).Availability != fleet.Drained {
+				t.Error("its drain.timeout runs, and it is not drained")
+			}
+		})
+		b.keeper(b.Control).pass()
+		time.Sleep(5 * time.Second)
+	})
+}
+
 func TestNobodyIsPromotedOnASlowListing(t *testing.T) {
 	onBed(t, sim.Uniform, func(b *bed) {
 		b.settings.ManagerGroups, b.group.Notice = []string{b.group.Name}, true
