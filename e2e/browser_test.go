@@ -19,6 +19,9 @@ import (
 
 type object = map[string]any
 
+// noContext is the DevTools error for a page that has navigated away.
+const noContext = -32000
+
 // browser is one tab of Debian's Chromium, driven over the DevTools pipe.
 type browser struct {
 	t        *testing.T
@@ -86,7 +89,9 @@ func (b *browser) call(method string, params object) object {
 		case "Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening":
 			b.complaints = append(b.complaints, line)
 		}
-		if message.ID == b.serial && message.Error != nil {
+		// A page that is being left gives no value, and whoever waits for one asks the next.
+		wasLeft := method == "Runtime.evaluate" && message.Error["code"] == float64(noContext)
+		if message.ID == b.serial && message.Error != nil && !wasLeft {
 			b.t.Fatalf("%s: %v", method, message.Error)
 		} else if message.ID == b.serial {
 			return message.Result
