@@ -143,6 +143,8 @@ func (r *Recoverer) finish(ctx context.Context, job *Job) error {
 	if err := r.Host.Settle(ctx, job); err != nil {
 		return err
 	}
+	// The new cluster has a leader, which may promote others before the next look. So the waits for a second recovery start afresh.
+	r.leaderlessSince, r.goneSince = r.Now(), nil
 	if err := r.Host.End(ctx); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -24,5 +25,28 @@ func TestTheWaitForTheRecordStartsAgainWhenALookalikeGoes(t *testing.T) {
 	}
 	if waits() {
 		t.Error("the wait did not end")
+	}
+}
+
+// settledHost takes the last steps of a recovery.
+type settledHost struct{ Host }
+
+func (settledHost) Settle(context.Context, *Job) error { return nil }
+
+func (settledHost) End(context.Context) error { return nil }
+
+func TestTheWaitsStartAgainAfterARecovery(t *testing.T) {
+	now := time.Unix(0, 0)
+	r := &Recoverer{Host: settledHost{}, Now: func() time.Time { return now }, Report: func(string, string) {}, leaderlessSince: now}
+	f := &Facts{Fates: map[string]Fate{"m1": {Gone: true}}}
+	r.dateProofs(f)
+	now = now.Add(time.Hour)
+	if err := r.finish(t.Context(), &Job{}); err != nil {
+		t.Fatal(err)
+	}
+	f.RecordReadAt = now
+	r.dateProofs(f)
+	if _, waits := awaitRecord(f); !waits || !r.leaderlessSince.Equal(now) {
+		t.Errorf("a second recovery could rest on the first one's waits, since %s", r.leaderlessSince)
 	}
 }

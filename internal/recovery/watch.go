@@ -35,7 +35,7 @@ func (r *Recoverer) Watch(ctx context.Context, engine *swarm.Membership, record 
 		return Outcome{}, err
 	}
 	if job == nil && r.seemsLed(ctx, engine, record) {
-		r.leaderlessSince = time.Time{}
+		r.leaderlessSince, r.goneSince = time.Time{}, nil
 		r.reported = nil
 		return Outcome{Decision: because(Nothing, "the swarm seems to have a leader")}, nil
 	}
