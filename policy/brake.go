@@ -24,8 +24,15 @@ type tally struct {
 }
 
 func (d *decider) tallyAreas() map[area]tally {
-	tallies := map[area]tally{}
+	tallies, stopped := map[area]tally{}, map[string]bool{}
 	for _, v := range d.oldest {
+		// A stopped machine that was reimaged has several nodes. Each would make the failed ones a smaller share.
+		if v.Class == Stopped && v.Finding.OnMachine() {
+			if stopped[v.Finding.Machine.ID] {
+				continue
+			}
+			stopped[v.Finding.Machine.ID] = true
+		}
 		for _, id := range v.Finding.Groups {
 			tallies[area{group: id}] = d.count(tallies[area{group: id}], v)
 			if zone := v.Finding.Machine.Zone; zone != "" {

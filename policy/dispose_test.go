@@ -216,3 +216,19 @@ func TestANodeIsNotAdoptedToANewerMachineWhileItsDeathMayBeUnnoticed(t *testing.
 		}
 	}
 }
+
+func TestTheOldNodesOfAStoppedMachineLiftNoBrake(t *testing.T) {
+	s := newScene()
+	for _, n := range s.subjects[6:] {
+		n.failed()
+	}
+	stopped := s.subjects[5].adopted().on(fleet.Stopped).failed()
+	for range 4 {
+		old := s.twin(stopped)
+		old.machine = stopped.machine
+		old.adopted().failed()
+	}
+	if v := s.decide(s.subjects[9]); v.Guard != GuardBrake {
+		t.Errorf("4 of 10 machines have failed, and it is %s: %s", v.Action, v.Reason)
+	}
+}
