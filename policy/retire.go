@@ -105,7 +105,8 @@ func (d *decider) checkCascade(v *Verdict) error {
 	units, deleted := 0, map[string]bool{}
 	for _, other := range d.oldest {
 		op, machine := cmp.Or(other.Operation, other.stored), &other.Finding.Machine
-		if cascades := op != nil && op.Kind == fleet.OpCascade; cascades && other.Group == v.Group && machine.State.Exists() {
+		cascades := op != nil && op.Kind == fleet.OpCascade
+		if cascades && other.Group == v.Group && machine.State.Exists() {
 			units += machine.Units()
 			deleted[machine.ID] = true
 		}

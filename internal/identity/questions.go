@@ -35,7 +35,8 @@ func (q Questions) Machines(slowListing bool) []fleet.Sought {
 			continue
 		}
 		for _, m := range append(s.lookalikes(&b), s.byID[id], s.byID[b.labelledID]) {
-			if needed := m != nil && (slowListing || m.State.Departed()); needed && !asked[m.ID] {
+			needed := m != nil && (slowListing || m.State.Departed())
+			if needed && !asked[m.ID] {
 				asked[m.ID] = true
 				sought = append(sought, fleet.Sought{ID: m.ID, Name: m.Name, Group: m.Group, Age: age})
 			}

@@ -28,9 +28,11 @@ func (l *listing) Machines(ctx context.Context, sought []fleet.Sought) (map[stri
 	absenceIsProof := !l.Flexible && l.isComplete()
 	found, namesakes := make([]fleet.Instance, len(sought)), make([]fleet.Instance, len(sought))
 	err := inParallel(ctx, len(sought), func(ctx context.Context, i int) (err error) {
-		switch one, vm := sought[i], listed[sought[i].ID]; {
+		one, vm := sought[i], listed[sought[i].ID]
+		knownGone := l.deleted[one.ID] || absenceIsProof && one.Age > listingLag
+		switch {
 		case vm != nil && stateOf(vm) == fleet.Terminating:
-		case vm == nil && l.deleted[one.ID], vm == nil && absenceIsProof && one.Age > listingLag:
+		case vm == nil && knownGone:
 			found[i] = notFound(one)
 		default:
 			found[i], namesakes[i], err = l.readVM(ctx, one)
