@@ -17,21 +17,14 @@ func keepHookAlive(v *Verdict) {
 	}
 }
 
-// answerHookOfUnknownNode looks after the hook of a node that is Unknown, and so must not be written to.
-func (d *decider) answerHookOfUnknownNode(v *Verdict, op *fleet.Operation) {
-	if op.Kind == fleet.OpRepair || void(v, op) {
-		return
-	}
-	deadline := d.deadline(op)
-	if v.Node.InRaft() {
-		deadline = d.seatDeadline(op).Add(demotionReserve) // an election makes every node Unknown, just when the next manager is due
-	}
-	if d.now.Before(deadline) || d.neededForQuorum(v) || d.hookAwaitsReplacement(v, op) {
+// awaitHeartbeat looks after a node that is Unknown after an election, and so must not be written to.
+// Only a write would show that it has not come back since, so its hook is kept until it is Ready or Down, which takes seconds.
+func (d *decider) awaitHeartbeat(v *Verdict, op *fleet.Operation) {
+	v.Unsettled = true
+	if op.Kind != fleet.OpRepair && !void(v, op) {
 		keepHookAlive(v)
-	} else if v.Finding.Machine.AwaitsHook && d.otherNodeInUse(v) == nil {
-		v.Step = StepReleaseHook
+		d.lookAgainSoon(v)
 	}
-	d.lookAgainSoon(v)
 }
 
 // keepHook goes on with the heartbeats in a pause, and while a step of the departure is held or fails.

@@ -35,8 +35,7 @@ func (d *decider) continueOperation(v *Verdict) bool {
 	case v.Class == Unmanaged && !retiredByOrder(v.Node, op):
 		d.hold(v, held(GuardOperation, "its %s stopped when it became unmanaged; `nodekeeper release` undoes it", op.Kind))
 	case v.Node.State == fleet.NodeUnknown:
-		v.Unsettled = true
-		d.answerHookOfUnknownNode(v, op)
+		d.awaitHeartbeat(v, op)
 	case void(v, op):
 		undo(v, op, fmt.Sprintf("its %s was for another machine or node, so the label is removed", op.Kind))
 	case op.Kind == fleet.OpRepair:

@@ -52,7 +52,7 @@ func TestLeave(t *testing.T) {
 		{"an attachment is not waited for", releasesHook, func(s *scene) *subject { n := leaving(s, time.Minute); s.runs(n).ServiceID = ""; return n }},
 		{"the deadline", releasesHook, func(s *scene) *subject { return busy(s, leaving(s, 5*time.Minute)) }},
 		{"not while the machine has another node, which is not drained", "leaving hold shared-machine", func(s *scene) *subject { return besideATwin(s, nil) }},
-		{"nor while it is Unknown", "unknown none", func(s *scene) *subject {
+		{"nor while it is Unknown", "unknown none extend-hook", func(s *scene) *subject {
 			return besideATwin(s, nil).with(func(n *subject) { n.State = fleet.NodeUnknown })
 		}},
 		{"a drained one is no reason to wait", releasesHook, func(s *scene) *subject { return besideATwin(s, func(n *subject) { n.Availability = fleet.Drained }) }},
@@ -87,7 +87,7 @@ func TestLeave(t *testing.T) {
 			return s.node().label(fleet.LabelOp, leaving(s, time.Hour).Labels[fleet.LabelOp]).unmatched()
 		}},
 		{"an old reading does not stop a heartbeat", extendsHook, func(s *scene) *subject { s.group.ReadAt = ago(time.Minute); return busy(s, leaving(s, time.Minute)) }},
-		{"Unknown at the deadline, its hook is answered", "unknown none release-hook", func(s *scene) *subject {
+		{"Unknown at the deadline, it may be back and undrained, so its hook is kept", "unknown none extend-hook", func(s *scene) *subject {
 			return leaving(s, 5*time.Minute).with(func(n *subject) { n.State = fleet.NodeUnknown })
 		}},
 		{"Down, it is removed as usual", removedAsScaledIn, func(s *scene) *subject { return leaving(s, time.Minute).down(time.Minute) }},
