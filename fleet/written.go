@@ -23,7 +23,6 @@ type storedWritten struct {
 
 // Label is the record as the value of LabelWritten.
 func (w Written) Label() string {
-
 	text, _ := json.Marshal(storedWritten{Format: writtenFormat, Written: w}) //nolint:errchkjson // maps of strings always encode
 	return string(text)
 }

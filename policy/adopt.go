@@ -67,10 +67,10 @@ func (d *decider) writeAdoption(v *Verdict) {
 	}
 	v.Action = Adopt
 	v.note("a Ready node is adopted, so that its machine stays known when names are reused")
-	v.write(StepAdopt, v.labelled(withAdoption(d.withSpecBeforeRestore(v), adoption), source))
+	v.write(StepAdopt, d.labelled(v, withAdoption(d.withSpecBeforeRestore(v), adoption), source))
 	if d.evictsTask(v) != nil { // the cloud's labels can come later; those that it inherits come now or never
 		source.Group = nil
-		v.write(StepAdopt, v.labelled(withAdoption(d.withSpecBeforeRestore(v), adoption), source))
+		v.write(StepAdopt, d.labelled(v, withAdoption(d.withSpecBeforeRestore(v), adoption), source))
 	}
 }
 
@@ -79,7 +79,7 @@ func (d *decider) updateLabels(v *Verdict) {
 	if d.usualLabels.Has(v.Node.Spec, source) {
 		return
 	}
-	if spec := v.labelled(v.Node.Spec, source); !maps.Equal(spec.Labels, v.Node.Labels) {
+	if spec := d.labelled(v, v.Node.Spec, source); !maps.Equal(spec.Labels, v.Node.Labels) {
 		spec.Labels[fleet.LabelLabelled] = d.now.UTC().Format(time.RFC3339)
 		v.write(StepLabel, spec)
 		v.say(Label, "its labels are brought up to date")
@@ -93,8 +93,8 @@ func (d *decider) labelSource(v *Verdict) labels.Source {
 	return labels.Source{Machine: &v.Finding.Machine, Group: v.Group}
 }
 
-func (v *Verdict) labelled(spec fleet.Spec, source labels.Source) fleet.Spec {
-	spec, overruled, err := labels.Apply(spec, source)
+func (d *decider) labelled(v *Verdict, spec fleet.Spec, source labels.Source) fleet.Spec {
+	spec, overruled, err := d.usualLabels.Apply(spec, source)
 	if err != nil {
 		v.Warn(fmt.Sprintf("the labels of %s are left as they are: %v", v.Node.DisplayName(), err))
 	}

@@ -140,7 +140,10 @@ func oldestFirst(verdicts []Verdict) []*Verdict {
 		keys[i] = key{node.Updated.UnixMicro(), node.Joined.UnixMicro(), node.Hostname, &verdicts[i]}
 	}
 	slices.SortFunc(keys, func(a, b key) int {
-		return cmp.Or(cmp.Compare(a.updated, b.updated), cmp.Compare(a.joined, b.joined), strings.Compare(a.hostname, b.hostname))
+		if byAge := cmp.Or(cmp.Compare(a.updated, b.updated), cmp.Compare(a.joined, b.joined)); byAge != 0 {
+			return byAge
+		}
+		return strings.Compare(a.hostname, b.hostname)
 	})
 	sorted := make([]*Verdict, len(keys))
 	for i := range keys {

@@ -63,16 +63,9 @@ func Resolve(evidence Evidence) *Swarm {
 	}
 	s.each(s.match)
 	s.each(s.yieldToRival)
-	s.each(s.proveByAddress)
-	s.each(s.matchRestoredDisk)
-	s.each(s.findSuccessor)
-
+	s.each(s.proveByAddress, s.matchRestoredDisk, s.findSuccessor)
 	s.doubtAbsences()
-	s.each(s.keepForLookalike)
-	s.each(s.accountForMembers)
-
-	s.each(s.awaitReading)
-	s.each(s.setGroup)
+	s.each(s.keepForLookalike, s.accountForMembers, s.awaitReading, s.setGroup)
 	s.findDeletedGroups()
 	return s
 }
@@ -101,9 +94,12 @@ func (s *Swarm) Unmatched() (nodes []*fleet.Node) {
 	return nodes
 }
 
-func (s *Swarm) each(step func(*Binding)) {
+// each takes every node through the steps. A step that needs another's result for all nodes goes in a later call.
+func (s *Swarm) each(steps ...func(*Binding)) {
 	for i := range s.Bindings {
-		step(&s.Bindings[i])
+		for _, step := range steps {
+			step(&s.Bindings[i])
+		}
 	}
 }
 

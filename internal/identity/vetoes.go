@@ -83,6 +83,9 @@ func (s *Swarm) doubtAbsences() {
 			}
 		}
 	})
+	if len(doubts) == 0 {
+		return
+	}
 	s.each(func(b *Binding) {
 		at := slices.IndexFunc(b.Groups, func(id string) bool { return doubts[id] != "" })
 		switch {

@@ -92,11 +92,7 @@ type machineKind struct {
 	spot       bool
 }
 
-// Has reports whether a spec has exactly the usual labels of its machine.
-func (u Usual) Has(spec fleet.Spec, source Source) bool {
-	if !source.isCurrent() {
-		return false
-	}
+func (u Usual) of(source Source) map[string]string {
 	kind := machineKind{source.Group, source.Machine.Zone, source.Machine.Size, source.Machine.Spot}
 	usual, known := u[kind]
 	if !known {
@@ -104,12 +100,37 @@ func (u Usual) Has(spec fleet.Spec, source Source) bool {
 		usual = fresh.Labels
 		u[kind] = usual
 	}
+	return usual
+}
+
+func (s *Source) isUsual() bool { return s.isCurrent() && len(s.Inherited) == 0 }
+
+// Has reports whether a spec has exactly the usual labels of its machine.
+func (u Usual) Has(spec fleet.Spec, source Source) bool {
+	if !source.isUsual() {
+		return false
+	}
+	usual := u.of(source)
 	for key, value := range usual {
 		if spec.Labels[key] != value {
 			return false
 		}
 	}
 	return spec.Labels[fleet.LabelWritten] == usual[fleet.LabelWritten]
+}
+
+// Apply gives what the package's Apply does, and is quick for a new node that has none of the labels yet.
+func (u Usual) Apply(spec fleet.Spec, source Source) (next fleet.Spec, overruled []string, err error) {
+	if !source.isUsual() || spec.Labels[fleet.LabelWritten] != "" {
+		return Apply(spec, source)
+	}
+	usual := u.of(source)
+	for key := range usual {
+		if _, set := spec.Labels[key]; set {
+			return Apply(spec, source)
+		}
+	}
+	return spec.WithLabels(usual), nil, nil
 }
 
 // Inheritable gives those of a machine's previous node's labels that fit the globs.

@@ -1,6 +1,8 @@
 package labels
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"testing"
 
@@ -43,5 +45,26 @@ func TestOnlyAnOperatorsLabelsAreInherited(t *testing.T) {
 	want := map[string]string{"data.db": "true", fleet.LabelPromote: "false"}
 	if got := Inheritable(previous.Labels, []string{"data.*", "node*"}); !maps.Equal(got, want) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestTheShortcutGivesTheSameLabels(t *testing.T) {
+	web, unread, heir := tagged(map[string]string{"tier": "web"}), tagged(nil), tagged(nil)
+	unread.Group.Err = errors.New("throttled")
+	heir.Inherited = map[string]string{"data": "db"}
+	sameMachine := Source{Group: heir.Group, Machine: heir.Machine}
+	specs := []fleet.Spec{
+		{}, {Labels: map[string]string{"mine": "1"}}, {Labels: map[string]string{"tier": "db"}}, {Labels: map[string]string{"tier": ""}},
+		{Labels: map[string]string{fleet.LabelWritten: "damaged"}}, applied(t, fleet.Spec{}, web), applied(t, fleet.Spec{}, heir),
+	}
+	usual := Usual{}
+	for _, source := range []Source{web, unread, heir, sameMachine, {Machine: web.Machine}} {
+		for _, spec := range specs {
+			want, wantOverruled, wantErr := Apply(spec, source)
+			got, overruled, err := usual.Apply(spec, source)
+			if fmt.Sprint(got, overruled, err) != fmt.Sprint(want, wantOverruled, wantErr) {
+				t.Errorf("%v became %v, not %v", spec.Labels, got.Labels, want.Labels)
+			}
+		}
 	}
 }
