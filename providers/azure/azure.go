@@ -57,9 +57,9 @@ func Open(options Options) (*Provider, error) {
 		// A longer Retry-After comes back at once, and then only that one set waits.
 		Retry: policy.RetryOptions{MaxRetries: 2, TryTimeout: tryTimeout, RetryDelay: 300 * time.Millisecond, MaxRetryDelay: 2 * time.Second},
 	}}
-	networkOptions := c.options.Clone()
-	networkOptions.APIVersion = "" // each of its calls names its own
-	if c.network, err = arm.NewClient("nodekeeper", "v1.0.0", credential, networkOptions); err != nil {
+	plainOptions := c.options.Clone()
+	plainOptions.APIVersion = "" // each of its calls names its own
+	if c.plain, err = arm.NewClient("nodekeeper", "v1.0.0", credential, plainOptions); err != nil {
 		return nil, fmt.Errorf("prepare the Azure client: %w", err)
 	}
 	return New(c, scope), nil

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,7 +34,7 @@ const (
 type client struct {
 	credential azcore.TokenCredential
 	options    *arm.ClientOptions
-	network    *arm.Client
+	plain      *arm.Client
 	onRequest  func(string)
 	clock      cloud.Clock
 
@@ -111,66 +110,6 @@ func (c *client) Set(ctx context.Context, id string) (Set, error) {
 	return toSet(cmp.Or(deref(response.ID), id), &response.VirtualMachineScaleSet), translate(err, sets+"/read")
 }
 
-func (c *client) SetVMs(ctx context.Context, set Set) ([]VM, error) {
-	r, err := c.locate(set.ID)
-	if err != nil {
-		return nil, err
-	}
-	if set.Flexible {
-		return flexibleVMs(ctx, r, set.ID)
-	}
-	pager := r.members.NewListPager(r.group, r.name, &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")})
-	return allPages(ctx, pager, readWithView(members), func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) ([]VM, *string) {
-		return convertAll(page.Value, fromMember), page.NextLink
-	})
-}
-
-// flexibleVMs lists a second time if the listing with instance views leaves the models out, as it may.
-func flexibleVMs(ctx context.Context, r resource, setID string) ([]VM, error) {
-	filter := new("'virtualMachineScaleSet/id' eq '" + setID + "'")
-	viewed, err := listVMs(ctx, r, &armcompute.VirtualMachinesClientListOptions{Filter: filter, Expand: new(armcompute.ExpandTypeForListVMsInstanceView)})
-	if err == nil && slices.ContainsFunc(viewed, func(vm VM) bool {
-		return slices.Contains([]string{vm.VMID, vm.Provisioning, vm.Name, vm.ComputerName}, "") || vm.Created.IsZero()
-	}) {
-		var models []VM
-		models, err = listVMs(ctx, r, &armcompute.VirtualMachinesClientListOptions{Filter: filter})
-		viewed = withViews(models, viewed)
-	}
-	for i := range viewed {
-		viewed[i].SetID = setID
-	}
-	return viewed, err
-}
-
-func listVMs(ctx context.Context, r resource, options *armcompute.VirtualMachinesClientListOptions) ([]VM, error) {
-	return allPages(ctx, r.vms.NewListPager(r.group, options), readWithView(vms), func(page armcompute.VirtualMachinesClientListResponse) ([]VM, *string) {
-		return convertAll(page.Value, fromVM), page.NextLink
-	})
-}
-
-func (c *client) VM(ctx context.Context, id string) (VM, error) {
-	r, err := c.locate(id)
-	if err != nil {
-		return VM{}, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	view := new(armcompute.InstanceViewTypesInstanceView)
-	if r.set != "" {
-		response, err := r.members.Get(ctx, r.group, r.set, r.name, &armcompute.VirtualMachineScaleSetVMsClientGetOptions{Expand: view})
-		return whole(fromMember(&response.VirtualMachineScaleSetVM), translate(err, readWithView(members)))
-	}
-	response, err := r.vms.Get(ctx, r.group, r.name, &armcompute.VirtualMachinesClientGetOptions{Expand: view})
-	return whole(fromVM(&response.VirtualMachine), translate(err, readWithView(vms)))
-}
-
-func whole(vm VM, err error) (VM, error) {
-	if err == nil && vm.Name+vm.VMID == "" {
-		err = cloud.ErrEmptyAnswer
-	}
-	return vm, err
-}
-
 // Reimage and Delete use the calls for a single VM: the batch ones, given no ids, hit the whole set.
 func (c *client) Reimage(ctx context.Context, id string) error {
 	return c.write(ctx, id, "/reimage/action", func(ctx context.Context, r resource) (err error) {
@@ -206,8 +145,6 @@ func (c *client) write(ctx context.Context, id, action string, request func(cont
 	}
 	return translate(request(ctx, r), vms+action)
 }
-
-func readWithView(kind string) string { return kind + "/read and " + kind + "/instanceView/read" }
 
 // allPages gives every page or nothing: a listing with a page missing would make live VMs look gone.
 func allPages[Page, Item any](ctx context.Context, pager *runtime.Pager[Page], permission string, convert func(Page) (items []Item, nextLink *string)) ([]Item, error) {
