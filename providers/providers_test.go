@@ -230,6 +230,22 @@ func TestFlexibleSetIsListedAgainForWhatTheViewsLeaveOut(t *testing.T) {
 	}
 }
 
+func TestAzureMayGiveATimeAsNullOrWithNoZone(t *testing.T) {
+	noon := time.Date(2001, 1, 1, 12, 0, 0, 0, time.UTC)
+	for stamp, want := range map[string]time.Time{`null`: {}, `"2001-01-01T12:00:00"`: noon, `"2001-01-01T13:00:00.0000000+01:00"`: noon} {
+		c := newCloud(t, sim.Uniform)
+		vm := c.nodes[0].Machine
+		c.server.Answer("expand=instanceView", func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = fmt.Fprintf(w, `{"value": [{"name": %q, "zones": [null], "sku": null, "properties": {"vmId": %q, "timeCreated": %s,
+				"instanceView": {"statuses": [null, {"code": "PowerState/running", "time": null}]}}}]}`, vm.Name, vm.ID, stamp)
+		})
+		group, machineOf := c.survey()
+		if got := machineOf(c.nodes[0]); group.Err != nil || got.State != fleet.Running || got.Created.Sub(want).Abs() > time.Minute {
+			t.Errorf("with %s: %v, %+v", stamp, group.Err, got)
+		}
+	}
+}
+
 func TestOtherZonesAreReadByIDInAnOutage(t *testing.T) {
 	c := newCloud(t, sim.AutoScaling)
 	node := c.nodes[0]
