@@ -52,6 +52,7 @@ type subscription struct {
 type resource struct {
 	*subscription
 	group, name string
+	groupID     string // spelt as Azure documents it, whatever the id's letter case
 	set         string // if it is a member of a Uniform set
 }
 
@@ -63,6 +64,7 @@ func (c *client) locate(id string) (resource, error) {
 		return resource{}, fmt.Errorf("%q is not an Azure resource id: %w", id, err)
 	}
 	located := resource{group: parsed.ResourceGroupName, name: parsed.Name}
+	located.groupID = ResourceGroupID(parsed.SubscriptionID, parsed.ResourceGroupName)
 	if strings.EqualFold(parsed.ResourceType.String(), members) {
 		located.set = parsed.Parent.Name
 	}

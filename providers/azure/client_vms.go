@@ -98,12 +98,16 @@ func toVM(from *virtualMachine) VM {
 func readWithView(kind string) string { return kind + "/read and " + kind + "/instanceView/read" }
 
 func (c *client) VM(ctx context.Context, id string) (VM, error) {
-	kind := vms
-	if _, isMember := above(id, setsPath); isMember {
-		kind = members
+	r, err := c.locate(id)
+	if err != nil {
+		return VM{}, err
+	}
+	kind, path := vms, standaloneID(r.groupID, r.name)
+	if r.set != "" {
+		kind, path = members, memberID(SetID(r.groupID, r.set), r.name)
 	}
 	var vm virtualMachine
-	err := c.readResource(ctx, id, computeVersion+withView, &vm)
+	err = c.readResource(ctx, path, computeVersion+withView, &vm)
 	if err == nil && vm.Name+vm.Properties.VMID == "" {
 		err = cloud.ErrEmptyAnswer
 	}
@@ -111,15 +115,19 @@ func (c *client) VM(ctx context.Context, id string) (VM, error) {
 }
 
 func (c *client) SetVMs(ctx context.Context, set Set) ([]VM, error) {
-	if set.Flexible {
-		return c.flexibleVMs(ctx, set.ID)
+	r, err := c.locate(set.ID)
+	if err != nil {
+		return nil, err
 	}
-	return listResources(ctx, c, set.ID+"/virtualMachines", computeVersion+withView, readWithView(members), toVM)
+	if set.Flexible {
+		return c.flexibleVMs(ctx, r.groupID, set.ID)
+	}
+	return listResources(ctx, c, SetID(r.groupID, r.name)+"/virtualMachines", computeVersion+withView, readWithView(members), toVM)
 }
 
 // flexibleVMs lists a second time if the listing with instance views leaves the models out, as it may.
-func (c *client) flexibleVMs(ctx context.Context, setID string) ([]VM, error) {
-	path := resourceGroupOf(setID) + "/providers/" + vms
+func (c *client) flexibleVMs(ctx context.Context, resourceGroupID, setID string) ([]VM, error) {
+	path := resourceGroupID + "/providers/" + vms
 	filter := url.QueryEscape("'virtualMachineScaleSet/id' eq '" + setID + "'")
 	query := computeVersion + "&$filter=" + strings.ReplaceAll(filter, "+", "%20")
 	viewed, err := listResources(ctx, c, path, query+withView, readWithView(vms), toVM)
