@@ -312,7 +312,7 @@ func TestCallsDoNotGrowWithNodes(t *testing.T) {
 		}
 		time.Sleep(time.Hour)
 		s.provider, s.calls = nil, map[string]int{}
-		if s.survey(); fmt.Sprint(s.calls) != "map[Interfaces:1 Network:2 Set:1 SetVMs:1 Sets:1]" {
+		if s.survey(); fmt.Sprint(s.calls) != "map[Interfaces:1 Network:2 SetVMs:1 Sets:1]" {
 			s.t.Errorf("a settled set took %v", s.calls)
 		}
 	})

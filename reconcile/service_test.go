@@ -47,6 +47,31 @@ func TestIdleServiceAsksTheCloudOnlyToAudit(t *testing.T) {
 	}
 }
 
+func TestAnIdleHourCostsTwoCallsAnAuditOnAzure(t *testing.T) {
+	for _, kind := range []sim.Kind{sim.Uniform, sim.Flexible} {
+		onBed(t, kind, func(b *bed) {
+			k := b.keeper(b.Control).intercept(func(call sim.Call, proceed func() error) error {
+				if call.Name == "SetVMs" { // it ends later than the list of sets each time, and must not drift away from it
+					time.Sleep(700 * time.Millisecond)
+				}
+				return proceed()
+			}).serve(false)
+			wait(time.Minute)
+			for audit := range 12 {
+				k.count(cloudCalls)
+				wait(5 * time.Minute)
+				if calls := k.count(cloudCalls); calls != 2 {
+					b.t.Errorf("audit %d made %d calls", audit, calls)
+				}
+			}
+			b.SetState(b.nodes[0], fleet.NodeDown)
+			if wait(5 * time.Second); k.count(func(call sim.Call) bool { return call.Name == "Interfaces" }) == 0 {
+				b.t.Error("a Down node was judged by addresses that are an hour old")
+			}
+		})
+	}
+}
+
 func TestBurstSharesListings(t *testing.T) {
 	onBed(t, sim.Uniform, func(b *bed) {
 		k := b.keeper(b.Control).serve(false)

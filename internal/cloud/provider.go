@@ -26,6 +26,8 @@ type Part struct {
 	ID string
 	// Groups stand for its groups until a listing has succeeded. They need only an ID, a Name and a Provider.
 	Groups []fleet.Group
+	// FindsOthers says that its listing names the provider's other parts, which are then listed after it.
+	FindsOthers bool
 	// Budget, if set, is called once for the limit on its listings.
 	Budget func() *Budget
 	// List gives all of the part, or an error. It is never called twice at once.
@@ -38,6 +40,10 @@ type ListOptions struct {
 	Notices bool
 	// Routine says that more listings follow, so that checks which can wait may be spread over them.
 	Routine bool
+	// Idle says that every node is Ready, none has changed and no step waits, so what only a proof needs can wait too.
+	Idle bool
+	// Round is the same for the listings that follow one reading of the swarm.
+	Round uint64
 }
 
 // Listing answers the three questions that identity puts to a cloud. Each answer is complete, or it is an error.

@@ -66,22 +66,45 @@ func (r *Reader) Read(ctx context.Context, request Request) (surveys []fleet.Sur
 	for {
 		r.divide(groupIDs)
 		surveys = r.surveys(round)
-		if !slices.ContainsFunc(r.parts, func(p *part) bool { return p.askedIn < round.number }) {
+		next := r.nextParts(round)
+		if len(next) == 0 {
 			return surveys, round.nextRead
 		}
-		for i, p := range r.parts {
-			if p.askedIn < round.number {
-				p.pollNotices(ctx, round, &surveys[i])
-			}
+		for _, i := range next {
+			r.parts[i].pollNotices(ctx, round, &surveys[i])
 		}
 		round.wait(ctx)
-		for i, p := range r.parts {
-			if p.askedIn < round.number {
-				p.refresh(ctx, round, &surveys[i])
-			}
+		justFound := r.justFoundParts(round)
+		for _, i := range next {
+			r.parts[i].refresh(ctx, round, &surveys[i], justFound)
 		}
 		round.wait(ctx)
 	}
+}
+
+// nextParts gives the places of the parts that the round has yet to look at. Those that find others come first, on their own.
+func (r *Reader) nextParts(round *round) []int {
+	var finders, others []int
+	for i, p := range r.parts {
+		switch {
+		case p.askedIn == round.number:
+		case p.FindsOthers:
+			finders = append(finders, i)
+		default:
+			others = append(others, i)
+		}
+	}
+	if len(finders) > 0 {
+		return finders
+	}
+	return others
+}
+
+func (r *Reader) justFoundParts(round *round) bool {
+	return slices.ContainsFunc(r.parts, func(p *part) bool {
+		_, status := p.listing.Last()
+		return p.FindsOthers && status.Round == round.number
+	})
 }
 
 // ProviderOf gives the provider that a group's Provider names.
@@ -184,7 +207,7 @@ func (p *part) pollNotices(ctx context.Context, round *round, survey *fleet.Surv
 }
 
 // refresh starts a listing if one is due.
-func (p *part) refresh(ctx context.Context, round *round, survey *fleet.Survey) {
+func (p *part) refresh(ctx context.Context, round *round, survey *fleet.Survey, justFound bool) {
 	p.askedIn = round.number
 	last, _ := p.listing.Last()
 	outdatedByPoll, _ := p.poll.Last()
@@ -201,8 +224,12 @@ func (p *part) refresh(ctx context.Context, round *round, survey *fleet.Survey) 
 	if gap, polled := pollGap(round, survey); polled && last != nil && last.poller == nil {
 		maxAge = min(maxAge, gap)
 	}
+	if justFound { // a part that is nearly due goes now, while it can share what that listing has read
+		maxAge -= maxAge / 10
+	}
+	options := ListOptions{Notices: round.Notices, Routine: round.Wake != nil, Idle: !urgent && round.allReady, Round: round.number}
 	p.listing.Refresh(ctx, round, urgent, maxAge, func(ctx context.Context, last *reading) (*reading, error) {
-		next, err := read(ctx, p.provider, &p.Part, &round.Request)
+		next, err := read(ctx, p.provider, &p.Part, &round.Request, options)
 		if next == nil {
 			next = last.withoutMachines()
 		}

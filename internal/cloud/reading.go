@@ -24,9 +24,9 @@ type reading struct {
 }
 
 // read lists a part, and then asks what the proofs need besides. If only that fails, the listing comes with the error.
-func read(ctx context.Context, provider Provider, part *Part, request *Request) (*reading, error) {
+func read(ctx context.Context, provider Provider, part *Part, request *Request, options ListOptions) (*reading, error) {
 	began := request.Clock()
-	listing, err := part.List(ctx, ListOptions{Notices: request.Notices, Routine: request.Wake != nil})
+	listing, err := part.List(ctx, options)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func (c *canned) readFor(t *testing.T, state fleet.NodeState) *fleet.Group {
 		c.now = c.now.Add(c.takes)
 		return c, nil
 	}}
-	r, err := read(t.Context(), c, part, &Request{Nodes: []fleet.Node{node}, Clock: c.Now})
+	r, err := read(t.Context(), c, part, &Request{Nodes: []fleet.Node{node}, Clock: c.Now}, ListOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

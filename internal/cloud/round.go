@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -50,15 +51,17 @@ type round struct {
 	number   uint64
 	nextRead time.Time // when the next routine read falls due
 
-	changed []uint64 // for each node: the round in which it last changed
-	awaited []chan struct{}
-	waiting *atomic.Bool // the survey is still there to see the awaited reads end
+	allReady bool
+	changed  []uint64 // for each node: the round in which it last changed
+	awaited  []chan struct{}
+	waiting  *atomic.Bool // the survey is still there to see the awaited reads end
 }
 
 // begin starts a survey.
 func (r *rounds) begin(request Request) *round {
 	r.number++
 	begun := &round{Request: request, number: r.number, changed: make([]uint64, len(request.Nodes))}
+	begun.allReady = !slices.ContainsFunc(request.Nodes, func(n fleet.Node) bool { return n.State != fleet.NodeReady })
 	before := r.nodes
 	r.nodes = make(map[string]seenNode, len(request.Nodes))
 	for i := range request.Nodes {

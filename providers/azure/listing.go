@@ -29,8 +29,8 @@ type listing struct {
 }
 
 // list reads a set and its VMs. A set that is not found is missing if it was expected, and otherwise has only just been deleted.
-func (p *Provider) list(ctx context.Context, id string, expected bool) (*listing, error) {
-	set, err := p.api.Set(ctx, id)
+func (p *Provider) list(ctx context.Context, id string, expected bool, options cloud.ListOptions) (*listing, error) {
+	set, err := p.readSet(ctx, id, options)
 	switch {
 	case isNotFound(err) && expected:
 		missing := fmt.Errorf("scale set %q was not found in %s; check its name, resource group and subscription", nameOf(id), resourceGroupOf(id))
@@ -50,7 +50,7 @@ func (p *Provider) list(ctx context.Context, id string, expected bool) (*listing
 	last := cmp.Or(p.last[strings.ToLower(id)], &listing{})
 	p.mu.Unlock()
 	l.deleted = last.deleted
-	l.readNetwork(ctx, last.network)
+	l.readNetwork(ctx, last.network, options.Idle)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.last[strings.ToLower(id)] = l

@@ -13,6 +13,7 @@ import (
 )
 
 // networkLife is how long a set's subnets and its VMs' addresses are remembered, unless a VM is new or has had an operation since.
+// An idle swarm keeps them for longer, since nothing is proved by them until a node changes.
 const networkLife = 10 * time.Minute
 
 // networkRetry is the least time for which the network is left alone after a failure.
@@ -38,13 +39,13 @@ type vmAddresses struct {
 }
 
 // readNetwork does not fail the listing, since a notice cannot wait for the network. It keeps the last addresses instead.
-func (l *listing) readNetwork(ctx context.Context, last network) {
+func (l *listing) readNetwork(ctx context.Context, last network, idle bool) {
 	if l.listedAt.Before(last.retryAt) {
 		l.network = last
 		return
 	}
 	last.fault = nil
-	if err := l.refreshNetwork(ctx, &last); err != nil {
+	if err := l.refreshNetwork(ctx, &last, idle); err != nil {
 		l.network = last
 		l.noteFault(fmt.Errorf("read the network of scale set %q: %w", l.name(), err))
 	}
@@ -60,8 +61,9 @@ func (l *listing) noteFault(err error) {
 }
 
 // refreshNetwork reads what the last reading lacks.
-func (l *listing) refreshNetwork(ctx context.Context, last *network) (err error) {
-	if l.listedAt.Sub(last.readAt) < networkLife && last.addressErr == nil && last.subnetErr == nil {
+func (l *listing) refreshNetwork(ctx context.Context, last *network, idle bool) (err error) {
+	recentEnough := idle || l.listedAt.Sub(last.readAt) < networkLife
+	if recentEnough && last.addressErr == nil && last.subnetErr == nil {
 		l.network = *last
 	} else {
 		l.readAt = l.listedAt

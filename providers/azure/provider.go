@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -29,7 +28,7 @@ type Provider struct {
 	scope Scope
 
 	mu         sync.Mutex
-	discovered []string            // the ids of the resource group's sets
+	discovered discovery
 	last       map[string]*listing // by set id in lower case; it only saves calls
 }
 
@@ -56,17 +55,18 @@ func (p *Provider) Parts(adoptedFrom []string) (parts []cloud.Part) {
 			return !IsSetID(id) || !strings.EqualFold(resourceGroupOf(id), p.scope.ResourceGroupID)
 		})
 		p.mu.Lock()
-		ids = slices.Concat(p.discovered, expected)
+		ids = slices.Concat(p.discovered.ids(), expected)
 		p.mu.Unlock()
-		parts = append(parts, partOf(SetID(p.scope.ResourceGroupID, "*"), func(ctx context.Context, _ cloud.ListOptions) (cloud.Listing, error) {
-			return p.discover(ctx, len(expected) > 0)
+		parts = append(parts, partOf(SetID(p.scope.ResourceGroupID, "*"), func(ctx context.Context, options cloud.ListOptions) (cloud.Listing, error) {
+			return p.discover(ctx, len(expected) > 0, options.Round)
 		}))
+		parts[0].FindsOthers = true
 		parts[0].Budget = func() *cloud.Budget { return cloud.NewBudget(30, 30, 10) }
 	}
 	for _, id := range ids {
 		if !slices.ContainsFunc(parts, func(part cloud.Part) bool { return strings.EqualFold(part.ID, id) }) {
-			parts = append(parts, partOf(id, func(ctx context.Context, _ cloud.ListOptions) (cloud.Listing, error) {
-				return p.list(ctx, id, containsFold(expected, id))
+			parts = append(parts, partOf(id, func(ctx context.Context, options cloud.ListOptions) (cloud.Listing, error) {
+				return p.list(ctx, id, containsFold(expected, id), options)
 			}))
 		}
 	}
@@ -83,27 +83,6 @@ func unreadGroup(setID string) fleet.Group {
 
 func containsFold(ids []string, id string) bool {
 	return slices.ContainsFunc(ids, func(other string) bool { return strings.EqualFold(other, id) })
-}
-
-// discover notes the sets of the resource group. Its own listing has no set, unless there is none to be found.
-func (p *Provider) discover(ctx context.Context, mayBeEmpty bool) (*listing, error) {
-	group := nameOf(p.scope.ResourceGroupID)
-	sets, err := p.api.Sets(ctx, p.scope.ResourceGroupID)
-	if err != nil {
-		return nil, fmt.Errorf("list scale sets of resource group %q: %w", group, err)
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.discovered = nil
-	for i := range sets {
-		p.discovered = append(p.discovered, sets[i].ID)
-	}
-	maps.DeleteFunc(p.last, func(id string, _ *listing) bool { return !containsFold(p.discovered, id) })
-	if len(sets) > 0 || mayBeEmpty {
-		return &listing{}, nil
-	}
-	missing := fmt.Errorf("resource group %q shows no scale set; check its name, and that the role may read scale sets", group)
-	return &listing{Set: Set{ID: SetID(p.scope.ResourceGroupID, "*")}, missing: missing}, nil
 }
 
 // Delete deletes one VM, which lowers its set's capacity.
