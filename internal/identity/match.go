@@ -217,6 +217,9 @@ func (s *Swarm) matchRestoredDisk(b *Binding) {
 	if len(targets) == 1 && certain && m.Group != "" {
 		b.bind(m, fleet.ByName)
 	} else if certain || b.Node.Adopted() {
+		// Two sets can give the same names, so a name alone says nothing of a group other than the machine's own.
+		inOwnGroup := slices.ContainsFunc(targets, func(m *machine) bool { return slices.Contains(groups, m.Group) })
+		b.unexplained = b.isAbsent() && !certain && !inOwnGroup
 		b.bindAsPossible(m)
 		b.Groups = groups
 	}

@@ -51,6 +51,7 @@ type Binding struct {
 	adoptedID, labelledID string // the machine that its adoption names, and the one that its engine label does
 	score                 int    // how well it fits that machine
 	claimed               bool   // only a claim ties it to a group
+	unexplained           bool   // its own machine is absent, and Machine is from elsewhere, with only its name or its address
 }
 
 // Resolve binds each node. Neither the order of the nodes nor their ids change a binding.

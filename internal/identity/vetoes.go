@@ -72,7 +72,8 @@ func (s *Swarm) doubtAbsences() {
 		}
 	}
 	s.each(func(b *Binding) {
-		if !b.isAbsent() || !b.Node.MayBeAlive() || b.Node.Raft == fleet.RaftUnreachable {
+		seemsGone := b.isAbsent() || b.unexplained
+		if !seemsGone || !b.Node.MayBeAlive() || b.Node.Raft == fleet.RaftUnreachable {
 			return
 		}
 		why := fmt.Sprintf("%s seems gone too, and is not Down, so this may be the wrong account or network; "+

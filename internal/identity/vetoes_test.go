@@ -52,6 +52,15 @@ func TestNoAbsenceCountsInWhatMayBeTheWrongAccount(t *testing.T) {
 		adopt(node, "m7")
 		node.Labels[fleet.LabelGroup] = "sibling"
 	}
+	// absentBesideLookalike adds an adopted one, and a new machine of the second group with its name and address.
+	absentBesideLookalike := func(s *scene) *fleet.Instance {
+		s.notFound()
+		s.survey.Sought["m7"] = s.survey.Sought["m1"]
+		adopt(s.join(7), "m7")
+		lookalike := s.launch("new", 7)
+		lookalike.Created, lookalike.Group = ago(time.Hour), s.second.ID
+		return lookalike
+	}
 	// amongStrangers takes away the node that shows the group to be this swarm's.
 	amongStrangers := func(s *scene) *fleet.Instance {
 		s.notFound()
@@ -63,6 +72,13 @@ func TestNoAbsenceCountsInWhatMayBeTheWrongAccount(t *testing.T) {
 		{"it holds for an id that is not found", unprovenID, func(s *scene) { s.notFound(); absent(s) }},
 		{"but not for one that was terminated", goneByID, func(s *scene) { s.terminated(); absent(s) }},
 		{"whoever owns that node", unproven, func(s *scene) { s.vanish(); absent(s).Labels = map[string]string{fleet.LabelOwner: "green"} }},
+		{"though another machine has its name", unprovenID, func(s *scene) { absentBesideLookalike(s).Addresses = nil }},
+		{"or its address", unprovenID, func(s *scene) { absentBesideLookalike(s).Hostnames = nil }},
+		{"but not both, as after a restore", goneByID, func(s *scene) { absentBesideLookalike(s) }},
+		{"nor if that is a member of its own group", goneByID, func(s *scene) {
+			lookalike := absentBesideLookalike(s)
+			lookalike.Addresses, lookalike.Group = nil, s.group.ID
+		}},
 		{"not if it is Down", gone, func(s *scene) { s.vanish(); absent(s).State = fleet.NodeDown }},
 		{"unless raft reaches it", unproven, func(s *scene) {
 			s.vanish()
