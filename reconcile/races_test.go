@@ -107,3 +107,17 @@ func TestAnUnadoptedNodeIsNotLeftDrainedBesideADeletedSet(t *testing.T) {
 		}
 	})
 }
+
+func TestANodeThatIsIgnoredWhileAManagerIsRemovedStays(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		manager, worker := b.managers(3)[0], b.nodes[5]
+		b.Kill(manager)
+		b.Kill(worker)
+		wait(time.Minute)
+		b.keeper(b.Control).before("UpdateNode", func() {
+			b.Edit(worker, func(spec fleet.Spec) fleet.Spec { return spec.WithLabels(map[string]string{fleet.LabelIgnore: "true"}) })
+		}).pass()
+		b.expectRemoved(true, manager)
+		b.expectRemoved(false, worker)
+	})
+}

@@ -22,12 +22,16 @@ const (
 	nodeListLife = 30 * time.Second
 )
 
+// planIsOld reports whether the plan's list of nodes has aged, or a step under the lock has read a later one.
+func (p *pass) planIsOld() bool {
+	return time.Since(p.plannedAt) > nodeListLife || p.nodesReadAt.After(p.plannedAt)
+}
+
 // withoutOutdatedRemovals lists the nodes again after a slow pass. Only a name or an address ties an unadopted node to its machine,
 // so its removal is decided again if another node with that name or address has come up meanwhile.
 func (p *pass) withoutOutdatedRemovals(ctx context.Context, verdicts []*policy.Verdict, judged []fleet.Node) []*policy.Verdict {
 	removesUnadopted := func(v *policy.Verdict) bool { return v.Step == policy.StepRemove && !v.Node.Adopted() }
-	listingIsOld := time.Since(p.plannedAt) > nodeListLife
-	if p.stopped() || !listingIsOld || !slices.ContainsFunc(verdicts, removesUnadopted) {
+	if p.stopped() || !p.planIsOld() || !slices.ContainsFunc(verdicts, removesUnadopted) {
 		return verdicts
 	}
 	current, err := p.config.Swarm.Nodes(ctx)
@@ -53,10 +57,9 @@ func (p *pass) withoutOutdatedRemovals(ctx context.Context, verdicts []*policy.V
 
 // remove never uses force, so that the engine itself refuses a node that has come back.
 // It would not refuse one that is Unknown, so a node that could come back is read again just before.
-// So is any node after a slow pass, in which an operator may have labelled it to be ignored.
+// So is any node after a slow pass or a step under the lock, in which an operator may have labelled it to be ignored.
 func (p *pass) remove(ctx context.Context, v *policy.Verdict) error {
-	listingIsOld := time.Since(p.plannedAt) > nodeListLife
-	if v.Finding.MayComeBack() || v.Node.Role == fleet.Manager || listingIsOld {
+	if v.Finding.MayComeBack() || v.Node.Role == fleet.Manager || p.planIsOld() {
 		return p.removeIf(ctx, v, func(current *fleet.Node) bool { return current.Version == v.Node.Version })
 	}
 	return p.write(ctx, v, func(ctx context.Context) error { return p.deleteNode(ctx, v, false) })
