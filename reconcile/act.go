@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -55,7 +56,9 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 		p.tellDeeds()
 		p.underLock(ctx, v, held)
 	}
-	if len(managers) > 0 { // a change to raft takes a while, so the tasks are read again before a write that could evict one
+	// A change to raft takes a while. So a node is read again before its removal, and the tasks before a write that could evict one.
+	if len(managers) > 0 {
+		p.plannedAt = time.Time{}
 		all := len(others)
 		others = slices.DeleteFunc(others, (*policy.Verdict).MayEvictTasks)
 		p.again = p.again || len(others) < all

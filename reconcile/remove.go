@@ -22,10 +22,8 @@ const (
 	nodeListLife = 30 * time.Second
 )
 
-// planIsOld reports whether the plan's list of nodes has aged, or a step under the lock has read a later one.
-func (p *pass) planIsOld() bool {
-	return time.Since(p.plannedAt) > nodeListLife || p.nodesReadAt.After(p.plannedAt)
-}
+// planIsOld reports whether the plan's list of nodes is too old to remove one on.
+func (p *pass) planIsOld() bool { return time.Since(p.plannedAt) > nodeListLife }
 
 // withoutOutdatedRemovals lists the nodes again after a slow pass. Only a name or an address ties an unadopted node to its machine,
 // so its removal is decided again if another node with that name or address has come up meanwhile.
