@@ -112,12 +112,27 @@ func (s *stage) apply(e event) {
 	case "interrupt": // its notice is so short that a longer wait would leave nothing to see
 		s.locked(func() { s.happen(e) })
 		e.Then = min(e.Then, heartbeat)
+	case "finish jobs", "stall update":
+		s.awaitWritesUnderWay()
+		s.locked(func() { s.happen(e) })
 	default:
 		s.locked(func() { s.happen(e) })
 	}
 	s.pass(e.Then)
 	if e.Cleanup != nil {
 		s.cleanup(keepers[e.Cleanup.Keeper], e.Cleanup)
+	}
+}
+
+// awaitWritesUnderWay keeps a change of the workload out of the milliseconds between the service's read of it and its write.
+// Such a change is no meddle, since Docker cannot update a node on condition that its tasks are the same.
+func (s *stage) awaitWritesUnderWay() {
+	const instant = 50 * time.Millisecond
+	s.mu.Lock()
+	underWay := s.service != nil && time.Since(s.workloadRead) < instant
+	s.mu.Unlock()
+	if underWay {
+		s.pass(instant)
 	}
 }
 

@@ -97,6 +97,9 @@ func (s *stage) spawn(owner string, local int, latency time.Duration, around fun
 		time.Sleep(latency + jitter(call))
 		s.mu.Lock()
 		sent = p.send(call)
+		if call.Name == "Services" || call.Name == "Tasks" {
+			s.workloadRead = time.Now()
+		}
 		s.mu.Unlock()
 		if time.Sleep(time.Nanosecond); around == nil {
 			return serial()

@@ -122,7 +122,8 @@ type stage struct {
 	nestings      int
 	lossyUntil    time.Time // until then, every other write loses its reply
 	lossyWrites   int
-	replicated    string // the id of the service that the world schedules
+	workloadRead  time.Time // by any process
+	replicated    string    // the id of the service that the world schedules
 }
 
 func newStage(ctx context.Context, set setting) *stage {
