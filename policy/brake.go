@@ -8,8 +8,12 @@ import (
 	"github.com/nodekeeper/nodekeeper/fleet"
 )
 
-// healingTime is how long a node that came back still counts toward the brake.
-const healingTime = 10 * time.Minute
+const (
+	// healingTime is how long a node that came back still counts toward the brake.
+	healingTime = 10 * time.Minute
+	// brakeOff is the percentage that no share is over.
+	brakeOff = 100
+)
 
 // area is a group, or with a zone the part of it that is there.
 type area struct{ group, zone string }
@@ -80,16 +84,22 @@ func (d *decider) brake(v *Verdict) (objection *hold) {
 }
 
 func (d *decider) brakeOf(a area) *hold {
-	t, name := d.tallies[a], d.swarm.ByID[a.group].Name
+	t, group := d.tallies[a], d.swarm.ByID[a.group]
+	name := group.Name
+	if t.failed == 0 || d.settings.BrakePercent >= brakeOff {
+		return nil
+	}
+	if group.Err != nil { // only its adopted nodes can be counted
+		return held(GuardBrake, "%s cannot be read, so more of its nodes may have failed than is known", name)
+	}
 	suspects := t.failed + t.returned + t.unexplained
 	nodes := suspects + t.ready + t.stopped
 	tooMany := suspects*100 > d.settings.BrakePercent*nodes
 	if a.zone != "" {
-		const never = 100 // no share is over it, so it turns the brake off
-		tooMany = t.ready == 0 && d.settings.BrakePercent < never
+		tooMany = t.ready == 0
 		name += " in zone " + a.zone
 	}
-	if t.failed == 0 || suspects <= d.settings.BrakeNodes || !tooMany {
+	if suspects <= d.settings.BrakeNodes || !tooMany {
 		return nil
 	}
 	why := fmt.Sprintf("%d of the %d nodes of %s have failed", t.failed, nodes, name)

@@ -186,6 +186,12 @@ func TestMissingGroup(t *testing.T) {
 	check(t, []row{
 		{"deleted", removedAsScaledIn, missing},
 		{"one of its nodes is Ready", untouchedUnknown, func(s *scene) *subject { n := missing(s); s.node().notFound(); return n }},
+		{"a failed node is held, since the others cannot be counted", "failed hold brake", func(s *scene) *subject {
+			missing(s)
+			n := s.node().adopted().failed()
+			n.machine.Group = ""
+			return n
+		}},
 		{"one of its machines lives on outside it", removedAsScaledIn, func(s *scene) *subject {
 			n := missing(s)
 			s.node().adopted().failed().machine.Group = ""

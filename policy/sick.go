@@ -63,9 +63,8 @@ func (d *decider) sickBrake(v *Verdict) *hold {
 			sickInZone++
 		}
 	}
-	const never = 100 // no share is over it, so it turns the brake off
 	muchOfGroup := sickInGroup > d.settings.BrakeNodes && sickInGroup*100 > d.settings.BrakePercent*inGroup
-	wholeZone := sickInZone > d.settings.BrakeNodes && sickInZone == inZone && d.settings.BrakePercent < never
+	wholeZone := sickInZone > d.settings.BrakeNodes && sickInZone == inZone && d.settings.BrakePercent < brakeOff
 	if !muchOfGroup && !wholeZone {
 		return nil
 	}
