@@ -236,7 +236,7 @@ func backInUse(v *Verdict) *hold {
 
 // mayNotDelete holds the delete of a node's machine, by which its group shrinks by so many units.
 func (d *decider) mayNotDelete(v *Verdict, units int) *hold {
-	if objection := d.machineNotCertain(v); objection != nil {
+	if objection := cmp.Or(d.machineNotCertain(v), d.mayYetJoinRaft(v)); objection != nil {
 		return objection
 	}
 	switch group := v.Group; {

@@ -38,7 +38,7 @@ func (d *decider) keepHook(v *Verdict, intended Step) {
 }
 
 func (d *decider) releaseHook(v *Verdict, op *fleet.Operation) {
-	if !d.hold(v, d.otherNodeInUse(v)) {
+	if !d.hold(v, d.otherNodeInUse(v), d.mayYetJoinRaft(v)) {
 		v.record(StepReleaseHook, op.In(fleet.PhaseCommitted))
 		v.say(Drain, "it is drained, so its hook is completed")
 	}

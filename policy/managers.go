@@ -127,6 +127,16 @@ func (d *decider) neededForQuorum(v *Verdict) bool {
 	return votes && staying > 0 && 2*staying <= d.raft.members
 }
 
+// mayYetJoinRaft keeps the machine of a promoted node that is not in raft yet, and so cannot be demoted.
+// It could join just before its machine goes, and the quorum might not bear a dead voter.
+func (d *decider) mayYetJoinRaft(v *Verdict) *hold {
+	pending := v.Node.Role == fleet.Manager && !v.Node.InRaft()
+	if !pending || 2*d.raft.staying > d.raft.members+1 {
+		return nil
+	}
+	return held(GuardQuorum, "it was promoted, and would cost the quorum if it joined raft just as its machine went; wait for it to join, or retire only the node")
+}
+
 // keepsQuorum holds a demotion after which the Reachable managers would be no majority, or none at all.
 func (d *decider) keepsQuorum(v *Verdict) *hold {
 	after := d.raft.without(v)

@@ -429,3 +429,19 @@ func TestACascadeWarnsOfUnevenZones(t *testing.T) {
 		}
 	}
 }
+
+func TestTheMachineOfAPromotedNodeStaysWhileItsVoteCouldCostTheQuorum(t *testing.T) {
+	promoted := func(n *subject) { n.Role = fleet.Manager }
+	hooked := func(s *scene) *subject {
+		return s.node().adopted().waiting().in(fleet.OpLeave, fleet.PhaseDraining, time.Minute).with(promoted)
+	}
+	retired := func(s *scene) *subject {
+		return s.node().adopted().in(fleet.OpCascade, fleet.PhaseDraining, time.Minute).with(promoted)
+	}
+	check(t, []row{
+		{"its hook is not completed", "leaving hold quorum", hooked},
+		{"unless two managers stay", releasesHook, func(s *scene) *subject { s.managers(1); return hooked(s) }},
+		{"it is not deleted", "leaving hold quorum", retired},
+		{"unless two stay", "leaving drain delete-machine", func(s *scene) *subject { s.managers(1); return retired(s) }},
+	})
+}
