@@ -19,7 +19,9 @@ func (s *stage) mayStay(node *sim.Node) bool {
 		return true
 	}
 	if !h.Gone && onKnownMachine { // its host has joined again
-		return s.mayStayBesideItsSuccessor(node, h)
+		// At the very edge of the clocks' slack, the machine may as rightly be taken for a newer one.
+		mayBeNewer := !node.Adopted() && h.Created.Add(s.Skew+time.Second).Sub(node.Joined) > time.Minute
+		return s.mayStayBesideItsSuccessor(node, h) || mayBeNewer && s.lacksProof(node, false)
 	}
 	if s.KeepReplaced && !s.isKnownScaleIn(node) { // the policy keeps it
 		return true
