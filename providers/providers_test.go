@@ -246,6 +246,17 @@ func TestAzureMayGiveATimeAsNullOrWithNoZone(t *testing.T) {
 	}
 }
 
+func TestAzureMayLeaveSpacesInTheNextPagesLink(t *testing.T) {
+	c := newCloud(t, sim.Flexible)
+	c.server.Answer(`virtualMachines\?.*filter=.*virtualMachineScaleSet`, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprintf(w, `{"value": [], "nextLink": "%s/second?$filter='a' eq 'b'"}`, c.server.URL+r.URL.Path)
+	})
+	c.server.Answer("/second", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"value": []}`) })
+	if group, _ := c.survey(); group.Err != nil || c.server.Count("/second") == 0 {
+		t.Errorf("%v, after %d requests for the second page", group.Err, c.server.Count("/second"))
+	}
+}
+
 func TestOtherZonesAreReadByIDInAnOutage(t *testing.T) {
 	c := newCloud(t, sim.AutoScaling)
 	node := c.nodes[0]

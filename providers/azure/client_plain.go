@@ -46,7 +46,8 @@ func (c *client) readResource(ctx context.Context, path, query string, into any)
 func (c *client) readURL(ctx context.Context, address string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	request, err := runtime.NewRequest(ctx, http.MethodGet, address)
+	// This encodes the query afresh: Azure has been seen to leave spaces in a next page's link.
+	request, err := runtime.NewRequestForNextLink(ctx, http.MethodGet, c.plain.Endpoint(), address)
 	if err != nil {
 		return err
 	}
