@@ -38,10 +38,17 @@ func (d *decider) keepHook(v *Verdict, intended Step) {
 }
 
 func (d *decider) releaseHook(v *Verdict, op *fleet.Operation) {
-	if !d.hold(v, d.otherNodeInUse(v), d.mayYetJoinRaft(v)) {
-		v.record(StepReleaseHook, op.In(fleet.PhaseCommitted))
-		v.say(Drain, "it is drained, so its hook is completed")
+	if d.hold(v, d.otherNodeInUse(v)) {
+		return
 	}
+	// A promotion that has had its time by now has failed, and the cloud takes the machine in any case.
+	if d.now.Before(d.deadline(op).Add(PromotionTime)) && d.hold(v, d.mayYetJoinRaft(v)) {
+		keepHookAlive(v)
+		d.lookAgainSoon(v)
+		return
+	}
+	v.record(StepReleaseHook, op.In(fleet.PhaseCommitted))
+	v.say(Drain, "it is drained, so its hook is completed")
 }
 
 // otherNodeInUse leaves a hook to time out while another live node may be the machine's true one.

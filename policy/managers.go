@@ -7,6 +7,7 @@ type raftView struct {
 	members   int
 	reachable int         // Reachable, and not demoted
 	staying   int         // of those, the ones with no sign of leaving
+	pending   int         // promoted, and not yet in
 	demoted   *fleet.Node // demoted, and not yet out
 }
 
@@ -25,6 +26,9 @@ func (r raftView) plus(v *Verdict, count int) raftView {
 	if v.Node.InRaft() {
 		r.members += count
 	}
+	if isPendingManager(v.Node) {
+		r.pending += count
+	}
 	if v.Node.Raft == fleet.RaftReachable && v.Node.Role == fleet.Manager {
 		r.reachable += count
 		if !v.binding.AtWorst().HasNotice() && !v.hasOperation() {
@@ -33,6 +37,8 @@ func (r raftView) plus(v *Verdict, count int) raftView {
 	}
 	return r
 }
+
+func isPendingManager(node *fleet.Node) bool { return node.Role == fleet.Manager && !node.InRaft() }
 
 func (r raftView) without(v *Verdict) raftView { return r.plus(v, -1) }
 
@@ -130,11 +136,10 @@ func (d *decider) neededForQuorum(v *Verdict) bool {
 // mayYetJoinRaft keeps the machine of a promoted node that is not in raft yet, and so cannot be demoted.
 // It could join just before its machine goes, and the quorum might not bear a dead voter.
 func (d *decider) mayYetJoinRaft(v *Verdict) *hold {
-	pending := v.Node.Role == fleet.Manager && !v.Node.InRaft()
-	if !pending || 2*d.raft.staying > d.raft.members+1 {
+	if !isPendingManager(v.Node) || 2*d.raft.staying > d.raft.members+d.raft.pending {
 		return nil
 	}
-	return held(GuardQuorum, "it was promoted, and would cost the quorum if it joined raft just as its machine went; wait for it to join, or retire only the node")
+	return held(GuardQuorum, "it was promoted, and would cost the quorum if it joined raft just as its machine went; check that the managers can reach its TCP port 2377")
 }
 
 // keepsQuorum holds a demotion after which the Reachable managers would be no majority, or none at all.

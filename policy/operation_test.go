@@ -439,9 +439,16 @@ func TestTheMachineOfAPromotedNodeStaysWhileItsVoteCouldCostTheQuorum(t *testing
 		return s.node().adopted().in(fleet.OpCascade, fleet.PhaseDraining, time.Minute).with(promoted)
 	}
 	check(t, []row{
-		{"its hook is not completed", "leaving hold quorum", hooked},
+		{"its hook is not completed", "leaving hold quorum extend-hook", hooked},
+		{"until the promotion has had its time", releasesHook, func(s *scene) *subject {
+			return hooked(s).in(fleet.OpLeave, fleet.PhaseDraining, 7*time.Minute)
+		}},
+		{"two such nodes count together", "leaving hold quorum extend-hook", func(s *scene) *subject { s.managers(1); hooked(s); return hooked(s) }},
 		{"unless two managers stay", releasesHook, func(s *scene) *subject { s.managers(1); return hooked(s) }},
 		{"it is not deleted", "leaving hold quorum", retired},
+		{"and in the end its cascade is undone", "healthy none undo", func(s *scene) *subject {
+			return retired(s).in(fleet.OpCascade, fleet.PhaseDraining, time.Hour)
+		}},
 		{"unless two stay", "leaving drain delete-machine", func(s *scene) *subject { s.managers(1); return retired(s) }},
 	})
 }

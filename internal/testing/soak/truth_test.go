@@ -527,6 +527,9 @@ func (s *stage) judgeRepair(p request, h *host) {
 	} else if !h.node.Removed && (!failed || !s.unbraked(h.node) || h.node.InRaft()) {
 		s.wrong("repaired %s, which has not failed", h.Name)
 	}
+	if h.node.State == fleet.NodeReady { // it came back while the request was on its way, so a later failure is a new one
+		h.repairs = 0
+	}
 	if !recently(c.inService) {
 		s.wrong("repaired %s, which is on standby", h.Name)
 	}
