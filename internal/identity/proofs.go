@@ -27,7 +27,7 @@ func (s *Swarm) proveByID(b *Binding) {
 	b.Groups = append(b.Groups[:0], group.ID)
 
 	switch {
-	case group.Unread() && (m == nil || !b.Node.MayBeAlive()):
+	case m == nil && group.Unread():
 		b.cannotTell(group.Err.Error())
 	case answered && answer.State == fleet.Gone: // another part's listing may be older
 		b.Machine.State, b.Machine.NotFound, b.Machine.Cause = fleet.Gone, answer.NotFound, answer.Cause

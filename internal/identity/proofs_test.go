@@ -19,6 +19,12 @@ func TestProofByID(t *testing.T) {
 		{"its group was read only in part", unprovenID, func(s *scene) { s.notFound(); s.group.Err = errDenied }},
 		{"which is enough for a live node", "adoption [m1] running", func(s *scene) { adopt(s.node, "m1"); s.group.Err = errDenied }},
 		{"but not for a Down one", unprovenID, func(s *scene) { s.down(); adopt(s.node, "m1"); s.group.Err = errDenied }},
+		{"nor for one that fits by name", "hostname [m1] cannot tell", func(s *scene) { s.down(); s.group.Err = errDenied }},
+		{"nor for one whose engine label names a terminated member", "engine label [m1] cannot tell", func(s *scene) {
+			s.down()
+			label(s.node, "m1")
+			s.machine.State, s.group.Err = fleet.Gone, errDenied
+		}},
 		{"another group's trouble is not its own", goneByID, func(s *scene) { s.notFound(); s.second.Err = errDenied }},
 		{"too new to be listed", unprovenID, func(s *scene) { s.notFound(); lagging(s, 4*time.Minute) }},
 		{"old enough", goneByID, func(s *scene) { s.notFound(); lagging(s, 6*time.Minute) }},

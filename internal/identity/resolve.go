@@ -66,7 +66,7 @@ func Resolve(evidence Evidence) *Swarm {
 	s.each(s.yieldToRival)
 	s.each(s.proveByAddress, s.matchRestoredDisk, s.findSuccessor)
 	s.doubtAbsences()
-	s.each(s.keepForLookalike, s.accountForMembers, s.awaitReading, s.setGroup)
+	s.each(s.keepForLookalike, s.accountForMembers, s.awaitWholeListing, s.awaitReading, s.setGroup)
 	s.findDeletedGroups()
 	return s
 }
@@ -116,6 +116,19 @@ func (b *Binding) cannotTell(why string) {
 	b.Machine.State = fleet.CannotTell
 	b.Evidence = why
 	b.Successor = nil
+}
+
+// awaitWholeListing concludes nothing about a dead node from a part of its group's listing,
+// which may lack the machine that its disk was restored to. A live node is still drained by it.
+func (s *Swarm) awaitWholeListing(b *Binding) {
+	if s.unread == nil || b.Node.MayBeAlive() {
+		return
+	}
+	for _, id := range b.Groups {
+		if group := s.ByID[id]; group.Unread() && b.Machine.State != fleet.CannotTell {
+			b.cannotTell(group.Err.Error())
+		}
+	}
 }
 
 // awaitReading keeps to the rule that the cloud is read after the swarm.
