@@ -38,7 +38,7 @@ func (d *decider) keepHook(v *Verdict, intended Step) {
 }
 
 func (d *decider) releaseHook(v *Verdict, op *fleet.Operation) {
-	if d.hold(v, d.otherNodeInUse(v)) {
+	if d.hold(v, activeAgain(v), d.otherNodeInUse(v)) {
 		return
 	}
 	// A promotion that has had its time by now has failed, and the cloud takes the machine in any case.
@@ -49,6 +49,13 @@ func (d *decider) releaseHook(v *Verdict, op *fleet.Operation) {
 	}
 	v.record(StepReleaseHook, op.In(fleet.PhaseCommitted))
 	v.say(Drain, "it is drained, so its hook is completed")
+}
+
+func activeAgain(v *Verdict) *hold {
+	if !v.Node.MayBeAlive() || v.Node.Availability == fleet.Drained {
+		return nil
+	}
+	return held(GuardOperation, "it is in use again, so its hook is left to time out; drain it to go on")
 }
 
 // otherNodeInUse leaves a hook to time out while another live node may be the machine's true one.

@@ -119,7 +119,7 @@ func demotionPriority(v *Verdict) int {
 	switch machine := v.binding.AtWorst(); {
 	case !machine.Dying():
 		return 0
-	case machine.State != fleet.Gone || !v.Finding.OnMachine():
+	case machine.State != fleet.Gone:
 		return 1
 	default:
 		return 2

@@ -52,6 +52,9 @@ func TestLeave(t *testing.T) {
 		{"an attachment is not waited for", releasesHook, func(s *scene) *subject { n := leaving(s, time.Minute); s.runs(n).ServiceID = ""; return n }},
 		{"the deadline", releasesHook, func(s *scene) *subject { return busy(s, leaving(s, 5*time.Minute)) }},
 		{"not while the machine has another node, which is not drained", "leaving hold shared-machine", func(s *scene) *subject { return besideATwin(s, nil) }},
+		{"nor once an operator has made it active again", "leaving hold operation", func(s *scene) *subject {
+			return leaving(s, time.Minute).in(fleet.OpLeave, fleet.PhaseCommitted, time.Minute).with(func(n *subject) { n.Availability = fleet.Active })
+		}},
 		{"nor while it is Unknown", "unknown none extend-hook", func(s *scene) *subject {
 			return besideATwin(s, nil).with(func(n *subject) { n.State = fleet.NodeUnknown })
 		}},

@@ -21,10 +21,19 @@ type cloudView struct {
 	byID     map[string]*fleet.Group
 	// changed holds the ids of the groups that have been written to since.
 	changed map[string]bool
+	paused  bool
 }
 
 func newCloudView(providers []cloud.Provider) cloudView {
 	return cloudView{reader: cloud.NewReader(providers...), changed: map[string]bool{}}
+}
+
+// notePause has the clouds read afresh after a pause, which is when operators move disks and recreate machines.
+func (c *cloudView) notePause(paused bool) {
+	if c.paused && !paused {
+		c.reader.Distrust()
+	}
+	c.paused = paused
 }
 
 // survey asks every cloud, and gives the ids of the groups that have a new reading.

@@ -62,6 +62,7 @@ func (p *pass) readSwarm(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("find out whether nodekeeper is paused: %w", err)
 	}
+	p.clouds.notePause(pause != nil)
 	p.snapshot.Pause, p.pauseReadAt = pause, time.Time{} // the first write reads it again
 	return nil
 }

@@ -42,6 +42,8 @@ type ListOptions struct {
 	Routine bool
 	// Idle says that every node is Ready, none has changed and no step waits, so what only a proof needs can wait too.
 	Idle bool
+	// Since is when, on the local clock, all that was known of the cloud was last put in doubt. Nothing older may be reused.
+	Since time.Time
 	// Round is the same for the listings that follow one reading of the swarm.
 	Round uint64
 }

@@ -59,6 +59,12 @@ type sources struct {
 // NewReader sends no request.
 func NewReader(providers ...Provider) *Reader { return &Reader{providers: providers} }
 
+// Distrust has every node wait for a new reading, as if it had just changed, and the providers forget what they remember.
+func (r *Reader) Distrust() {
+	r.rounds.nodes = nil
+	r.rounds.distrusted = time.Now()
+}
+
 // Read gives a survey of each part, and when a read will next be due, on the local clock.
 func (r *Reader) Read(ctx context.Context, request Request) (surveys []fleet.Survey, nextRead time.Time) {
 	round, groupIDs := r.rounds.begin(request), adoptedFrom(request.Nodes)
@@ -227,7 +233,13 @@ func (p *part) refresh(ctx context.Context, round *round, survey *fleet.Survey, 
 	if justFound { // a part that is nearly due goes now, while it can share what that listing has read
 		maxAge -= maxAge / 10
 	}
-	options := ListOptions{Notices: round.Notices, Routine: round.Wake != nil, Idle: !urgent && round.allReady, Round: round.number}
+	options := ListOptions{
+		Notices: round.Notices,
+		Routine: round.Wake != nil,
+		Idle:    !urgent && round.allReady,
+		Since:   round.distrusted,
+		Round:   round.number,
+	}
 	p.listing.Refresh(ctx, round, urgent, maxAge, func(ctx context.Context, last *reading) (*reading, error) {
 		next, err := read(ctx, p.provider, &p.Part, &round.Request, options)
 		if next == nil {

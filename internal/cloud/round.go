@@ -16,8 +16,9 @@ const moment = time.Second
 // rounds numbers the surveys, and remembers in which of them each node last changed.
 // That is how a Reader keeps to the rule that the cloud is read after the swarm. The zero value is ready to use.
 type rounds struct {
-	number uint64
-	nodes  map[string]seenNode
+	number     uint64
+	nodes      map[string]seenNode
+	distrusted time.Time
 }
 
 type seenNode struct {
@@ -51,16 +52,17 @@ type round struct {
 	number   uint64
 	nextRead time.Time // when the next routine read falls due
 
-	allReady bool
-	changed  []uint64 // for each node: the round in which it last changed
-	awaited  []chan struct{}
-	waiting  *atomic.Bool // the survey is still there to see the awaited reads end
+	distrusted time.Time
+	allReady   bool
+	changed    []uint64 // for each node: the round in which it last changed
+	awaited    []chan struct{}
+	waiting    *atomic.Bool // the survey is still there to see the awaited reads end
 }
 
 // begin starts a survey.
 func (r *rounds) begin(request Request) *round {
 	r.number++
-	begun := &round{Request: request, number: r.number, changed: make([]uint64, len(request.Nodes))}
+	begun := &round{Request: request, number: r.number, distrusted: r.distrusted, changed: make([]uint64, len(request.Nodes))}
 	begun.allReady = !slices.ContainsFunc(request.Nodes, func(n fleet.Node) bool { return n.State != fleet.NodeReady })
 	before := r.nodes
 	r.nodes = make(map[string]seenNode, len(request.Nodes))

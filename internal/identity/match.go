@@ -51,7 +51,7 @@ func (s *Swarm) match(b *Binding) {
 		labelled.noteID(b)
 		b.bind(labelled, fleet.ByEngineLabel)
 	case len(fitting) != 1 || b.cannotRunOn(fitting[0]):
-	case !fitting[0].holds(b.address) && !s.nothingIsUnread(b, fitting[0]):
+	case !fitting[0].holds(b.address) && (labelled != nil || !s.nothingIsUnread(b, fitting[0])):
 	case fitting[0].bears(b.name):
 		b.bind(fitting[0], fleet.ByName)
 	default:
@@ -222,6 +222,24 @@ func (s *Swarm) matchRestoredDisk(b *Binding) {
 		b.unexplained = b.isAbsent() && !certain && !inOwnGroup
 		b.bindAsPossible(m)
 		b.Groups = groups
+	}
+}
+
+// doubtMovedDisk withdraws an adoption whose node now has another machine's name and address, though its own machine still exists.
+// Its disk was moved, or its labels were copied, and a delete or a reimage would hit the wrong one.
+func (s *Swarm) doubtMovedDisk(b *Binding) {
+	own := b.machine
+	if b.Match != fleet.ByAdoption || own == nil || own.holds(b.address) || !b.Machine.State.Exists() {
+		return
+	}
+	for _, m := range s.lookalikes(b) {
+		if m.holds(b.address) && m.bears(b.name) {
+			groups := b.Groups
+			b.bind(m, fleet.Possible)
+			b.Groups = groups
+			b.cannotTell(fmt.Sprintf("it was adopted on %s, but has the name and address of %s; if its disk was moved, it is adopted again once %[1]s is deleted",
+				own.Name, m.Name))
+		}
 	}
 }
 

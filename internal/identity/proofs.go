@@ -25,11 +25,17 @@ func (s *Swarm) proveByID(b *Binding) {
 	}
 	b.Match = fleet.ByAdoption
 	b.Groups = append(b.Groups[:0], group.ID)
+	inAnotherGroup := m != nil && m.Group != "" && m.Group != group.ID
+	if inAnotherGroup { // it counts toward that one's brake too
+		b.Groups = append(b.Groups, m.Group)
+	}
+	// Azure looks for a VM only in its old resource group.
+	onlyMoved := inAnotherGroup && answer.NotFound
 
 	switch {
 	case m == nil && group.Unread():
 		b.cannotTell(group.Err.Error())
-	case answered && answer.State == fleet.Gone: // another part's listing may be older
+	case answered && answer.State == fleet.Gone && !onlyMoved: // another part's listing may be older
 		b.Machine.State, b.Machine.NotFound, b.Machine.Cause = fleet.Gone, answer.NotFound, answer.Cause
 		b.Evidence = b.Machine.Name + " is gone"
 		if answer.NotFound {

@@ -64,7 +64,7 @@ func Resolve(evidence Evidence) *Swarm {
 	}
 	s.each(s.match)
 	s.each(s.yieldToRival)
-	s.each(s.proveByAddress, s.matchRestoredDisk, s.findSuccessor)
+	s.each(s.proveByAddress, s.matchRestoredDisk, s.doubtMovedDisk, s.findSuccessor)
 	s.doubtAbsences()
 	s.each(s.keepForLookalike, s.accountForMembers, s.awaitWholeListing, s.awaitReading, s.setGroup)
 	s.findDeletedGroups()

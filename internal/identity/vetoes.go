@@ -24,7 +24,7 @@ func (s *Swarm) keepForLookalike(b *Binding) {
 		if m.State.Departed() || m.hasOwnNodeBesides(b) {
 			continue
 		}
-		if keeper == nil || m.State != fleet.Running { // one that is not running keeps it longest
+		if keeper == nil || m.keepsLongerThan(keeper) {
 			keeper = m
 		}
 	}
@@ -41,6 +41,14 @@ func (s *Swarm) keepForLookalike(b *Binding) {
 		// Nothing ever tied it to a group, so it may as well be that outside machine's, which is not ours to call failed.
 		b.cannotTell(b.Evidence + ", outside the configured groups")
 	}
+}
+
+// keepsLongerThan prefers a machine that is not running, and then the later start, from which a grace runs.
+func (m *machine) keepsLongerThan(other *machine) bool {
+	if m.State != fleet.Running || other.State != fleet.Running {
+		return m.State != fleet.Running
+	}
+	return m.LastBoot().After(other.LastBoot())
 }
 
 // awaitUnreadNamesake keeps a node while a group that gives such names cannot be read, and so may have that machine.

@@ -25,6 +25,7 @@ type listing struct {
 	missing  error // the set was not found
 	vms      []VM
 	listedAt time.Time       // on Azure's clock
+	since    time.Time       // as in cloud.ListOptions
 	deleted  map[string]bool // the ids that a direct read, for this listing or an earlier one, did not find
 }
 
@@ -40,7 +41,7 @@ func (p *Provider) list(ctx context.Context, id string, expected bool, options c
 	case err != nil:
 		return nil, fmt.Errorf("read scale set %q: %w", nameOf(id), err)
 	}
-	l := &listing{Set: set, api: p.api}
+	l := &listing{Set: set, api: p.api, since: options.Since}
 	if l.vms, err = p.api.SetVMs(ctx, set); err != nil {
 		return nil, fmt.Errorf("list VMs of scale set %q: %w", l.name(), err)
 	}
@@ -49,6 +50,9 @@ func (p *Provider) list(ctx context.Context, id string, expected bool, options c
 	p.mu.Lock()
 	last := cmp.Or(p.last[strings.ToLower(id)], &listing{})
 	p.mu.Unlock()
+	if !last.since.Equal(l.since) {
+		last = &listing{}
+	}
 	l.deleted = last.deleted
 	l.readNetwork(ctx, last.network, options.Idle)
 	p.mu.Lock()
