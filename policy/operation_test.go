@@ -455,3 +455,18 @@ func TestTheMachineOfAPromotedNodeStaysWhileItsVoteCouldCostTheQuorum(t *testing
 		{"unless two stay", "leaving drain delete-machine", func(s *scene) *subject { s.managers(1); return retired(s) }},
 	})
 }
+
+func TestADyingManagerWaitsForOneWhoseAddressIsFree(t *testing.T) {
+	beside := func(state fleet.NodeState) func(s *scene) *subject {
+		return func(s *scene) *subject {
+			s.node().presumed().manager(fleet.RaftReachable).State = state
+			n := s.node().adopted().waiting().manager(fleet.RaftReachable).in(fleet.OpLeave, fleet.PhaseDraining, time.Second)
+			n.machine.AwaitsHook = false
+			return n
+		}
+	}
+	check(t, []row{
+		{"it still shows Ready", "leaving hold quorum", beside(fleet.NodeReady)},
+		{"it shows Down, and Reachable", "leaving hold quorum", beside(fleet.NodeDown)},
+	})
+}

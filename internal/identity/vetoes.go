@@ -101,7 +101,7 @@ func (s *Swarm) doubtAbsences() {
 		case !b.isAbsent() || at < 0:
 		case s.ByID[b.Groups[at]].Missing:
 			b.cannotTell(s.ByID[b.Groups[at]].Err.Error())
-		case b.Node.State == fleet.NodeDown: // nothing is done to a live one, and it must not count toward the quorum
+		case !b.Node.MayBeAlive(): // nothing is done to a live one, and it must not count toward the quorum
 			b.cannotTell(b.Evidence + ", but " + doubts[b.Groups[at]])
 		}
 	})
