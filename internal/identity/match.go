@@ -37,9 +37,13 @@ func (s *Swarm) match(b *Binding) {
 	}
 	var fitting []*machine
 	for _, m := range s.lookalikes(b) {
-		if score := b.scoreFor(m); score >= enough && !s.addressRulesOut(b, m) {
+		switch score := b.scoreFor(m); {
+		case score < enough:
+		case !s.addressRulesOut(b, m):
 			fitting = append(fitting, m)
 			m.noteFit(b, score)
+		case b.Node.MayBeAlive() && s.addressIsHeldBy(b, fleet.HeldByNothing):
+			m.live++ // the machine may have gone while the cloud was being read, which gives it to no namesake
 		}
 	}
 	labelled := s.labelledMember(b)
@@ -106,10 +110,11 @@ func (s *Swarm) addressRulesOut(b *Binding, m *machine) bool {
 	if m.holds(b.address) {
 		return slices.ContainsFunc(s.byAddress[b.address], func(other *machine) bool { return other != m && !other.State.Departed() })
 	}
-	return len(s.byAddress[b.address]) > 0 || slices.ContainsFunc(s.Surveys, func(survey fleet.Survey) bool {
-		kind := survey.Holders[b.address].Kind
-		return kind == fleet.HeldByMachine || kind == fleet.HeldByNothing
-	})
+	return len(s.byAddress[b.address]) > 0 || s.addressIsHeldBy(b, fleet.HeldByMachine) || s.addressIsHeldBy(b, fleet.HeldByNothing)
+}
+
+func (s *Swarm) addressIsHeldBy(b *Binding, kind fleet.HolderKind) bool {
+	return slices.ContainsFunc(s.Surveys, func(survey fleet.Survey) bool { return survey.Holders[b.address].Kind == kind })
 }
 
 // nothingIsUnread reports whether a match by name and time has met every machine that could tell against it.

@@ -47,6 +47,11 @@ func TestNothingElseMayFit(t *testing.T) {
 		{"nothing has", mayBeOnIt, seenAt(fleet.HeldByNothing)},
 		{"a load balancer has", onItByName, seenAt(fleet.HeldByOther)},
 		{"the cloud was not asked", mayBeOnIt, func(s *scene) { s.node.Addr = at(7) }},
+		{"its machine's own node has only just lost its address", mayBeOnIt, func(s *scene) {
+			s.node.Addr, s.machine.Addresses = outside, nil
+			s.join(1)
+			s.survey.Holders[at(1)] = fleet.Holder{Kind: fleet.HeldByNothing}
+		}},
 		{"an unread group may give the name", mayBeOnIt, func(s *scene) { s.node.Addr, s.second.Err = outside, errDenied }},
 		{"but not the address", onItByName, func(s *scene) { s.second.Err = errDenied }},
 		{"another Ready node fits", mayBeOnIt, func(s *scene) { s.rejoin() }},
