@@ -99,6 +99,9 @@ type Node struct {
 // InRaft reports whether the node counts toward the quorum, alive or not.
 func (n *Node) InRaft() bool { return n.Raft != NotInRaft }
 
+// AwaitsRaft reports whether the node was promoted, and has yet to join raft. It does so whenever it can, and cannot be demoted before.
+func (n *Node) AwaitsRaft() bool { return n.Role == Manager && !n.InRaft() }
+
 // MayBeAlive counts a Reachable manager too, which can show Down while it runs.
 func (n *Node) MayBeAlive() bool { return n.State != NodeDown || n.Raft == RaftReachable }
 

@@ -26,7 +26,7 @@ func (r raftView) plus(v *Verdict, count int) raftView {
 	if v.Node.InRaft() {
 		r.members += count
 	}
-	if isPendingManager(v.Node) {
+	if v.Node.AwaitsRaft() {
 		r.pending += count
 	}
 	if v.Node.Raft == fleet.RaftReachable && v.Node.Role == fleet.Manager {
@@ -37,8 +37,6 @@ func (r raftView) plus(v *Verdict, count int) raftView {
 	}
 	return r
 }
-
-func isPendingManager(node *fleet.Node) bool { return node.Role == fleet.Manager && !node.InRaft() }
 
 func (r raftView) without(v *Verdict) raftView { return r.plus(v, -1) }
 
@@ -136,7 +134,7 @@ func (d *decider) neededForQuorum(v *Verdict) bool {
 // mayYetJoinRaft keeps the machine of a promoted node that is not in raft yet, and so cannot be demoted.
 // It could join just before its machine goes, and the quorum might not bear a dead voter.
 func (d *decider) mayYetJoinRaft(v *Verdict) *hold {
-	if !isPendingManager(v.Node) || 2*d.raft.staying > d.raft.members+d.raft.pending {
+	if !v.Node.AwaitsRaft() || 2*d.raft.staying > d.raft.members+d.raft.pending {
 		return nil
 	}
 	return held(GuardQuorum, "it was promoted, and would cost the quorum if it joined raft just as its machine went; check that the managers can reach its TCP port 2377")

@@ -164,6 +164,7 @@ func TestUnattendedHooks(t *testing.T) {
 		"no node":                             {true, func(s *scene, _ *subject) { s.subjects = s.subjects[:10] }},
 		"a Down node":                         {true, func(_ *scene, n *subject) { n.down(time.Second) }},
 		"a Ready node":                        {false, func(*scene, *subject) {}},
+		"a Down one that may yet join raft":   {false, func(_ *scene, n *subject) { n.down(time.Second).Role = fleet.Manager }},
 		"a live node with no machine":         {false, func(_ *scene, n *subject) { elsewhere(n).presumed() }},
 		"one whose disk was restored":         {false, func(_ *scene, n *subject) { n.machine = machine("old", fleet.Gone); n.adopted() }},
 		"one with another machine's hostname": {false, func(s *scene, n *subject) { n.Hostname = s.subjects[1].Hostname }},

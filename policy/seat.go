@@ -105,7 +105,7 @@ func (d *decider) whyManagerStays(v *Verdict, op *fleet.Operation) *hold {
 	if nobodyTookOver && !terminationIsForced(v) {
 		return held(GuardLiveManager, "no nodekeeper on another manager has taken over its retirement")
 	}
-	if op.Kind == fleet.OpCascade && isPendingManager(v.Node) && !terminationIsForced(v) {
+	if op.Kind == fleet.OpCascade && v.Node.AwaitsRaft() && !terminationIsForced(v) {
 		return d.mayYetJoinRaft(v)
 	}
 	return cmp.Or(d.spareVote(v), d.retirementFloor(v))

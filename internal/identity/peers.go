@@ -94,7 +94,7 @@ func (s *Swarm) Predecessor(b *Binding) (previous *fleet.Node) {
 func (s *Swarm) MayHostLiveNode(member *fleet.Instance) bool {
 	m := s.byID[member.ID]
 	for b := range s.mayBeOn(m) {
-		if b.Node.MayBeAlive() {
+		if b.Node.MayBeAlive() || b.Node.AwaitsRaft() { // until it is removed, it could still become a voter
 			return true
 		}
 	}
