@@ -7,6 +7,7 @@ type raftView struct {
 	members   int
 	reachable int         // Reachable, and not demoted
 	staying   int         // of those, the ones with no sign of leaving
+	patched   int         // and the ones that are only in maintenance
 	pending   int         // promoted, and not yet in
 	demoted   *fleet.Node // demoted, and not yet out
 }
@@ -31,7 +32,11 @@ func (r raftView) plus(v *Verdict, count int) raftView {
 	}
 	if v.Node.Raft == fleet.RaftReachable && v.Node.Role == fleet.Manager {
 		r.reachable += count
-		if !v.binding.AtWorst().HasNotice() && !v.hasOperation() {
+		switch {
+		case v.binding.AtWorst().HasNotice():
+		case v.maintained():
+			r.patched += count
+		case !v.hasOperation():
 			r.staying += count
 		}
 	}
@@ -85,7 +90,7 @@ func (d *decider) demotionUnderWay(v *Verdict) *hold {
 func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 	after, first := d.raft.without(v), v
 	for _, other := range d.oldest {
-		diesSooner := other.Node.Raft == fleet.RaftReachable && demotionPriority(other) > demotionPriority(v)
+		diesSooner := other.Node.Raft == fleet.RaftReachable && d.diesSooner(other, v)
 		goesNext := v.Node.Raft == fleet.RaftUnreachable && d.willBeDemoted(other)
 		goesLast := other.Node.ID == d.LocalID && d.MayDemoteLocal
 		if diesSooner && !goesNext && !goesLast {
@@ -96,6 +101,12 @@ func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 		return nil
 	}
 	return heldBriefly(GuardQuorum, "%s may lose its machine at any moment, and must leave raft first", first.Node.DisplayName())
+}
+
+// diesSooner also counts a manager that has a notice and keeps its seat, such as an ignored one, against one that can wait.
+func (d *decider) diesSooner(other, v *Verdict) bool {
+	keepsSeat := other.binding.AtWorst().HasNotice() && !other.hasOperation() && !d.willBeDemoted(other)
+	return demotionPriority(other) > demotionPriority(v) || keepsSeat && demotionPriority(v) == 0
 }
 
 // willBeDemoted reports whether this nodekeeper takes a manager out of raft before its machine goes.
@@ -127,8 +138,9 @@ func demotionPriority(v *Verdict) int {
 // neededForQuorum reports whether the managers that stay would be no majority if this one went with its seat.
 // Where none stays, there is no swarm to save.
 func (d *decider) neededForQuorum(v *Verdict) bool {
-	votes, staying := v.Node.InRaft() && v.Node.Raft != fleet.RaftUnreachable, d.raft.without(v).staying
-	return votes && staying > 0 && 2*staying <= d.raft.members
+	votes := v.Node.InRaft() && v.Node.Raft != fleet.RaftUnreachable
+	others := d.raft.without(v)
+	return votes && others.staying+others.patched > 0 && 2*others.staying <= d.raft.members
 }
 
 // mayYetJoinRaft keeps the machine of a promoted node that is not in raft yet, and so cannot be demoted.

@@ -87,7 +87,9 @@ func (d *decider) promotionState() promotionState {
 	}
 	age := d.now.Sub(d.sinceClockStep(d.Promotion.Started))
 	v := d.find(func(v *Verdict) bool { return v.Node.ID == d.Promotion.Node })
-	neverPromoted := v != nil && v.Node.Role == fleet.Worker && age >= roleWriteTime
+	// The role's write names the node's version, so it cannot arrive after an operation's label.
+	tooLate := age >= roleWriteTime || v != nil && v.hasOperation()
+	neverPromoted := v != nil && v.Node.Role == fleet.Worker && tooLate
 	machineWentFirst := v != nil && v.Class.machineGone() && age < PromotionTime
 	switch {
 	// The leader adds a member only once it has reached it, so one that is Unreachable by now was promoted too.

@@ -57,7 +57,15 @@ func whyRetired(op *fleet.Operation) string {
 
 // awaitsPurpose reports whether a cascade waits, or is undone. Nothing is gained by either once the machine is going anyway.
 func (d *decider) awaitsPurpose(v *Verdict, op *fleet.Operation) bool {
-	if op.Purpose == "" || terminationIsForced(v) {
+	if op.Purpose == "" {
+		return false
+	}
+	// Completing the hook would commit the cascade, with its conditions unmet. A plain leave takes over.
+	if machine := &v.Finding.Machine; machine.AwaitsHook && machine.State.Exists() && !op.Committed() {
+		undo(v, op, "it stays after all: its machine has a notice that it will outlast")
+		return true
+	}
+	if terminationIsForced(v) {
 		return false
 	}
 	if op.Committed() {

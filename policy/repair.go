@@ -37,6 +37,9 @@ func (d *decider) startRepair(v *Verdict) {
 	}
 	d.repairs[v.Group.ID] = v
 	v.record(StepRepairMachine, d.newOperation(v, fleet.OpRepair, fleet.PhaseCommitted, repairTime))
+	if maintenance := d.maintenanceOf(v); maintenance != nil { // its label is overwritten, and a repair's end gives no availability back
+		v.Spec.Availability = undone(v.Node, maintenance).Availability
+	}
 	v.say(Repair, "it is sent for repair, once")
 }
 

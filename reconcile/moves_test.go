@@ -178,3 +178,17 @@ func TestANameAndATimeDoNotOverruleTheEngineLabel(t *testing.T) {
 		}
 	})
 }
+
+func TestAMovedManagerKeepsItsSeatWhileItsOldMachineIsDeleted(t *testing.T) {
+	for _, kind := range []sim.Kind{sim.Flexible, sim.AutoScaling} {
+		onBed(t, kind, func(b *bed) {
+			manager := b.managers(2)[0]
+			from, _ := b.moveDisk(manager)
+			b.keeper(b.Control).serve(false)
+			b.Do(func() { from.Deleting = true })
+			if wait(6 * time.Minute); b.Look(manager).Role != fleet.Manager {
+				b.t.Error("it was demoted")
+			}
+		})
+	}
+}

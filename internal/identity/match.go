@@ -234,7 +234,11 @@ func (s *Swarm) matchRestoredDisk(b *Binding) {
 // Its disk was moved, or its labels were copied, and a delete or a reimage would hit the wrong one.
 func (s *Swarm) doubtMovedDisk(b *Binding) {
 	own := b.machine
-	if b.Match != fleet.ByAdoption || own == nil || own.holds(b.address) || !b.Machine.State.Exists() {
+	if b.Match != fleet.ByAdoption || own == nil || own.holds(b.address) {
+		return
+	}
+	wouldBeDrained := b.Machine.State == fleet.Terminating && b.Node.MayBeAlive()
+	if !b.Machine.State.Exists() && !wouldBeDrained {
 		return
 	}
 	for _, m := range s.lookalikes(b) {

@@ -19,8 +19,7 @@ func (s *stage) mayStay(node *sim.Node) bool {
 		return true
 	}
 	if !h.Gone && onKnownMachine { // its host has joined again
-		// At the very edge of the clocks' slack, the machine may as rightly be taken for a newer one.
-		mayBeNewer := !node.Adopted() && h.Created.Add(s.Skew+time.Second).Sub(node.Joined) > time.Minute
+		mayBeNewer := !node.Adopted() && !s.isPlainlyOlder(h, node)
 		return s.mayStayBesideItsSuccessor(node, h) || mayBeNewer && s.lacksProof(node, false)
 	}
 	if s.KeepReplaced && !s.isKnownScaleIn(node) { // the policy keeps it
@@ -59,6 +58,11 @@ func (s *stage) hasCertainNode(h *host) bool {
 
 func (s *stage) seemsOlder(h *host, node *sim.Node) bool {
 	return h.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute+time.Second
+}
+
+// isPlainlyOlder leaves out the very edge of the clocks' slack, where a machine may as rightly be taken for a newer one.
+func (s *stage) isPlainlyOlder(h *host, node *sim.Node) bool {
+	return h.Created.Add(s.Skew).Sub(node.Joined) <= time.Minute-time.Second
 }
 
 // bears reports whether the cloud knows a machine by a name.
@@ -129,7 +133,7 @@ func (s *stage) isPlainlyItsOwn(h *host) bool {
 		return false
 	}
 	node := h.node
-	agrees := h.bears(node.Hostname) && s.seemsOlder(h, node) && s.cloudShowsAddress(h)
+	agrees := h.bears(node.Hostname) && s.isPlainlyOlder(h, node) && s.cloudShowsAddress(h)
 	return agrees && !s.hasNamesake(h) && !s.truth.impersonated[h.Hostname] && !slices.ContainsFunc(s.world.Nodes(), func(other *sim.Node) bool {
 		return other != node && (other.Addr == h.Addr || other.Hostname == h.Hostname)
 	})
