@@ -63,7 +63,8 @@ func (p *pass) act(ctx context.Context, plan policy.Plan) {
 		others = slices.DeleteFunc(others, (*policy.Verdict).MayEvictTasks)
 		p.again = p.again || len(others) < all
 	}
-	p.inParallel(ctx, p.recordRemovals(ctx, p.withoutOutdatedRemovals(ctx, others, judged)), held)
+	others = p.withoutOutdatedRemovals(ctx, p.withoutOutdatedBrakes(others), judged)
+	p.inParallel(ctx, p.recordRemovals(ctx, others), held)
 	p.answerHooks(ctx, hooks, plan.Unattended, judged)
 	for _, v := range machines {
 		p.tellDeeds()

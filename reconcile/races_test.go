@@ -121,3 +121,16 @@ func TestANodeThatIsIgnoredWhileAManagerIsRemovedStays(t *testing.T) {
 		b.expectRemoved(false, worker)
 	})
 }
+
+func TestTheBrakeSeesAPartitionThatBeganDuringASlowPass(t *testing.T) {
+	onBed(t, sim.Uniform, func(b *bed) {
+		b.fail(b.nodes[0])
+		b.keeper(b.Control).before("Sets", func() {
+			for _, node := range b.nodes[1:6] {
+				b.SetState(node, fleet.NodeDown)
+			}
+			time.Sleep(45 * time.Second)
+		}).pass()
+		b.expectRemoved(false, b.nodes[0])
+	})
+}

@@ -25,6 +25,16 @@ const (
 // planIsOld reports whether the plan's list of nodes is too old to remove one on.
 func (p *pass) planIsOld() bool { return time.Since(p.plannedAt) > nodeListLife }
 
+// withoutOutdatedBrakes leaves the removal of a failed node to the next round if the plan is old.
+// The brake counts the other nodes, and a partition may have cut those off since.
+func (p *pass) withoutOutdatedBrakes(verdicts []*policy.Verdict) []*policy.Verdict {
+	return slices.DeleteFunc(verdicts, func(v *policy.Verdict) bool {
+		outdated := v.Step == policy.StepRemove && v.Class == policy.Failed && p.planIsOld()
+		p.again = p.again || outdated
+		return outdated
+	})
+}
+
 // withoutOutdatedRemovals lists the nodes again after a slow pass. Only a name or an address ties an unadopted node to its machine,
 // so its removal is decided again if another node with that name or address has come up meanwhile.
 func (p *pass) withoutOutdatedRemovals(ctx context.Context, verdicts []*policy.Verdict, judged []fleet.Node) []*policy.Verdict {
