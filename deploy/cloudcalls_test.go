@@ -32,8 +32,8 @@ var (
 	}
 )
 
-// No typed client reads the network or the autoscale settings, so those reads are known by the permission that their errors name.
-var networkRead = regexp.MustCompile(`^Microsoft\.((Network|Insights)/[\w/]+|[\w/]+/networkInterfaces)/read$`)
+// No typed client reads VMs, the network or the autoscale settings, so those reads are known by the permission that their errors name.
+var plainRead = regexp.MustCompile(`^Microsoft\.[\w/]+/read$`)
 
 var azurePackage = regexp.MustCompile(`/sdk/resourcemanager/|/azsecrets$`)
 
@@ -96,7 +96,7 @@ func azureActions(t *testing.T, info *types.Info) []string {
 	}
 	for _, typed := range info.Types {
 		isText := typed.Value != nil && typed.Value.Kind() == constant.String
-		if isText && networkRead.MatchString(constant.StringVal(typed.Value)) {
+		if isText && plainRead.MatchString(constant.StringVal(typed.Value)) {
 			actions[constant.StringVal(typed.Value)] = true
 		}
 	}

@@ -17,6 +17,10 @@ import (
 const (
 	computeVersion = "?api-version=" + apiVersion
 	withView       = "&$expand=instanceView"
+
+	// An instance view has a permission of its own.
+	readMembers = (members + "/read") + " and " + (members + "/instanceView/read")
+	readVMs     = (vms + "/read") + " and " + (vms + "/instanceView/read")
 )
 
 // virtualMachine is a plain VM, or a member of a set. The SDK's two models parse each level of the JSON afresh,
@@ -95,23 +99,21 @@ func toVM(from *virtualMachine) VM {
 	return vm
 }
 
-func readWithView(kind string) string { return kind + "/read and " + kind + "/instanceView/read" }
-
 func (c *client) VM(ctx context.Context, id string) (VM, error) {
 	r, err := c.locate(id)
 	if err != nil {
 		return VM{}, err
 	}
-	kind, path := vms, standaloneID(r.groupID, r.name)
+	permission, path := readVMs, standaloneID(r.groupID, r.name)
 	if r.set != "" {
-		kind, path = members, memberID(SetID(r.groupID, r.set), r.name)
+		permission, path = readMembers, memberID(SetID(r.groupID, r.set), r.name)
 	}
 	var vm virtualMachine
 	err = c.readResource(ctx, path, computeVersion+withView, &vm)
 	if err == nil && vm.Name+vm.Properties.VMID == "" {
 		err = cloud.ErrEmptyAnswer
 	}
-	return toVM(&vm), translate(err, readWithView(kind))
+	return toVM(&vm), translate(err, permission)
 }
 
 func (c *client) SetVMs(ctx context.Context, set Set) ([]VM, error) {
@@ -122,7 +124,7 @@ func (c *client) SetVMs(ctx context.Context, set Set) ([]VM, error) {
 	if set.Flexible {
 		return c.flexibleVMs(ctx, r.groupID, set.ID)
 	}
-	return listResources(ctx, c, SetID(r.groupID, r.name)+"/virtualMachines", computeVersion+withView, readWithView(members), toVM)
+	return listResources(ctx, c, SetID(r.groupID, r.name)+"/virtualMachines", computeVersion+withView, readMembers, toVM)
 }
 
 // flexibleVMs lists a second time if the listing with instance views leaves the models out, as it may.
@@ -130,10 +132,10 @@ func (c *client) flexibleVMs(ctx context.Context, resourceGroupID, setID string)
 	path := resourceGroupID + "/providers/" + vms
 	filter := url.QueryEscape("'virtualMachineScaleSet/id' eq '" + setID + "'")
 	query := computeVersion + "&$filter=" + strings.ReplaceAll(filter, "+", "%20")
-	viewed, err := listResources(ctx, c, path, query+withView, readWithView(vms), toVM)
+	viewed, err := listResources(ctx, c, path, query+withView, readVMs, toVM)
 	if err == nil && slices.ContainsFunc(viewed, lacksModel) {
 		var models []VM
-		models, err = listResources(ctx, c, path, query, readWithView(vms), toVM)
+		models, err = listResources(ctx, c, path, query, readVMs, toVM)
 		viewed = withViews(models, viewed)
 	}
 	for i := range viewed {
