@@ -91,8 +91,8 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 	}
 	// A manager whose hook was answered too soon is still worth demoting while its machine lasts.
 	stillToDemote := v.Node.InRaft() && terminationIsForced(v)
-	// A node that was Down when its machine was deleted may have come back with its tasks, while the hook still waits.
-	stillToDrain := op.Kind == fleet.OpCascade && v.Finding.Machine.AwaitsHook
+	// While the hook still waits, the node may have come back with its tasks, or have been in use again.
+	stillToDrain := v.Finding.Machine.AwaitsHook
 	vacated := op.Committed() && !stillToDemote && !stillToDrain
 	if vacated || d.vacate(v, op) {
 		d.finishDeparture(v, op)

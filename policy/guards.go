@@ -78,7 +78,7 @@ func (d *decider) expiry(v *Verdict) time.Time {
 		return time.Time{}
 	}
 	// A machine may have changed since the first page of a slow listing.
-	if v.Step == StepPromote || v.Class.mayComeBack() {
+	if v.Step == StepPromote || v.Step == StepDeleteMachine || v.Class.mayComeBack() {
 		return v.Finding.Machine.Seen.Add(readingLife)
 	}
 	readAt := v.Group.ReadAt

@@ -90,7 +90,7 @@ func (d *decider) demotionUnderWay(v *Verdict) *hold {
 func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 	after, first := d.raft.without(v), v
 	for _, other := range d.oldest {
-		diesSooner := other.Node.Raft == fleet.RaftReachable && d.diesSooner(other, v)
+		diesSooner := other != v && other.Node.Raft == fleet.RaftReachable && d.diesSooner(other, v)
 		goesNext := v.Node.Raft == fleet.RaftUnreachable && d.willBeDemoted(other)
 		goesLast := other.Node.ID == d.LocalID && d.MayDemoteLocal
 		if diesSooner && !goesNext && !goesLast {
@@ -105,7 +105,8 @@ func (d *decider) unhookedGoFirst(v *Verdict) *hold {
 
 // diesSooner also counts a manager that has a notice and keeps its seat, such as an ignored one, against one that can wait.
 func (d *decider) diesSooner(other, v *Verdict) bool {
-	keepsSeat := other.binding.AtWorst().HasNotice() && !other.hasOperation() && !d.willBeDemoted(other)
+	underWay := other.hasOperation() && !other.Node.Ignored() // another owner's too, or the two would wait for each other
+	keepsSeat := other.binding.AtWorst().HasNotice() && !underWay && !d.willBeDemoted(other)
 	return demotionPriority(other) > demotionPriority(v) || keepsSeat && demotionPriority(v) == 0
 }
 

@@ -124,8 +124,8 @@ func (d *decider) newOperation(v *Verdict, kind fleet.OpKind, phase fleet.Phase,
 	if v.Finding.OnMachine() || v.Finding.Machine.State.Exists() {
 		op.Instance = v.Finding.Machine.ID
 	}
-	if maintenance := d.maintenanceOf(v); maintenance != nil { // the new operation takes its place, and its drain was not the operator's own
-		op.Before = maintenance.Before
+	if v.stored != nil { // the new operation takes its place, and its drain was not the operator's own
+		op.Before = undone(v.Node, v.stored).Availability
 	}
 	return op
 }

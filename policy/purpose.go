@@ -62,7 +62,8 @@ func (d *decider) awaitsPurpose(v *Verdict, op *fleet.Operation) bool {
 	}
 	// Completing the hook would commit the cascade, with its conditions unmet. A plain leave takes over.
 	if machine := &v.Finding.Machine; machine.AwaitsHook && machine.State.Exists() && !op.Committed() {
-		undo(v, op, "it stays after all: its machine has a notice that it will outlast")
+		v.Reason = "its retirement is called off, since its machine has a notice that it will outlast"
+		d.startDeparture(v, fleet.OpLeave)
 		return true
 	}
 	if terminationIsForced(v) {
@@ -115,7 +116,6 @@ func (d *decider) awaitNewNode(v *Verdict, op *fleet.Operation) {
 		d.lookAgainSoon(v)
 	default:
 		cascade := d.newOperation(v, fleet.OpCascade, fleet.PhasePaused, d.settings.DrainTimeout)
-		cascade.Before = op.Before
 		v.record(StepRelabel, cascade)
 		v.say(Drain, "its group has a new node, so it can go")
 	}

@@ -181,10 +181,10 @@ func (p *pass) take(ctx context.Context, v *policy.Verdict) error {
 		return p.removeRetired(ctx, v)
 	case policy.StepDemote:
 		return p.seeOutOfRaft(ctx, v)
-	case policy.StepExtendHook, policy.StepReleaseHook:
-		return p.write(ctx, v, func(ctx context.Context) error {
-			return p.answerHook(ctx, v.Finding.Machine, v.Step == policy.StepReleaseHook)
-		})
+	case policy.StepExtendHook:
+		return p.write(ctx, v, func(ctx context.Context) error { return p.answerHook(ctx, v.Finding.Machine, false) })
+	case policy.StepReleaseHook:
+		return p.releaseHook(ctx, v)
 	case policy.StepDeleteMachine, policy.StepRepairMachine:
 		return p.changeMachine(ctx, v)
 	case policy.StepMoveServices:

@@ -71,6 +71,18 @@ func (p *pass) answerHooks(ctx context.Context, verdicts []*policy.Verdict, unat
 	}
 }
 
+// releaseHook makes sure that the node is as it was judged. The write of its label shows that, but a second try has none to write.
+func (p *pass) releaseHook(ctx context.Context, v *policy.Verdict) error {
+	return p.write(ctx, v, func(ctx context.Context) error {
+		if v.Spec == nil {
+			if current, err := p.config.Swarm.Node(ctx, v.Node.ID); err != nil || current.Version != v.Node.Version {
+				return cmp.Or(err, gate.ErrOutdated)
+			}
+		}
+		return p.answerHook(ctx, v.Finding.Machine, true)
+	})
+}
+
 func (p *pass) releaseUnattended(ctx context.Context, instance fleet.Instance) {
 	switch err := p.retries.Do(instance.ID, func() error { return p.answerHook(ctx, instance, true) }); {
 	case err == nil:

@@ -41,6 +41,13 @@ func TestNoDemotionCountsOnAManagerThatHasANoticeAndKeepsItsSeat(t *testing.T) {
 			b.edit(node, fleet.Active, map[string]string{fleet.LabelIgnore: "true"})
 			b.giveNotice(node)
 		},
+		"it is ignored once its drain has begun": func(b *bed, node *sim.Node) {
+			b.Do(func() { b.TaskStop = 10 * time.Minute })
+			b.AddService("web", nil, node)
+			b.giveNotice(node)
+			wait(20 * time.Second)
+			b.Edit(node, ignored)
+		},
 		"it is another owner's": func(b *bed, node *sim.Node) {
 			b.edit(node, fleet.Active, map[string]string{fleet.LabelOwner: "other"})
 			b.Do(func() { node.Machine.Spot = sim.Interrupted })

@@ -171,6 +171,7 @@ func (l *loop) turn(ctx context.Context) time.Time {
 		}
 		l.scaling.last = nil // it cannot know whether a node stays unneeded meanwhile
 		l.census.take(nil, nil)
+		l.clouds.reader.Distrust()
 		turn.Pause, turn.SwarmErr = l.standBy(ctx)
 	}
 	if ctx.Err() != nil && turn.Report == nil {

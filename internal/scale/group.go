@@ -109,6 +109,11 @@ func newestOf(g *Group) (newest *policy.Verdict) {
 	return newest
 }
 
+// growsUnseen reports whether a group that cannot be read has machines on their way. Another group would grow for the same tasks.
+func (d *decider) growsUnseen(g *Group) bool {
+	return g.Err != nil && g.Growth.Asked > 0 && d.now.Before(g.Growth.GrownAt.Add(d.settings.Scale.Boot))
+}
+
 // followBoots counts the machines that are on their way, and finds out how the last growth has ended.
 func (d *decider) followBoots(g *Group) {
 	unlisted, unlistedTrouble := d.awaitedMachines(g)
@@ -171,7 +176,7 @@ func (d *decider) awaitedNodes(g *Group) (count int, trouble string) {
 		machine := &g.Instances[i]
 		v, due := nodeOn[machine.ID], fleet.Later(machine.Created, machine.Started).Add(d.settings.Scale.Boot)
 		switch {
-		case machine.State.Departed(), machine.Reserve, v != nil && v.Node.Adopted():
+		case machine.State.Departed(), machine.Reserve, v != nil && v.Node.Adopted() && !mayBeBooting(v):
 		case d.now.Before(due) && !machine.Failed:
 			d.lookAgainAt(due)
 			count++
@@ -186,6 +191,12 @@ func (d *decider) awaitedNodes(g *Group) (count int, trouble string) {
 		return count, ""
 	}
 	return count, fmt.Sprintf("%s failed, or has no node after scale.boot; look at its boot log, and then delete it", text.FewOf(overdue))
+}
+
+// mayBeBooting reports whether a Down node's machine is up or starting. One from a warm pool brings its old node back.
+func mayBeBooting(v *policy.Verdict) bool {
+	starting := v.Class == policy.Stopped && v.Finding.Machine.State == fleet.Starting
+	return starting || v.Class == policy.Failed
 }
 
 func (d *decider) whyStillStalled(g *Group) string {

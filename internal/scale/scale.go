@@ -60,6 +60,7 @@ func Decide(state State, settings policy.Settings, now time.Time) *Plan {
 	}
 	// After an election every node is Unknown for a moment, and all room seems gone.
 	inDoubt := slices.ContainsFunc(state.Verdicts, func(v policy.Verdict) bool { return v.Node.State == fleet.NodeUnknown })
+	inDoubt = inDoubt || slices.ContainsFunc(d.Plan.Groups, d.growsUnseen)
 	if len(groups) > 0 && !inDoubt && !state.JustRestored {
 		d.scaleOut()
 		d.scaleIn()
