@@ -252,10 +252,12 @@ func (s *Swarm) doubtMovedDisk(b *Binding) {
 	}
 }
 
-// isTakenFrom reports whether another node has the better right to a machine. A dead namesake from another address has not.
+// isTakenFrom reports whether another node has the better right to a machine. A namesake from another address has not.
 func (m *machine) isTakenFrom(b *Binding) bool {
 	carried := m.best != nil && m.best.score == carriesID
-	return m.live > 0 || carried || m.hasOwnNodeBesides(b)
+	fitsBetter := m.best != nil && m.holds(b.address) && !m.holds(m.best.address)
+	contested := m.live > 0 && (len(m.nodes) > 0 || !fitsBetter)
+	return contested || carried || m.hasOwnNodeBesides(b)
 }
 
 // bindAsPossible ties a node to a machine that it may be on, which keeps it.

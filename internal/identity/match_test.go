@@ -112,6 +112,12 @@ func TestARestoredDisk(t *testing.T) {
 		{"it has a node", goneByID, func(s *scene) { restored(s); s.rejoin() }},
 		{"even one that is Down", goneByID, func(s *scene) { restored(s); s.rejoin().State = fleet.NodeDown }},
 		{"a dead namesake from another address is not its node", adoptedAgain, func(s *scene) { restored(s); deadNamesake(s) }},
+		{"nor is a live one that fits another machine as well", adoptedAgain, func(s *scene) {
+			restored(s)
+			deadNamesake(s).State = fleet.NodeReady
+			twin := s.launch("twin", 1)
+			twin.Created, twin.Addresses = ago(time.Hour), nil
+		}},
 		{"unless that carries its id", goneByID, func(s *scene) { restored(s); adopt(deadNamesake(s), "new") }},
 		{"it is stopped", goneByID, func(s *scene) { restored(s).State = fleet.Stopped }},
 		{"it is so new that the node may only seem Ready", goneByID, func(s *scene) { restored(s).Created = ago(30 * time.Second) }},
