@@ -218,7 +218,8 @@ func (s *stage) noteOrder(p request, w sim.Write) {
 func (s *stage) noteUndo(w sim.Write) {
 	if before := operationOf(w.Node.Spec); before != nil && operationOf(*w.Spec) == nil {
 		delete(s.truth.retired, w.Node)
-		if before.Phase != fleet.PhaseCommitted { // otherwise the delete may be on its way
+		// A copied label was no order about this machine. After a committed one, the delete may be on its way.
+		if before.Node == w.Node.ID && before.Phase != fleet.PhaseCommitted {
 			delete(s.truth.condemned, w.Node.Machine)
 		}
 	}
