@@ -80,6 +80,7 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 	v.Unsettled = true
 	if d.noticeIsTooOld(v, op) {
 		v.say(Drain, "its notice is old, so the cloud must be read before the next step")
+		v.KeepsHook = d.hookMayHoldManager(v, op)
 		return
 	}
 	if d.awaitsPurpose(v, op) {
@@ -102,14 +103,23 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 // noticeIsTooOld reports whether a leave rests on a notice that cannot be read again, and has had time to run out.
 // Its machine has by then either gone or stayed, so a node that may be alive is neither drained nor demoted.
 func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
-	runsOut := d.deadline(op).Add(deleteRetryTime)
-	if v.Node.InRaft() && !op.Hooked.IsZero() { // only a manager's hook is kept past the deadline
-		runsOut = fleet.Later(runsOut, d.sinceClockStep(op.Hooked).Add(hookLimit))
-	}
-	unread := op.Kind == fleet.OpLeave && v.Finding.Machine.State == fleet.CannotTell
 	outlastedReboot := !d.now.Before(d.graceStart(v).Add(d.settings.Rules[Failed].Grace))
-	holdsDeadSeat := v.Node.State == fleet.NodeDown && v.Node.Raft == fleet.RaftUnreachable && outlastedReboot
-	return unread && d.now.After(runsOut) && !holdsDeadSeat
+	switch {
+	case op.Kind != fleet.OpLeave, v.Finding.Machine.State != fleet.CannotTell:
+		return false
+	case op.Phase == fleet.PhasePaused && v.Node.MayBeAlive():
+		// It still runs its tasks. Past the deadline only a hook can be keeping its machine, and then there is no hurry.
+		return d.overdue(op)
+	case v.Node.State == fleet.NodeDown && v.Node.Raft == fleet.RaftUnreachable && outlastedReboot:
+		return false
+	default:
+		return d.now.After(d.deadline(op).Add(deleteRetryTime)) && !d.hookMayHoldManager(v, op)
+	}
+}
+
+// hookMayHoldManager goes by the operation's record. Only a manager's hook is kept past the deadline.
+func (d *decider) hookMayHoldManager(v *Verdict, op *fleet.Operation) bool {
+	return v.Node.InRaft() && !op.Hooked.IsZero() && d.now.Before(d.sinceClockStep(op.Hooked).Add(hookLimit))
 }
 
 // deadline gives an operation its whole time again after a step of the clock.

@@ -97,8 +97,12 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 	}
 	hooked := func(op *fleet.Operation) { op.Hooked = op.Started }
 	check(t, []row{
-		{"a recent notice is enough to drain", "unknown drain drain", func(s *scene) *subject { return unread(s, fleet.PhasePaused, 10*time.Minute) }},
-		{"an old one is not", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, time.Hour).operation(hooked) }},
+		{"a recent notice is enough to drain", "unknown drain drain", func(s *scene) *subject { return unread(s, fleet.PhasePaused, 4*time.Minute) }},
+		{"one past its deadline is not", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, 10*time.Minute) }},
+		{"nor is an old one", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, time.Hour).operation(hooked) }},
+		{"not even for a manager that a hook may hold", waits, func(s *scene) *subject {
+			return unread(s, fleet.PhasePaused, 25*time.Minute).manager(fleet.RaftReachable).operation(hooked)
+		}},
 		{"a recent notice is enough to demote", "unknown drain demote", func(s *scene) *subject { return manager(s, 10*time.Minute) }},
 		{"an old one demotes nobody", waits, func(s *scene) *subject { return manager(s, time.Hour) }},
 		{"but a dead manager gives up its seat", "unknown drain demote", func(s *scene) *subject {
