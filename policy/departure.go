@@ -196,7 +196,7 @@ func (d *decider) finishDeparture(v *Verdict, op *fleet.Operation) {
 	case op.Kind == fleet.OpRetire:
 		d.removeRetired(v, op)
 	case machine.State == fleet.CannotTell:
-		v.say(Drain, "it is drained, and the cloud must be read before the next step")
+		v.say(Drain, "it is drained, and the next step needs the state of its machine: "+v.Finding.Evidence)
 	case machine.AwaitsHook:
 		d.releaseHook(v, op)
 	case op.Kind == fleet.OpLeave && !op.Committed():

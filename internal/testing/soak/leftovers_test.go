@@ -117,7 +117,9 @@ func (s *stage) looksLikeAStrangers(g *sim.Group) bool {
 			return false
 		}
 		if h.node.Adopted() { // to a machine that it is not on
-			return strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name) && (h.stranger || !s.cloudShowsAddress(h) && !h.bears(h.node.Hostname) || h.Detached)
+			// A name explains it only within that group, since two groups can give the same names.
+			explained := s.cloudShowsAddress(h) || h.Group == g && h.bears(h.node.Hostname)
+			return strings.HasSuffix(h.node.Labels[fleet.LabelGroup], g.Name) && (h.stranger || h.Detached || !explained)
 		}
 		return g.Range().Contains(h.Addr) && h.Created.Add(s.Skew).Sub(h.node.Joined) > time.Minute // its address seems to have gone to a newer machine
 	})
