@@ -107,9 +107,10 @@ func noNotice(s *Snapshot) []Finding {
 	}
 	var findings []Finding
 	for _, group := range s.Groups {
-		wasRead := group.Err == nil && group.Warning == ""                    // the rest are cloudAccess's to report
-		cannotGetNotice := group.Spot || howToGetNotice[group.Provider] == "" // Azure gives a Spot set no terminate notification
-		if s.Settings.Drain && wasRead && !group.GivesNotice && !cannotGetNotice {
+		wasRead := group.Err == nil && group.Warning == ""                  // the rest are cloudAccess's to report
+		canGetNotice := !group.Spot && howToGetNotice[group.Provider] != "" // Azure gives a Spot set no terminate notification
+		lacksNotice := canGetNotice && !group.GivesNotice
+		if s.Settings.Drain && wasRead && lacksNotice {
 			findings = append(findings, Finding{
 				Severity: Info, Subject: group.Name,
 				Detail: "Draining is on, but a scale-in gives no notice, so tasks stop with their machine. " + howToGetNotice[group.Provider],

@@ -194,7 +194,8 @@ func (a awsAPI) Interfaces(ctx context.Context, id string, addresses []netip.Add
 			wanted[address] = id == vpc
 		}
 		for _, m := range w.Machines {
-			if m.Group.Kind == AutoScaling && !m.Gone && !m.Unlisted && wanted[m.Addr] {
+			listed := !m.Gone && !m.Unlisted
+			if m.Group.Kind == AutoScaling && listed && wanted[m.Addr] {
 				interfaces = append(interfaces, aws.Interface{Addresses: []netip.Addr{m.Addr}, Instance: m.ID, Created: m.Created})
 			}
 		}

@@ -47,7 +47,8 @@ func (a azureAPI) call(ctx context.Context, name, id string, write bool, work fu
 
 func (w *World) scaleSet(id, codeIfAbsent string) (*Group, error) {
 	for _, g := range w.Groups {
-		if g.Kind != AutoScaling && !g.Deleted && !g.Hidden && strings.EqualFold(g.Name, id[strings.LastIndex(id, "/")+1:]) {
+		visible := !g.Deleted && !g.Hidden
+		if g.Kind != AutoScaling && visible && strings.EqualFold(g.Name, id[strings.LastIndex(id, "/")+1:]) {
 			return g, g.Fault
 		}
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // bootScript is the first process of a host. Its arguments are the hostname and the engine's flags.
-const bootScript = `mount -t tmpfs tmpfs /run && hostname "$1" && shift && exec dockerd "$@"`
+const bootScript = `set -e; mount -t tmpfs tmpfs /run; hostname "$1"; shift; exec dockerd "$@"`
 
 // Host is one machine of the lab.
 type Host struct {
