@@ -12,8 +12,10 @@ dist: $(NFPM) $(CYCLONEDX) ## Build packages, an image, SBOMs and checksums in d
 	rm -rf dist
 	VERSION="$(VERSION)" LDFLAGS="$(LDFLAGS)" NFPM="$(NFPM)" CYCLONEDX="$(CYCLONEDX)" deploy/package/build.sh dist amd64 arm64
 
+# The tests that boot a machine share its ports, and so take turns. All others run beside them, in a network namespace of their own.
 deploy-test: build dist ## Test the packages, templates and alerts; needs root and .ci/install-deploy-tools
-	NK_TOOLS="$(NK_TOOLS)" NFPM="$(NFPM)" CYCLONEDX="$(CYCLONEDX)" CGO_ENABLED=0 go test -trimpath -tags deploy -count 1 -timeout 20m -v ./deploy/...
+	printf '%s\n' -run -skip | NK_TOOLS="$(NK_TOOLS)" NFPM="$(NFPM)" CYCLONEDX="$(CYCLONEDX)" CGO_ENABLED=0 xargs -t -P 2 -I {} \
+		go test -trimpath -tags deploy -count 1 -timeout 20m -v ./deploy/... {} '^Test(AgentUnit|InstallScript|Unit|UnitsThatComeWithDocker)$$'
 
 arm-template: ## Compile deploy/arm/azuredeploy.json from its Bicep source
 	NK_TOOLS="$(NK_TOOLS)" deploy/arm/bicep.sh build deploy/arm/main.bicep --outfile deploy/arm/azuredeploy.json
