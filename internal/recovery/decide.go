@@ -109,23 +109,6 @@ func whyNotThisEngine(f *Facts) string {
 
 const autolockRefusal = "the swarm is autolocked, and Docker cannot force a new cluster under autolock; bring a majority of its managers back, and unlock them"
 
-// decideOnOperatorsWord still refuses what is plainly a mistake.
-func decideOnOperatorsWord(f *Facts) Decision {
-	if d, stopped := checkClaim(f); stopped {
-		return d
-	}
-	if f.Engine.Manager {
-		if members := len(f.Engine.Peers); len(f.Answering) > 0 && 2*(len(f.Answering)+1) > members {
-			return because(Blocked, "managers still answer at %s, and may yet elect a leader; stop them first", strings.Join(f.Answering, ", "))
-		}
-		return because(Force, "the operator vouches that the other managers are gone")
-	}
-	if len(f.Answering) > 0 {
-		return because(Blocked, "a manager still answers at %s; recover on that one, or stop it first", strings.Join(f.Answering, ", "))
-	}
-	return decideRestore(f, "the operator vouches that every manager is gone")
-}
-
 func decideRestore(f *Facts, why string) Decision {
 	switch {
 	case f.Backup == nil:

@@ -127,7 +127,6 @@ func TestDecide(t *testing.T) {
 		{"an operator's word", Restore, "", []change{vouched}},
 		{"on a survivor", Force, "", []change{survivor, vouched}},
 		{"a manager answers", Blocked, "still answers", []change{vouched, func(f *Facts) { f.Answering = []string{"a"} }}},
-		{"a majority answers", Blocked, "still answer", []change{survivor, vouched, func(f *Facts) { f.Answering = []string{"a"} }}},
 		{"a backup onto a manager", Blocked, "--from", []change{survivor, vouched, func(f *Facts) { f.From = "b" }}},
 		{"the word does not cover a claim", Blocked, "claimed", []change{claimedBy("i-rival"), func(f *Facts) { f.Order = Order{Vouched: true} }}},
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -182,21 +181,4 @@ func (r *Recoverer) dateProofs(f *Facts) {
 		}
 	}
 	r.goneSince = since
-}
-
-// otherManagers gives the addresses at which a manager of the old swarm would answer.
-func (f *Facts) otherManagers() (addresses []string) {
-	voters := f.Engine.Peers
-	if !f.Engine.Manager {
-		voters = nil
-		for _, list := range f.voterLists() {
-			voters = append(voters, list.voters...)
-		}
-	}
-	for _, voter := range voters {
-		if voter.Address != "" && voter.Node != f.Engine.NodeID && !slices.Contains(addresses, voter.Address) {
-			addresses = append(addresses, voter.Address)
-		}
-	}
-	return addresses
 }

@@ -1,0 +1,81 @@
+package recovery
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+)
+
+// decideOnOperatorsWord still refuses what is plainly a mistake.
+func decideOnOperatorsWord(f *Facts) Decision {
+	if d, stopped := checkClaim(f); stopped {
+		return d
+	}
+	answering, peers := strings.Join(f.Answering, ", "), addressesOf(f.Engine.Peers)
+	isUnknown := func(address string) bool { return !f.Engine.Manager || !slices.Contains(peers, address) }
+	switch {
+	case slices.ContainsFunc(f.Answering, isUnknown): // its data is newer than any here
+		return because(Blocked, "a manager still answers at %s; recover on that one, or stop it first", answering)
+	case !f.Engine.Manager:
+		return decideRestore(f, "the operator vouches that every manager is gone")
+	case f.majorityAnswers(peers), f.majorityAnswers(f.recordedManagers()): // the record shows a swarm that was recovered elsewhere
+		return because(Blocked, "managers still answer at %s, and may have a leader or yet elect one; stop them first", answering)
+	default:
+		return because(Force, "the operator vouches that the other managers are gone")
+	}
+}
+
+// majorityAnswers reports whether other managers answer, and are a majority of those at these addresses. This one counts too, if it is among them.
+func (f *Facts) majorityAnswers(addresses []string) bool {
+	others := 0
+	for _, address := range addresses {
+		if slices.Contains(f.Answering, address) {
+			others++
+		}
+	}
+	votes := others
+	if slices.Contains(addresses, f.ownRaftAddress()) {
+		votes++
+	}
+	return others > 0 && 2*votes > len(addresses)
+}
+
+// otherManagers gives the addresses at which another manager of the swarm would answer.
+// It takes every list, since the swarm may have gone on while this engine was cut off.
+func (f *Facts) otherManagers() []string {
+	addresses := slices.Clone(f.recordedManagers())
+	for _, list := range f.voterLists() {
+		addresses = append(addresses, addressesOf(list.voters)...)
+	}
+	slices.Sort(addresses)
+	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == "" || address == f.ownRaftAddress() })
+}
+
+func (f *Facts) recordedManagers() []string {
+	switch {
+	case f.Record == nil:
+		return nil
+	case len(f.Record.Voters) == 0:
+		return f.Record.Managers
+	default:
+		return addressesOf(f.Record.Voters)
+	}
+}
+
+// ownRaftAddress is "" on an engine that is no manager.
+func (f *Facts) ownRaftAddress() string {
+	for _, peer := range f.Engine.Peers {
+		if peer.Node == f.Engine.NodeID {
+			return peer.Address
+		}
+	}
+	return ""
+}
+
+func addressesOf(voters []fleet.Voter) (addresses []string) {
+	for _, voter := range voters {
+		addresses = append(addresses, voter.Address)
+	}
+	return addresses
+}
