@@ -19,7 +19,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 	node, then := Node{Spec: Spec{Labels: formatOne}}, time.Date(2026, 12, 25, 4, 5, 16, 0, time.UTC)
 	adoption, _ := node.Adoption()
 	op, err := node.Operation()
-	if err != nil || *op != (Operation{OpCascade, PhaseDemoting, "default", "abc", "i-0123abcd", then, then.Add(5 * time.Minute), Paused, false, "", time.Time{}, "", "", false}) ||
+	if err != nil || *op != (Operation{OpCascade, PhaseDemoting, "default", "abc", "i-0123abcd", then, then.Add(5 * time.Minute), Paused, false, "", time.Time{}, 0, "", "", false}) ||
 		adoption != (Adoption{"default", "aws:1:eu-west-1:workers", "i-0123abcd", "agents_2", then}) {
 		t.Fatalf("%+v\n%+v\n%v", adoption, op, err)
 	}

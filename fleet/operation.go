@@ -59,6 +59,8 @@ type Operation struct {
 	Ignored  bool         `json:"ignored,omitempty"` // the node had LabelIgnore already, so the label does not hold the operation
 	Notice   Notice       `json:"notice,omitempty"`
 	Hooked   time.Time    `json:"hooked,omitzero"` // since when a lifecycle hook holds its machine, if one does
+	// HookSeconds is that hook's time-out, for the passes that cannot read it.
+	HookSeconds int `json:"hook_seconds,omitempty"`
 
 	Purpose Purpose `json:"purpose,omitempty"`
 	Moving  string  `json:"moving,omitempty"` // with Unneeded: the ids of the services that ran on the node, between spaces

@@ -45,6 +45,7 @@ func (d *decider) startDeparture(v *Verdict, kind fleet.OpKind) {
 	}
 	if kind == fleet.OpLeave && heldByHook(machine) {
 		op.Hooked = cmp.Or(d.HookedSince[machine.ID], d.now)
+		op.HookSeconds = int(v.Group.HookTimeout.Seconds())
 	}
 	d.takeOutOfUse(v, d.withPurpose(v, op))
 }
@@ -107,8 +108,8 @@ func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
 	switch {
 	case op.Kind != fleet.OpLeave, v.Finding.Machine.State != fleet.CannotTell:
 		return false
-	case op.Phase == fleet.PhasePaused && v.Node.MayBeAlive():
-		// It still runs its tasks. Past the deadline only a hook can be keeping its machine, and then there is no hurry.
+	case op.Phase == fleet.PhasePaused && v.Node.MayBeAlive() && !d.neededForQuorum(v):
+		// It still runs its tasks, and the swarm can bear its loss. Past the deadline only a hook can be keeping its machine.
 		return d.overdue(op)
 	case v.Node.State == fleet.NodeDown && v.Node.Raft == fleet.RaftUnreachable && outlastedReboot:
 		return false

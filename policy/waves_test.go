@@ -100,7 +100,11 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 		{"a recent notice is enough to drain", "unknown drain drain", func(s *scene) *subject { return unread(s, fleet.PhasePaused, 4*time.Minute) }},
 		{"one past its deadline is not", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, 10*time.Minute) }},
 		{"nor is an old one", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, time.Hour).operation(hooked) }},
-		{"not even for a manager that a hook may hold", waits, func(s *scene) *subject {
+		{"not even for a manager that the quorum can spare", waits, func(s *scene) *subject {
+			s.managers(1)
+			return unread(s, fleet.PhasePaused, 25*time.Minute).manager(fleet.RaftReachable).operation(hooked)
+		}},
+		{"but for one that it cannot", "unknown drain drain", func(s *scene) *subject {
 			return unread(s, fleet.PhasePaused, 25*time.Minute).manager(fleet.RaftReachable).operation(hooked)
 		}},
 		{"a recent notice is enough to demote", "unknown drain demote", func(s *scene) *subject { return manager(s, 10*time.Minute) }},

@@ -1,0 +1,79 @@
+package reconcile_test
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/sim"
+)
+
+// awaitingReplacements gives two managers, and no worker that could take their seats.
+func (b *bed) awaitingReplacements(hookTimeout time.Duration) []*sim.Node {
+	b.group.Hooks, b.group.HookTimeout = []string{hook}, hookTimeout
+	managers := b.promoting()
+	for _, n := range b.nodes[2:] {
+		b.edit(n, fleet.Active, map[string]string{fleet.LabelPromote: "false"})
+	}
+	return managers
+}
+
+func TestAPausedManagerThatTheQuorumNeedsLeavesRaftThoughTheCloudIsUnread(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		managers := b.awaitingReplacements(30 * time.Second)
+		b.edit(b.Control, fleet.Drained, nil)
+		b.AddReplicated("proxy", nil, []string{"node.role==manager"}, managers...)
+		var unreadable atomic.Bool
+		b.keeper(b.Control).intercept(func(c sim.Call, proceed func() error) error {
+			if c.Cloud && !c.Write && unreadable.Load() {
+				return sim.Refusal(503, "Unavailable")
+			}
+			return proceed()
+		}).serve(false)
+		b.giveNotice(managers...)
+		wait(40 * time.Minute)
+		unreadable.Store(true)
+		wait(10 * time.Minute) // no hook lasts longer than 100 time-outs
+		for _, n := range managers {
+			b.Kill(n)
+		}
+		wait(time.Minute)
+		if !b.HasQuorum() {
+			t.Error("the quorum is lost")
+		}
+	})
+}
+
+func TestAHookOfUnreadTimeOutKeepsItsManager(t *testing.T) {
+	for name, disturb := range map[string]func(*bed, *keeper){
+		"the read of the hook is throttled": func(_ *bed, k *keeper) {
+			k.intercept(func(c sim.Call, proceed func() error) error {
+				if c.Name == "Hooks" {
+					return sim.Refusal(400, "Throttling")
+				}
+				return proceed()
+			})
+		},
+		"the first read after a restart is slow": func(b *bed, k *keeper) {
+			k.stop()
+			b.keeper(b.Control).before("Groups", func() { time.Sleep(2 * time.Second) }).serve(false)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBed(t, sim.AutoScaling, func(b *bed) {
+				managers := b.awaitingReplacements(15 * time.Minute)
+				k := b.keeper(b.Control).serve(false)
+				b.giveNotice(managers...)
+				wait(50 * time.Minute)
+				disturb(b, k)
+				wait(3 * time.Minute)
+				for _, n := range managers {
+					if role := b.Look(n).Role; role != fleet.Manager || b.machine(n).HooksCompleted > 0 {
+						t.Errorf("%s is a %s, and %d hooks were completed", n.Hostname, role, b.machine(n).HooksCompleted)
+					}
+				}
+			})
+		})
+	}
+}
