@@ -56,7 +56,7 @@ func (d *decider) examine(group *fleet.Group) *Group {
 	}
 	// A task may come and go while the cloud cannot be read, and leave its volume behind.
 	g.Growth.HadData = d.machinesWithData(g)
-	if g.Bar = d.whyBarred(group); group.Err != nil {
+	if g.Bar = cmp.Or(d.whyBarred(group), whySizeIsUnknown(g)); group.Err != nil {
 		return g
 	}
 	if shape := shapeOf(g.nodes); shape != nil {
@@ -83,6 +83,23 @@ func (d *decider) whyBarred(group *fleet.Group) string {
 	default:
 		return sizing.Bar
 	}
+}
+
+// whySizeIsUnknown doubts a listing that states no size, and lacks a machine that may still exist.
+// A size that was worked out from it could be below the true one, and the cloud would then delete machines.
+func whySizeIsUnknown(g *Group) string {
+	if g.Desired != fleet.SizeUnstated {
+		return ""
+	}
+	for _, v := range g.nodes {
+		machine := &v.Finding.Machine
+		unlisted := v.Finding.Match == fleet.ByAdoption && machine.Group == "" && !machine.State.Exists()
+		mayExist := v.Node.MayBeAlive() || machine.State == fleet.CannotTell
+		if unlisted && mayExist && v.Node.Labels[fleet.LabelOp] == "" {
+			return fmt.Sprintf("its listing lacks the machine of %s, which may still exist, so its size is not known", v.Node.DisplayName())
+		}
+	}
+	return ""
 }
 
 // target goes by the size that was last asked for where the listing cannot show it: it is too early, or the cloud states no size.

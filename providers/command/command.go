@@ -37,7 +37,9 @@ type Options struct {
 type Provider struct {
 	options Options
 	// runningSince holds, by id, when each machine was first seen running with no break. One listing runs at a time.
+	// A machine may have stopped and started while none could be read, so that is a break too.
 	runningSince map[string]time.Time
+	since        time.Time // as in cloud.ListOptions
 }
 
 // New runs nothing.
@@ -61,9 +63,14 @@ func (p *Provider) Parts(adoptedFrom []string) []cloud.Part {
 	if len(expected) == 0 {
 		part.Groups = []fleet.Group{p.group("command.list")}
 	}
-	part.List = func(ctx context.Context, _ cloud.ListOptions) (cloud.Listing, error) {
+	part.List = func(ctx context.Context, options cloud.ListOptions) (cloud.Listing, error) {
+		if !options.Since.Equal(p.since) {
+			p.since = options.Since
+			p.runningSince = nil
+		}
 		listed, err := p.list(ctx, expected)
 		if err != nil {
+			p.runningSince = nil
 			return nil, err
 		}
 		listed.relist = func(ctx context.Context) (*listing, error) { return p.list(ctx, expected) }

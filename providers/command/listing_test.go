@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -86,6 +88,28 @@ func TestWithNoStartAMachineMayBootUntilItIsFirstSeenRunning(t *testing.T) {
 	lastBoot("stopped")
 	if again := lastBoot("running"); first.Before(began) || !second.Equal(first) || !again.After(first) {
 		t.Errorf("first %s, then %s, and after a stop %s", first, second, again)
+	}
+}
+
+func TestAMachineMayHaveRestartedWhileItWasNotListed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "listing")
+	list := New(Options{List: []string{"cat", path}, Timeout: time.Minute}).Parts(nil)[0].List
+	lastBoot := func(output string, since time.Time) time.Time {
+		if err := os.WriteFile(path, []byte(output), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		listed, err := list(t.Context(), cloud.ListOptions{Since: since})
+		if err != nil {
+			return time.Time{}
+		}
+		return listed.Survey().Groups[0].Instances[0].LastBoot()
+	}
+	running, takeover := groups(group("workers", server(1, "running"))), time.Now()
+	first := lastBoot(running, time.Time{})
+	lastBoot("an error", time.Time{})
+	afterError, afterTakeover := lastBoot(running, time.Time{}), lastBoot(running, takeover)
+	if next := lastBoot(running, takeover); !afterError.After(first) || !afterTakeover.After(afterError) || !next.Equal(afterTakeover) {
+		t.Errorf("first %s, after an error %s, after a takeover %s, and then %s", first, afterError, afterTakeover, next)
 	}
 }
 
