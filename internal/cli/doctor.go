@@ -63,10 +63,9 @@ func (s *session) readForDoctor(ctx context.Context) (*doctor.Snapshot, error) {
 		s.nameUnconfiguredGroup(ctx, &plan.Verdicts[i], snapshot.Groups)
 	}
 	tell("reading services, tasks and networks")
-	s.readCostlyInputs(ctx, snapshot)
+	s.readCostlyInputs(ctx, snapshot, observed.Autolock)
 	snapshot.Scaling, snapshot.Unread[doctor.Scaling] = reconciler.ObserveScaling(ctx, plan, &snapshot.Workload)
 	snapshot.Pause, snapshot.Unread[doctor.Pause] = store.ReadPause(ctx, s.swarm, now)
-	snapshot.Backups = s.examineBackups(ctx, observed.Autolock)
 	return snapshot, nil
 }
 
@@ -81,7 +80,8 @@ func (s *session) newSnapshot() *doctor.Snapshot {
 }
 
 // readCostlyInputs adds what a pass does not read.
-func (s *session) readCostlyInputs(ctx context.Context, snapshot *doctor.Snapshot) {
+func (s *session) readCostlyInputs(ctx context.Context, snapshot *doctor.Snapshot, autolock bool) {
 	snapshot.Read(ctx, s.swarm)
 	snapshot.ReadFaults(ctx, s.swarm)
+	snapshot.Backups = s.examineBackups(ctx, autolock)
 }

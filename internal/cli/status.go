@@ -75,9 +75,10 @@ func (s *session) findTrouble(ctx context.Context, nodes []fleet.Node, now time.
 	snapshot := s.newSnapshot()
 	snapshot.Now, snapshot.Plan, snapshot.Groups = result.Time, result.Plan(), result.Surveyed()
 	snapshot.Pause, snapshot.LocalID = result.Pause, result.LocalID
+	snapshot.Scaling = result.Scaling
 	ctx, cancel := context.WithTimeout(ctx, statusPatience)
 	defer cancel()
-	s.readCostlyInputs(ctx, snapshot)
+	s.readCostlyInputs(ctx, snapshot, result.Autolock)
 	trouble.Findings = doctor.Examine(snapshot).Trouble()
 	return trouble, snapshot.Plan
 }

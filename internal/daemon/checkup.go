@@ -122,7 +122,7 @@ func withoutReport(turn *reconcile.Turn) []doctor.Finding {
 		return nil
 	}
 	if turn.SwarmErr != nil {
-		return []doctor.Finding{fault("swarm", "cannot read the swarm: "+turn.SwarmErr.Error(), hasOwnEvent)}
+		return []doctor.Finding{fault("swarm", "cannot read the swarm: "+turn.SwarmErr.Error(), hasNoEvent)}
 	}
 	findings := faultsOf(turn)
 	if quorum := turn.Quorum; quorum.AtRisk {
@@ -140,6 +140,9 @@ func withoutReport(turn *reconcile.Turn) []doctor.Finding {
 	return findings
 }
 
+// serviceCheck is doctor's name for the service's own faults.
+const serviceCheck = "service"
+
 // These say whether the journal tells the webhook of a fault under a type of its own.
 const (
 	hasOwnEvent = true
@@ -147,7 +150,7 @@ const (
 )
 
 func fault(subject, what string, hasEvent bool) doctor.Finding {
-	return doctor.Finding{Check: "service", Severity: doctor.Error, Subject: subject, Detail: "The service reports: " + what + ".", HasEvent: hasEvent}
+	return doctor.Finding{Check: serviceCheck, Severity: doctor.Error, Subject: subject, Detail: "The service reports: " + what + ".", HasEvent: hasEvent}
 }
 
 func faultsOf(turn *reconcile.Turn) (faults []doctor.Finding) {

@@ -45,6 +45,7 @@ type Journal struct {
 	service map[string]condition // of this copy
 	swarm   map[string]condition // from the last report
 	trouble map[string]condition // from the list of trouble
+	stalled map[string]condition // what keeps this copy from making that list
 }
 
 // Events gives what is new in a turn.
@@ -59,6 +60,7 @@ func (j *Journal) Events(turn *reconcile.Turn) []Event {
 	switch report := turn.Report; {
 	case report != nil:
 		conditions := reportConditions(report)
+		keepHoldsOfUnreadGroups(conditions, j.swarm, report)
 		for _, deed := range report.Deeds {
 			if event := deedEvent(&deed, report.DryRun); report.DryRun {
 				conditions[event.Type+deed.ID] = condition{start: event} // it is due again on every pass
@@ -180,6 +182,16 @@ func reportConditions(report *reconcile.Report) map[string]condition {
 		addNodeConditions(conditions, &report.Nodes[i])
 	}
 	return conditions
+}
+
+// keepHoldsOfUnreadGroups ends no hold for want of a reading. The nodes of such a group are unknown, and so no rule shows as holding them.
+func keepHoldsOfUnreadGroups(conditions, before map[string]condition, report *reconcile.Report) {
+	for key, open := range before {
+		isUnread := func(g reconcile.GroupReport) bool { return g.Name == open.end.Group && g.Group.Unread() }
+		if open.end.Type == "hold-ended" && slices.ContainsFunc(report.Groups, isUnread) {
+			conditions[key] = open
+		}
+	}
 }
 
 func addNodeConditions(conditions map[string]condition, n *reconcile.NodeReport) {

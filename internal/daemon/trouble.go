@@ -23,6 +23,7 @@ const unreadInputs = "unread"
 type troubleList struct {
 	mu       sync.Mutex
 	findings map[string][]doctor.Finding // by check; one that has not run yet has no entry
+	partial  map[string]bool             // by check: it lacked the machines of some group
 	seen     map[subject]sighting
 	// interruption stands in for the list while this copy cannot make one: it stands by, or cannot read the swarm.
 	interruption []doctor.Finding
@@ -39,7 +40,7 @@ type sighting struct{ first, last time.Time }
 // take replaces the findings of the checks that have run.
 func (l *troubleList) take(result *doctor.Result, now time.Time, complete bool) {
 	fresh := map[string][]doctor.Finding{}
-	for _, check := range slices.Concat(result.Checked, result.Skipped) {
+	for _, check := range slices.Concat(result.Checked, result.Skipped, result.Off) {
 		fresh[check] = nil
 	}
 	if complete {
@@ -55,9 +56,12 @@ func (l *troubleList) take(result *doctor.Result, now time.Time, complete bool) 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.findings == nil {
-		l.findings = map[string][]doctor.Finding{}
+		l.findings, l.partial = map[string][]doctor.Finding{}, map[string]bool{}
 	}
-	maps.Copy(l.findings, fresh)
+	for check, findings := range fresh {
+		l.findings[check] = findings
+		l.partial[check] = slices.Contains(result.Partial, check)
+	}
 	seen := map[subject]sighting{}
 	for check, findings := range l.findings {
 		_, ran := fresh[check]

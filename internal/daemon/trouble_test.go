@@ -162,12 +162,12 @@ func TestAFailedReadingEndsNoTrouble(t *testing.T) {
 
 		w.broken.Store("Nodes")
 		time.Sleep(5 * time.Minute)
-		w.expect("service", "trouble-started db")
+		w.expect("service", "trouble-started db", "trouble-started swarm")
 
 		w.broken.Store("")
 		w.Do(func() { w.Services = nil })
 		time.Sleep(2 * time.Minute)
-		w.expect("", "trouble-started db", "trouble-ended db")
+		w.expect("", "trouble-started db", "trouble-started swarm", "trouble-ended swarm", "trouble-ended db")
 	})
 }
 

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,15 +15,35 @@ import (
 // troublePrefix starts the key of each trouble's condition. The check and the subject follow.
 const troublePrefix = "trouble "
 
+// absenceChecks name the nodes that have long not been Ready. A node can pass from one to another, as when the brake comes on.
+var absenceChecks = []string{"not-ready", "long-unknown", "unmanaged-down", "held-node", "manager"}
+
 // troubleEvents announces each subject of the list once when it has lasted, and once when it is over.
 func (j *Journal) troubleEvents(turn *reconcile.Turn, list *troubleList) []Event {
+	events := changes(&j.stalled, list.stalls(j.stalled, turn.Ended))
 	switch {
-	case turn.Report != nil:
-		return mergeAlike(changes(&j.trouble, list.conditions(j.trouble)))
-	case turn.SwarmErr == nil:
+	case turn.Report == nil && turn.SwarmErr == nil:
 		j.trouble = nil // another copy reports on these now
+	case turn.Report == nil:
+	case turn.Leader, turn.Report.DryRun: // a copy that has just given the lease up could not tell the next what it has announced
+		events = append(events, changes(&j.trouble, list.conditions(j.trouble))...)
 	}
-	return nil
+	return mergeAlike(events)
+}
+
+// stalls gives this copy's own faults that have kept it from making a pass for some time. No other copy can tell of those.
+func (l *troubleList) stalls(announced map[string]condition, now time.Time) map[string]condition {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	conditions := map[string]condition{}
+	for _, finding := range l.interruption {
+		_, isOpen := announced[finding.Subject]
+		hasLasted := now.Sub(*l.interrupted) >= lastingTime
+		if finding.Check == serviceCheck && (isOpen || hasLasted) {
+			conditions[finding.Subject] = troubleCondition(&finding, finding.Subject)
+		}
+	}
+	return conditions
 }
 
 // backdateAnnounced keeps a node that was announced as long not Ready from starting its wait again.
@@ -34,7 +55,7 @@ func (j *Journal) backdateAnnounced(verdicts []policy.Verdict, notReadySince map
 		if !notReady || now.Sub(since) >= doctor.NotReadyTime {
 			continue
 		}
-		for _, check := range []string{"not-ready", "long-unknown"} {
+		for _, check := range absenceChecks {
 			if _, open := j.trouble[troublePrefix+check+" "+node.DisplayName()]; open && now.Sub(node.Joined) >= doctor.NotReadyTime {
 				notReadySince[node.ID] = now.Add(-doctor.NotReadyTime)
 			}
@@ -48,7 +69,7 @@ func (l *troubleList) conditions(announced map[string]condition) map[string]cond
 	defer l.mu.Unlock()
 	conditions := map[string]condition{}
 	for key, open := range announced {
-		if _, hasRun := l.findings[open.end.Check]; !hasRun { // the last lease holder announced it
+		if l.mayGoOn(open.end.Check, open.end.Subject) {
 			conditions[key] = open
 		}
 	}
@@ -65,6 +86,17 @@ func (l *troubleList) conditions(announced map[string]condition) map[string]cond
 		}
 	}
 	return conditions
+}
+
+// mayGoOn reports whether a trouble may last though its check does not name it.
+func (l *troubleList) mayGoOn(check, name string) bool {
+	if _, hasRun := l.findings[check]; !hasRun || l.partial[check] { // the last lease holder announced it, or its group is unread
+		return true
+	}
+	return slices.Contains(absenceChecks, check) && slices.ContainsFunc(absenceChecks, func(other string) bool {
+		_, named := l.seen[subject{other, name}]
+		return named
+	})
 }
 
 func troubleCondition(finding *doctor.Finding, name string) condition {

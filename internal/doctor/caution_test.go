@@ -36,6 +36,14 @@ func TestNoFixRestsOnAGuess(t *testing.T) {
 			s.down(s.worker, fleet.Running)
 		}},
 		{"unschedulable", "error | which was removed | explain old", func(s *scene) { database(s); hadLabel(s, "another") }},
+		{"unschedulable", "error | drained or paused: n3, n4 | --availability active n4", func(s *scene) {
+			s.web.Details.HasLocalData, s.nodes[3].Availability, s.worker.Availability = true, fleet.Drained, fleet.Drained
+			s.run(1)
+		}},
+		{"unschedulable", "error | drained or paused: n3, n4 | explain n3", func(s *scene) {
+			s.web.Details.HasLocalData, s.nodes[3].Availability, s.worker.Availability = true, fleet.Drained, fleet.Drained
+			s.Workload.Tasks = nil
+		}},
 		{"unschedulable", "error | drained or paused: n3 | explain n3", func(s *scene) {
 			s.web.Details.HasLocalData, s.nodes[3].Availability = true, fleet.Drained
 			s.down(s.worker, fleet.Running)

@@ -47,6 +47,8 @@ type Result struct {
 	Findings []Finding `json:"findings"`
 	Checked  []string  `json:"checked"`
 	Skipped  []string  `json:"skipped,omitempty"` // they need a cloud
+	Off      []string  `json:"-"`                 // the settings do not ask for what they check
+	Partial  []string  `json:"-"`                 // those of Checked that lacked the machines of some group
 	// Incomplete says that some check could not read its input.
 	Incomplete bool `json:"incomplete"`
 }
@@ -152,12 +154,14 @@ func examine(s *Snapshot, chosen func(costly bool) bool) *Result {
 		return &Result{Findings: grouped([]Finding{lostQuorum(s)}), Checked: []string{"quorum"}, Incomplete: true}
 	}
 	result := &Result{Findings: []Finding{}, Checked: []string{}}
+	groupUnread := slices.ContainsFunc(s.Groups, func(group fleet.Group) bool { return group.Unread() })
 	var unchecked []Finding
 	for _, check := range checks {
 		unread := slices.IndexFunc(check.needs, func(input Input) bool { return s.Unread[input] != nil })
 		switch {
 		case !chosen(slices.ContainsFunc(check.needs, Input.isCostly)):
-		case slices.Contains(check.needs, Store) && s.Backups == nil: // they are off
+		case slices.Contains(check.needs, Store) && s.Backups == nil:
+			result.Off = append(result.Off, check.name)
 		case slices.Contains(check.needs, Cloud) && !s.HasCloud:
 			result.Skipped = append(result.Skipped, check.name)
 		case unread >= 0:
@@ -165,6 +169,9 @@ func examine(s *Snapshot, chosen func(costly bool) bool) *Result {
 			unchecked, result.Incomplete = append(unchecked, Finding{Check: check.name, Severity: Warning, Subject: check.name, Detail: detail}), true
 		default:
 			result.Checked = append(result.Checked, check.name)
+			if groupUnread && slices.Contains(check.needs, Cloud) {
+				result.Partial = append(result.Partial, check.name)
+			}
 			for _, finding := range grouped(check.run(s)) {
 				finding.Check = check.name
 				result.Findings = append(result.Findings, finding)

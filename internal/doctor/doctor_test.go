@@ -188,6 +188,11 @@ func TestChecks(t *testing.T) {
 		{"unmanaged-down", "warning | never remove it | nodekeeper explain n4", func(s *scene) { s.stray(nil); s.worker.Raft = fleet.RaftReachable }},
 		{"unmanaged-down", "info | take that label off | nodekeeper explain n4", func(s *scene) { s.stray(map[string]string{fleet.LabelIgnore: "true"}) }},
 		{"unmanaged-down", "warning | No cloud is set | plan --help", func(s *scene) { s.stray(nil); s.HasCloud = false }},
+		{"unmanaged-down", "info | never remove it | nodekeeper explain n4", func(s *scene) { s.stray(nil); s.worker.Updated = s.Now.Add(-time.Minute) }},
+		{"unmanaged-down", "info | take that label off | inspect --pretty n4", func(s *scene) {
+			s.stray(map[string]string{fleet.LabelIgnore: "true"})
+			s.HasCloud = false
+		}},
 		{"unmanaged-down", "", func(s *scene) { s.down(s.worker, fleet.Gone) }},
 
 		{"never-joined", "warning | for 10m with no node | join-token worker", func(s *scene) { s.launch(10*time.Minute, false) }},

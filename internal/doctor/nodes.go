@@ -51,20 +51,21 @@ func (s *Snapshot) sinceLastChange(nodes []*policy.Verdict) string {
 
 func unmanagedDown(s *Snapshot) []Finding {
 	down := s.nodesWhere(func(v *policy.Verdict) bool { return isDown(v) && v.Class == policy.Unmanaged })
-	if !s.HasCloud && len(down) > 0 {
-		return []Finding{{
-			Severity: Warning, Subject: names(down), Subjects: allNames(down), Fix: "nodekeeper plan --help",
-			Detail: "No cloud is set here, so with these settings nodekeeper removes no Down node. Name their scale sets or Auto Scaling groups.",
-		}}
-	}
+	mayBeRebooting := func(v *policy.Verdict) bool { return s.Now.Sub(s.changedAt(v)) < NotReadyTime }
 	var findings []Finding
-	for _, alike := range groupBy(down, func(v *policy.Verdict) string { return fmt.Sprint(v.Reason, showsLife(v)) }) {
+	for _, alike := range groupBy(down, func(v *policy.Verdict) string { return fmt.Sprint(v.Reason, showsLife(v), mayBeRebooting(v)) }) {
 		v := alike[0]
 		finding := Finding{Severity: Warning, Subject: names(alike), Subjects: allNames(alike), Fix: s.lookInto(v.Node)}
 		finding.Detail = fmt.Sprintf("Down for at least %s, and nodekeeper will never remove it: %s.", s.sinceLastChange(alike), v.Reason)
+		if mayBeRebooting(v) {
+			finding.Severity = Info
+		}
 		switch {
 		case s.belongsToOthers(v.Node): // someone chose this, and undoing it could remove the node
 			finding.Severity = Info
+		case !s.HasCloud:
+			finding.Detail = "No cloud is set here, so with these settings nodekeeper removes no Down node. Name their scale sets or Auto Scaling groups."
+			finding.Fix = "nodekeeper plan --help"
 		case showsLife(v), s.Pause != nil:
 		case !v.Node.Adopted() && v.Claim != "":
 			finding.Fix = s.OwnCommand("plan", "--claim", v.Claim)

@@ -58,14 +58,14 @@ func (s *Snapshot) ReadFaults(ctx context.Context, records store.Records) {
 
 func (s *Snapshot) readFaults(ctx context.Context, records store.Records) (faults []Finding, err error) {
 	note, err := store.Faults{Records: records, Owner: s.Settings.Owner}.Read(ctx)
-	if err != nil || note == "" {
+	if err != nil {
 		return nil, err
 	}
-	leases, err := store.Leases(ctx, records)
+	leases, err := store.Leases(ctx, records) // a service that cannot read them does nothing, and leaves no note
 	isHeld := func(lease fleet.Lease) bool {
 		return lease.Name == s.Settings.Owner && lease.Holder != "" && lease.Expires.After(s.Now)
 	}
-	if !slices.ContainsFunc(leases, isHeld) {
+	if note == "" || !slices.ContainsFunc(leases, isHeld) {
 		return nil, err
 	}
 	if err := json.Unmarshal([]byte(note), &faults); err != nil {
