@@ -77,6 +77,8 @@ func decideUnfinished(f *Facts) Decision {
 		return because(Discard, "a restore was interrupted, and its files may not be whole")
 	case f.othersHaveJoined():
 		return because(Blocked, "other managers have joined the new cluster, and may lead it; if they are gone too, remove the container nodekeeper-recovery to begin afresh")
+	case f.whyManagersMayLead() != "":
+		return because(Blocked, "%s. To give this recovery up, remove the container nodekeeper-recovery", f.whyManagersMayLead())
 	default:
 		return because(Resume, "a recovery was interrupted before its new cluster had a leader")
 	}

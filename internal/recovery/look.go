@@ -96,8 +96,12 @@ func (r *Recoverer) Look(ctx context.Context, engine *swarm.Membership) (f *Fact
 	if f.Job == nil && !f.Vouched && f.Place.Unfit != "" {
 		return f, nil
 	}
-	if f.Folder, err = r.Host.DescribeFolder(ctx); err != nil || f.Job != nil {
+	if f.Folder, err = r.Host.DescribeFolder(ctx); err != nil {
 		return f, err
+	}
+	if f.Job != nil {
+		r.lookAgainForManagers(ctx, f)
+		return f, nil
 	}
 	if err := r.readRecord(ctx, f); err != nil {
 		return f, err
@@ -106,6 +110,19 @@ func (r *Recoverer) Look(ctx context.Context, engine *swarm.Membership) (f *Fact
 		return f, err
 	}
 	return f, r.readProofs(ctx, f)
+}
+
+// lookAgainForManagers checks an operator's word once more before it is acted on again. The swarm may have gone on since.
+// A recovery that has begun needs neither the record nor the store, so one that cannot be read only names nobody.
+func (r *Recoverer) lookAgainForManagers(ctx context.Context, f *Facts) {
+	if f.Job.ByAgent || f.hasLeader() {
+		return
+	}
+	if r.Record != nil {
+		f.Record, _ = r.Record(ctx)
+	}
+	f.Backup, _ = r.Backups.Describe(ctx, f.Job.Swarm, "")
+	f.Answering = r.Host.Answering(ctx, f.otherManagers())
 }
 
 func (f *Facts) needsPlace() bool { return f.ByAgent || f.Job == nil && !f.Vouched }
@@ -124,10 +141,10 @@ func (r *Recoverer) readRecord(ctx context.Context, f *Facts) (err error) {
 }
 
 func (r *Recoverer) readStore(ctx context.Context, f *Facts) (err error) {
-	if usesOwnData := f.Vouched && f.Folder.HasRaft; !usesOwnData {
-		if f.Backup, err = r.Backups.Describe(ctx, f.Swarm, f.From); err != nil {
-			return err
-		}
+	// A manager that is vouched for needs no backup. One only names further managers that might answer.
+	usesOwnData := f.Vouched && f.Folder.HasRaft
+	if f.Backup, err = r.Backups.Describe(ctx, f.Swarm, f.From); err != nil && !usesOwnData {
+		return err
 	}
 	if f.Backup != nil {
 		f.Swarm = cmp.Or(f.Swarm, f.Backup.Swarm)

@@ -12,17 +12,26 @@ func decideOnOperatorsWord(f *Facts) Decision {
 	if d, stopped := checkClaim(f); stopped {
 		return d
 	}
+	if why := f.whyManagersMayLead(); why != "" {
+		return because(Blocked, "%s", why)
+	}
+	if f.Engine.Manager {
+		return because(Force, "the operator vouches that the other managers are gone")
+	}
+	return decideRestore(f, "the operator vouches that every manager is gone")
+}
+
+// whyManagersMayLead gives "" if no other manager answers, or only a minority of this one's own peers.
+func (f *Facts) whyManagersMayLead() string {
 	answering, peers := strings.Join(f.Answering, ", "), addressesOf(f.Engine.Peers)
 	isUnknown := func(address string) bool { return !f.Engine.Manager || !slices.Contains(peers, address) }
 	switch {
 	case slices.ContainsFunc(f.Answering, isUnknown): // its data is newer than any here
-		return because(Blocked, "a manager still answers at %s; recover on that one, or stop it first", answering)
-	case !f.Engine.Manager:
-		return decideRestore(f, "the operator vouches that every manager is gone")
+		return "a manager still answers at " + answering + "; recover on that one, or stop it first"
 	case f.majorityAnswers(peers), f.majorityAnswers(f.recordedManagers()): // the record shows a swarm that was recovered elsewhere
-		return because(Blocked, "managers still answer at %s, and may have a leader or yet elect one; stop them first", answering)
+		return "managers still answer at " + answering + ", and may have a leader or yet elect one; stop them first"
 	default:
-		return because(Force, "the operator vouches that the other managers are gone")
+		return ""
 	}
 }
 
@@ -49,9 +58,14 @@ func (f *Facts) otherManagers() []string {
 		addresses = append(addresses, addressesOf(list.voters)...)
 	}
 	slices.Sort(addresses)
-	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == "" || address == f.ownRaftAddress() })
+	own := []string{"", f.ownRaftAddress()}
+	if f.Job != nil { // this machine may have a dead manager's address
+		own = append(own, f.Job.Advertise.String())
+	}
+	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return slices.Contains(own, address) })
 }
 
+// recordedManagers leaves out the candidates, which have no vote yet.
 func (f *Facts) recordedManagers() []string {
 	switch {
 	case f.Record == nil:
@@ -59,7 +73,7 @@ func (f *Facts) recordedManagers() []string {
 	case len(f.Record.Voters) == 0:
 		return f.Record.Managers
 	default:
-		return addressesOf(f.Record.Voters)
+		return addressesOf(slices.DeleteFunc(slices.Clone(f.Record.Voters), func(voter fleet.Voter) bool { return voter.Candidate }))
 	}
 }
 

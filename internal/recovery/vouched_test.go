@@ -4,11 +4,90 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/join"
 	"github.com/nodekeeper/nodekeeper/swarm"
 )
+
+// recoverByHand is one run of `nodekeeper recover`, which is killed at the event of that kind, if any.
+func (w *world) recoverByHand(t *testing.T, m *machine, order Order, hasRecord bool, killedAt string) Action {
+	t.Helper()
+	a := &simulatedAgent{w: w, m: m, yield: func(bool) bool { return true }}
+	r := &Recoverer{
+		Order: order, Host: a, Backups: simulatedBackups{a}, Store: a, Cloud: a, Now: func() time.Time { return w.now },
+		Report: func(kind, _ string) { a.dead = a.dead || kind == killedAt },
+	}
+	if hasRecord {
+		r.Record = a.readRecord
+	}
+	f, err := r.Look(t.Context(), new(a.membership()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := Decide(f)
+	if d.Action != Blocked {
+		if err := r.Act(t.Context(), f, d); (err != nil) != a.dead {
+			t.Fatalf("%+v: %v", d, err)
+		}
+	}
+	w.now = w.now.Add(time.Minute)
+	return d.Action
+}
+
+// replaceManagers has the swarm go on with new machines, unknown to its first.
+func (w *world) replaceManagers() {
+	swarm := w.machines[0].raft
+	swarm.members = nil
+	for range 3 {
+		m := w.launch("")
+		*m.disk = disk{node: "new-" + m.id, raft: swarm}
+		swarm.members = append(swarm.members, m.voter())
+	}
+	w.setState(w.machines[1], fleet.Gone)
+	w.setState(w.machines[2], fleet.Gone)
+	w.publish(swarm)
+	w.takeBackup(w.machines[len(w.machines)-1])
+	w.now = w.now.Add(time.Minute)
+}
+
+func TestWithNoJoinRecordTheBackupNamesTheNewerManagers(t *testing.T) {
+	w := newWorld(1, 3)
+	w.replaceManagers()
+	if action := w.recoverByHand(t, w.machines[0], Order{Vouched: true}, false, ""); action != Blocked {
+		t.Error(action)
+	}
+}
+
+func TestOnlyOneOfTwoSurvivorsIsRecoveredByHand(t *testing.T) {
+	w := newWorld(1, 5)
+	for _, m := range w.machines[2:] {
+		w.setState(m, fleet.Stopped)
+	}
+	first := w.recoverByHand(t, w.machines[1], Order{Vouched: true}, true, "")
+	w.publish(w.machines[1].raft)
+	w.now = w.now.Add(time.Minute)
+	if second := w.recoverByHand(t, w.machines[0], Order{Vouched: true}, true, ""); first != Force || second != Blocked {
+		t.Error(first, second)
+	}
+}
+
+func TestARecoveryByHandIsResumedOnlyIfTheSwarmHasNotGoneOn(t *testing.T) {
+	for goesOn, want := range map[bool]Action{false: Resume, true: Blocked} {
+		w := newWorld(1, 3)
+		cutOff := w.machines[0]
+		cutOff.side = 1
+		w.recoverByHand(t, cutOff, Order{Vouched: true}, true, "recovery-started")
+		if goesOn {
+			w.replaceManagers()
+			cutOff.side = 0
+		}
+		if action := w.recoverByHand(t, cutOff, Order{}, true, ""); action != want {
+			t.Errorf("%s, not %s", action, want)
+		}
+	}
+}
 
 func TestAnOperatorsWordForcesNoSecondSwarm(t *testing.T) {
 	addressed := func(names string) (list []fleet.Voter) {
