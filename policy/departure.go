@@ -45,7 +45,7 @@ func (d *decider) startDeparture(v *Verdict, kind fleet.OpKind) {
 	}
 	if kind == fleet.OpLeave && heldByHook(machine) {
 		op.Hooked = cmp.Or(d.HookedSince[machine.ID], d.now)
-		op.HookSeconds = int(v.Group.HookTimeout.Seconds())
+		op.HookSeconds = hookSeconds(v)
 	}
 	d.takeOutOfUse(v, d.withPurpose(v, op))
 }
@@ -84,7 +84,7 @@ func (d *decider) continueDeparture(v *Verdict, op *fleet.Operation) {
 		v.KeepsHook = d.hookMayHoldManager(v, op)
 		return
 	}
-	if d.awaitsPurpose(v, op) {
+	if d.awaitsPurpose(v, op) || d.recordsHookTimeout(v, op) {
 		return
 	}
 	if op.Phase == fleet.PhasePaused {

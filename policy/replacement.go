@@ -82,6 +82,23 @@ func (d *decider) endOfHook(v *Verdict, op *fleet.Operation) time.Time {
 	return d.sinceClockStep(cmp.Or(op.Hooked, op.Started)).Add(min(hookLimitFactor*timeout, hookLimit) / 10 * 9)
 }
 
+// recordsHookTimeout completes a manager's operation that began while its hook's time-out was not known.
+func (d *decider) recordsHookTimeout(v *Verdict, op *fleet.Operation) bool {
+	lacksIt := v.Node.InRaft() && !op.Hooked.IsZero() && op.HookSeconds == 0
+	stillHeld := v.Finding.Machine.AwaitsHook && d.now.Before(d.endOfHook(v, op))
+	if !lacksIt || !stillHeld || hookSeconds(v) == 0 {
+		return false
+	}
+	completed := *op
+	completed.HookSeconds = hookSeconds(v)
+	v.record(StepRelabel, completed)
+	v.say(Drain, "the time-out of its hook is noted")
+	keepHookAlive(v)
+	return true
+}
+
+func hookSeconds(v *Verdict) int { return int(cmp.Or(v.Group, &fleet.Group{}).HookTimeout.Seconds()) }
+
 // groupsCanSupplyCount reports whether the groups mean to have enough machines for managers.count, and those could be promoted.
 func (d *decider) groupsCanSupplyCount() bool {
 	supply := d.seats.outside

@@ -90,13 +90,13 @@ func (d *decider) retirementFloor(v *Verdict) *hold {
 // to notice that a manager has died, so the quorum that would be left may be one vote smaller than it shows.
 func (d *decider) spareVote(v *Verdict) *hold {
 	away := d.find(func(other *Verdict) bool {
-		isAway := other.Node.Raft != fleet.RaftReachable || other.Node.State == fleet.NodeDown
+		isAway := other.Node.Raft != fleet.RaftReachable || other.Node.State == fleet.NodeDown || other.maintained()
 		return other != v && other.Node.InRaft() && isAway
 	})
 	if away == nil || !leavesByChoice(v) {
 		return nil
 	}
-	return held(GuardQuorum, "the manager %s is Down or Unreachable, so the swarm has no vote to spare; bring that one back, or retire it first", away.Node.DisplayName())
+	return held(GuardQuorum, "the manager %s is Down or Unreachable, or in maintenance, so the swarm has no vote to spare; bring that one back, or retire it first", away.Node.DisplayName())
 }
 
 // whyManagerStays gives the lasting reason, if any, why a manager's retirement cannot go on.

@@ -137,6 +137,7 @@ func (p *pass) readForCapacity(ctx context.Context, acts bool) *fleet.Workload {
 	case err == nil:
 		p.inspectImages(ctx, whole)
 	case acts:
+		p.scaling.last = nil // no node is known to be unneeded meanwhile
 		p.report.fail(err)
 	default:
 		p.report.warn(notLookedFor + err.Error())

@@ -1,12 +1,15 @@
 package reconcile_test
 
 import (
+	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
+	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
 // awaitingReplacements gives two managers, and no worker that could take their seats.
@@ -48,12 +51,7 @@ func TestAPausedManagerThatTheQuorumNeedsLeavesRaftThoughTheCloudIsUnread(t *tes
 func TestAHookOfUnreadTimeOutKeepsItsManager(t *testing.T) {
 	for name, disturb := range map[string]func(*bed, *keeper){
 		"the read of the hook is throttled": func(_ *bed, k *keeper) {
-			k.intercept(func(c sim.Call, proceed func() error) error {
-				if c.Name == "Hooks" {
-					return sim.Refusal(400, "Throttling")
-				}
-				return proceed()
-			})
+			k.failing("Hooks", sim.Refusal(400, "Throttling"))
 		},
 		"the first read after a restart is slow": func(b *bed, k *keeper) {
 			k.stop()
@@ -64,7 +62,13 @@ func TestAHookOfUnreadTimeOutKeepsItsManager(t *testing.T) {
 			onBed(t, sim.AutoScaling, func(b *bed) {
 				managers := b.awaitingReplacements(15 * time.Minute)
 				k := b.keeper(b.Control).serve(false)
-				b.giveNotice(managers...)
+				b.giveNotice(managers[0])
+				wait(time.Minute)
+				k.failing("Hooks", sim.Refusal(400, "Throttling")) // so the other's operation begins without it
+				wait(6 * time.Minute)
+				b.giveNotice(managers[1])
+				wait(time.Minute)
+				k.intercept(nil)
 				wait(50 * time.Minute)
 				disturb(b, k)
 				wait(3 * time.Minute)
@@ -76,4 +80,59 @@ func TestAHookOfUnreadTimeOutKeepsItsManager(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoManagerIsRetiredWhileAnotherIsInMaintenance(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.settings.MinManagers = 1
+		managers := b.managers(2)
+		b.patch(managers[0])
+		_, err := b.keeper(b.Control).Retire(b.t.Context(), reconcile.Retirement{NodeIDs: []string{managers[1].ID}, Wait: time.Minute})
+		if err == nil || !strings.Contains(err.Error(), "maintenance") {
+			t.Error(err)
+		}
+	})
+}
+
+func TestANodeIsNotUnneededWhileTheTasksAreUnread(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.scales(1, 20)
+		b.deploy("web", 10, 1)
+		k := b.keeper(b.Control).serve(false)
+		wait(time.Minute)
+		k.failing("Tasks", errors.New("too slow"))
+		wait(15 * time.Minute)
+		k.intercept(nil)
+		wait(5 * time.Minute)
+		early := b.deleted()
+		if wait(15 * time.Minute); early > 0 || b.deleted() == 0 {
+			t.Errorf("%d machines were deleted before scale.in_after, and %d after it", early, b.deleted())
+		}
+	})
+}
+
+func TestAShortListingForgetsNoMachineThatHadData(t *testing.T) {
+	onBed(t, sim.Flexible, func(b *bed) {
+		b.scales(9, 20)
+		node := b.nodes[0]
+		db := b.deploy("db", 1, 1, func(s *fleet.Service) { s.WritesLocally, s.Constraints = true, []string{"node.id==" + node.ID} })
+		for _, other := range b.nodes[1:] {
+			b.edit(other, fleet.Active, map[string]string{fleet.LabelScale: "false"})
+		}
+		b.keeper(b.Control).serve(false)
+		wait(time.Minute)
+		b.Scale(db, 0)
+		wait(time.Minute)
+		b.Do(func() { b.Tasks = nil })
+		b.SetState(node, fleet.NodeDown)
+		wait(3 * time.Hour)
+		b.expectRemoved(true, node)
+		b.Do(func() { node.Machine.Unlisted = true })
+		wait(6 * time.Minute)
+		b.Do(func() { node.Machine.Unlisted = false })
+		b.Join(node.Machine)
+		if wait(40 * time.Minute); b.machine(node).Deleting {
+			t.Error("the machine with the volume was deleted")
+		}
+	})
 }

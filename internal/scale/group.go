@@ -95,7 +95,8 @@ func whySizeIsUnknown(g *Group) string {
 		machine := &v.Finding.Machine
 		unlisted := v.Finding.Match == fleet.ByAdoption && machine.Group == "" && !machine.State.Exists()
 		mayExist := v.Node.MayBeAlive() || machine.State == fleet.CannotTell
-		if unlisted && mayExist && v.Node.Labels[fleet.LabelOp] == "" {
+		meantToGo := v.Operation != nil && v.Operation.Committed()
+		if unlisted && mayExist && !meantToGo {
 			return fmt.Sprintf("its listing lacks the machine of %s, which may still exist, so its size is not known", v.Node.DisplayName())
 		}
 	}

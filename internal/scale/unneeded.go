@@ -102,22 +102,31 @@ func (d *decider) whyMayHoldData(v *policy.Verdict) string {
 	return why
 }
 
-// machinesWithData adds to the group's record, and takes out only the machines that are seen to have left the group. A disk outlasts its node.
-func (d *decider) machinesWithData(g *Group) (ids []string) {
-	present := map[string]bool{}
+// mostUnlisted bounds the record, which lives in raft.
+const mostUnlisted = 100
+
+// machinesWithData adds to the group's record. A disk outlasts its node, and a listing can be short,
+// so a machine is taken out only if it is proved gone, or once many are no longer listed.
+func (d *decider) machinesWithData(g *Group) []string {
+	ids, listed, gone := slices.Clone(g.Growth.HadData), map[string]bool{}, map[string]bool{}
 	for i := range g.Instances {
-		present[g.Instances[i].ID] = true
+		listed[g.Instances[i].ID] = true
 	}
 	for _, v := range g.nodes {
 		machine := &v.Finding.Machine
-		present[machine.ID] = machine.ID != "" && machine.State != fleet.Gone
+		gone[machine.ID] = machine.State == fleet.Gone
+		listed[machine.ID] = true
 		if machine.ID != "" && d.fit.WhyMayHoldData(v.Node) != "" {
 			ids = append(ids, machine.ID)
 		}
 	}
-	ids = slices.DeleteFunc(append(ids, g.Growth.HadData...), func(id string) bool { return g.Err == nil && !present[id] })
 	slices.Sort(ids)
-	return slices.Compact(ids)
+	ids = slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return gone[id] })
+	present := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !listed[id] })
+	if g.Err == nil && len(ids)-len(present) > mostUnlisted {
+		return present
+	}
+	return ids
 }
 
 // whyHarmful gives the first reason for which `retire` would refuse the node.

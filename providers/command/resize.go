@@ -18,11 +18,29 @@ func (p *Provider) Sizing(context.Context, *fleet.Group, time.Duration) (fleet.S
 	return sizing, nil
 }
 
-// Resize runs the program with the group's name and its new size. A listing states no size, so there is none to compare.
-func (p *Provider) Resize(ctx context.Context, group *fleet.Group, _, to int) error {
+// Resize runs the program with the group's name and its new size.
+func (p *Provider) Resize(ctx context.Context, group *fleet.Group, from, to int) error {
 	if len(p.options.Resize) == 0 {
 		return fmt.Errorf("command.resize is not set: %w", fleet.ErrRefused)
 	}
+	if err := p.checkSize(ctx, group, from); err != nil {
+		return err
+	}
 	_, err := p.run(ctx, "command.resize", p.options.Resize, group.Name, strconv.Itoa(to))
 	return err
+}
+
+// checkSize lists the machines again. A listing states no size, and a short one would have the cloud delete machines to fit it.
+func (p *Provider) checkSize(ctx context.Context, group *fleet.Group, size int) error {
+	// This runs beside the listings, so it shares nothing with them.
+	listed, err := New(p.options).list(ctx, nil)
+	if err != nil {
+		return fmt.Errorf("check the size of %s: %w: %w", group.Name, fleet.ErrRefused, err)
+	}
+	for _, current := range listed.survey.Groups {
+		if current.ID == group.ID && current.Size() > size {
+			return fmt.Errorf("%s has %d machines, and not %d: %w", group.Name, current.Size(), size, fleet.ErrConflict)
+		}
+	}
+	return nil
 }
