@@ -33,6 +33,11 @@ func TestAdviceOnManagers(t *testing.T) {
 		}},
 		{"leaving-managers", "error | No worker is fit | join-token manager", func(s *scene) { s.terminate(0, 1, 2, 3, 4) }},
 		{"leaving-managers", "error | loses its quorum | docker node demote n1", func(s *scene) { s.terminate(0, 1); s.LocalID = "n0" }},
+		{"leaving-managers", "error | loses its quorum | docker node demote n2", func(s *scene) {
+			s.terminate(1, 2)
+			s.machineOf(&s.nodes[2]).AwaitsHook = false
+		}},
+		{"leaving-managers", "warning | n2 seems gone | docker node ls", func(s *scene) { s.terminate(1); s.machineOf(&s.nodes[2]).State = fleet.Gone }},
 		{"leaving-managers", "warning | 1 of 3 | docker node demote n2", func(s *scene) { s.terminate(2) }},
 		{"leaving-managers", "error | Swarm refuses that | docker node ls", func(s *scene) { s.terminate(1); s.down(&s.nodes[2], fleet.Stopped) }},
 	})

@@ -44,6 +44,30 @@ func TestNoFixRestsOnAGuess(t *testing.T) {
 			s.web.Details.HasLocalData, s.nodes[3].Availability, s.worker.Availability = true, fleet.Drained, fleet.Drained
 			s.Workload.Tasks = nil
 		}},
+		{"unschedulable", "error | drained or paused: n3, n4 | explain n3", func(s *scene) { // each has one replica's data
+			s.web.Details.HasLocalData, s.nodes[3].Availability, s.worker.Availability = true, fleet.Drained, fleet.Drained
+			s.run(1)
+			s.Workload.Tasks[1].NodeID = "n3"
+		}},
+		{"unschedulable", "error | drained or paused: n3, n4 | --availability active n4", func(s *scene) { // n3 would get the database too
+			s.nodes[3].Availability, s.worker.Availability = fleet.Drained, fleet.Drained
+			db := *s.web
+			db.ID, db.Name, db.Details.HasLocalData = "db", "db", true
+			s.Workload.Services = append(s.Workload.Services, db)
+			s.pend(time.Minute)
+			s.Workload.Tasks[0].ServiceID, s.Workload.Tasks[1].ServiceID, s.Workload.Tasks[1].Slot = "db", "db", 1
+			s.run(1)
+		}},
+		{"unschedulable", "error | drained or paused: n4 | explain n4", func(s *scene) {
+			s.web.Constraints = []string{"node.id==n4"}
+			s.maintain(s.worker, time.Hour)
+		}},
+		{"unschedulable", "error | n4 has joined again | --label-add db=true n4", func(s *scene) {
+			s.web.Constraints, s.web.Details.HasLocalData, s.Workload.Tasks = []string{"node.labels.db==true"}, true, nil
+			for _, machine := range []string{"n4", "n3"} { // the newest first
+				s.History = append(s.History, store.Removal{ID: "old-" + machine, Labels: map[string]string{"db": "true", fleet.LabelInstance: machine}})
+			}
+		}},
 		{"unschedulable", "error | drained or paused: n3 | explain n3", func(s *scene) {
 			s.web.Details.HasLocalData, s.nodes[3].Availability = true, fleet.Drained
 			s.down(s.worker, fleet.Running)

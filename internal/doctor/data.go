@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
+	"github.com/nodekeeper/nodekeeper/internal/constraint"
 )
 
 // whyStateful says why replacing a service's tasks could lose data, or gives "" if it cannot.
@@ -59,4 +60,33 @@ func (s *Snapshot) rollbackMayLoseData(service *fleet.Service, tasks []*fleet.Ta
 	return slices.ContainsFunc(tasks, func(task *fleet.Task) bool {
 		return task.State == fleet.TaskRunning && !task.Created.Before(service.UpdateStarted)
 	})
+}
+
+// wouldStartEmpty reports whether a node, once it takes tasks, could be given a replica whose data is elsewhere.
+// Besides the service in question, that can be one of any other that waits for a node.
+func (s *Snapshot) wouldStartEmpty(node *fleet.Node, p *placement) bool {
+	tasks := s.tasksByService()
+	return slices.ContainsFunc(s.services(), func(service *fleet.Service) bool {
+		if service.Global || !s.mayBeStateful(service) || !constraint.Parse(service.Constraints).Fits(node) {
+			return false
+		}
+		replicas := groupBy(tasks[service.ID], func(task *fleet.Task) int { return task.Slot })
+		inQuestion := service.ID == p.ID
+		if inQuestion && len(replicas) == 0 { // the tasks of a removed node leave no trace
+			return true
+		}
+		return slices.ContainsFunc(replicas, func(replica []*fleet.Task) bool {
+			waits := inQuestion || slices.ContainsFunc(replica, func(task *fleet.Task) bool { return isLive(task) && !wasPlaced(task) })
+			return waits && lastNodeOf(replica) != node.ID
+		})
+	})
+}
+
+// lastNodeOf gives the id of the node that was given the newest of the tasks, or "".
+func lastNodeOf(tasks []*fleet.Task) string {
+	placed := where(tasks, wasPlaced)
+	if len(placed) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(placed, func(a, b *fleet.Task) int { return a.Created.Compare(b.Created) }).NodeID
 }

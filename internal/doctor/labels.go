@@ -97,12 +97,27 @@ func (s *Snapshot) earlierNodes(v *policy.Verdict, supersededOn map[string][]*fl
 	return nodes
 }
 
+// lastNodeLabelledFor gives the id of the lost node that was the last to have the labels which a service asks for, or "".
+// An earlier one's machine may have had its data once, and no longer has.
+func (s *Snapshot) lastNodeLabelledFor(p *placement) string {
+	labels := constraint.Set(where(p.constraints, func(c constraint.Constraint) bool { return c.NodeLabel() != "" }))
+	if down := s.nodesWhere(func(v *policy.Verdict) bool { return isDown(v) && labels.Fits(v.Node) }); len(down) > 0 {
+		return slices.MaxFunc(down, func(a, b *policy.Verdict) int { return a.Node.Updated.Compare(b.Node.Updated) }).Node.ID
+	}
+	for i := range s.History {
+		if labels.Fits(formerNode(&s.History[i])) {
+			return s.History[i].ID
+		}
+	}
+	return ""
+}
+
 // restoreLabels offers a machine's new node the labels of its old one, if that lets the service run there again.
 func (s *Snapshot) restoreLabels(p *placement, available []*policy.Verdict) (fix, why string) {
 	if !slices.ContainsFunc(p.constraints, func(c constraint.Constraint) bool { return c.NodeLabel() != "" }) {
 		return "", ""
 	}
-	supersededOn := s.supersededByMachine()
+	supersededOn, lastLabelled := s.supersededByMachine(), s.lastNodeLabelledFor(p)
 	for _, v := range slices.DeleteFunc(slices.Clone(available), isLeaving) {
 		for _, old := range s.earlierNodes(v, supersededOn) {
 			restored, words := *v.Node, []string{"node", "update"}
@@ -112,7 +127,7 @@ func (s *Snapshot) restoreLabels(p *placement, available []*policy.Verdict) (fix
 					words = append(words, "--label-add", key+"="+old.Labels[key])
 				}
 			}
-			if !p.constraints.Fits(&restored) {
+			if !p.constraints.Fits(&restored) || s.mayBeStateful(p.Service) && old.ID != lastLabelled {
 				continue
 			}
 			why = fmt.Sprintf(" %s has joined again without the labels of its old node. A reimage may have wiped the data that they stood for, so check that first;"+

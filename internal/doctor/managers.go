@@ -87,14 +87,27 @@ func leavingManagers(s *Snapshot) []Finding {
 	} else {
 		finding.Detail += " The swarm loses its quorum unless they are demoted before they go."
 	}
-	// Once the local manager is demoted, no further command works here.
-	next := leaving[max(slices.IndexFunc(leaving, func(v *policy.Verdict) bool { return v.Node.ID != s.LocalID }), 0)]
-	finding.Fix = s.docker("node", "demote", next.Node.ID)
-	if othersHaveQuorum := 2*(len(reachable)-1) > len(members)-1; !othersHaveQuorum {
+	seemGone := where(reachable, func(v *policy.Verdict) bool { return v.Finding.Machine.State == fleet.Gone })
+	others, votes := len(members)-1, len(reachable)-1
+	finding.Fix = s.docker("node", "ls")
+	switch {
+	case 2*votes <= others:
 		finding.Detail += " Swarm refuses that until an Unreachable manager is back, or demoted."
-		finding.Fix = s.docker("node", "ls")
+	case 2*(votes-len(seemGone)) <= others:
+		finding.Detail += " The machine of " + names(seemGone) + " seems gone, so wait until raft shows whether it is Unreachable, and then demote that one first."
+	default:
+		finding.Fix = s.docker("node", "demote", s.firstToDemote(leaving).Node.ID)
 	}
 	return []Finding{finding}
+}
+
+// firstToDemote prefers a manager whose machine no hook holds, since the quorum must not rest on one of those.
+// Once the local manager is demoted, no further command works here, so it is the last of its kind.
+func (s *Snapshot) firstToDemote(leaving []*policy.Verdict) *policy.Verdict {
+	if dying := where(leaving, func(v *policy.Verdict) bool { return v.Finding.Machine.Dying() }); len(dying) > 0 {
+		leaving = dying
+	}
+	return leaving[max(slices.IndexFunc(leaving, func(v *policy.Verdict) bool { return v.Node.ID != s.LocalID }), 0)]
 }
 
 func (s *Snapshot) replaceLastManager(leaving *policy.Verdict) (detail, fix string) {

@@ -120,38 +120,24 @@ func (s *Snapshot) fitsNoNode(p *placement, available []*policy.Verdict) (detail
 	// While a node that may hold the service's data can come back, no other is offered.
 	awaitsNode := slices.ContainsFunc(down, func(v *policy.Verdict) bool { return !isDead(v) })
 	if len(resting) > 0 {
-		detail, fix = detail+" Would fit, but drained or paused: "+names(resting)+".", s.activateOneOf(resting, p, len(down) > 0)
+		detail, fix = detail+" Would fit, but drained or paused: "+names(resting)+".", s.activateOneOf(resting, p)
 	} else if command, why := s.restoreLabels(p, available); command != "" && !awaitsNode {
 		detail, fix = detail+why, command
 	}
 	return detail, fix
 }
 
-// activateOneOf gives the command that makes one of the nodes active, or only looks at it where that could do harm.
-// On any node but the one that ran it last, a service that holds data would start with an empty volume.
-func (s *Snapshot) activateOneOf(resting []*policy.Verdict, p *placement, downNodeFits bool) string {
-	chosen, last := resting[0], lastNodeOf(p.tasks)
-	if at := slices.IndexFunc(resting, func(v *policy.Verdict) bool { return v.Node.ID == last }); at >= 0 {
-		chosen = resting[at]
+// activateOneOf gives the command that makes one of the nodes active, or only looks at one where that could do harm.
+func (s *Snapshot) activateOneOf(resting []*policy.Verdict, p *placement) string {
+	for _, v := range resting[:min(len(resting), mostNamed)] {
+		active := *v.Node
+		active.Availability = fleet.Active
+		drainedOnPurpose := hasNotice(v) || v.Node.Labels[fleet.LabelOp] != ""
+		if !drainedOnPurpose && !s.wouldStartEmpty(&active, p) && !s.wouldEvict(&active) {
+			return s.docker("node", "update", "--availability", "active", active.ID)
+		}
 	}
-	onlyChoice := last == "" && len(resting) == 1
-	hasItsData := !downNodeFits && (chosen.Node.ID == last || onlyChoice)
-	mayLoseData := s.mayBeStateful(p.Service) && !hasItsData
-	active := *chosen.Node
-	active.Availability = fleet.Active
-	if mayLoseData || isLeaving(chosen) || s.wouldEvict(&active) {
-		return s.lookInto(chosen.Node)
-	}
-	return s.docker("node", "update", "--availability", "active", active.ID)
-}
-
-// lastNodeOf gives the id of the node that was given the newest of the tasks, or "".
-func lastNodeOf(tasks []*fleet.Task) string {
-	placed := where(tasks, func(task *fleet.Task) bool { return task.NodeID != "" })
-	if len(placed) == 0 {
-		return ""
-	}
-	return slices.MaxFunc(placed, func(a, b *fleet.Task) int { return a.Created.Compare(b.Created) }).NodeID
+	return s.lookInto(resting[0].Node)
 }
 
 // wouldEvict reports whether writing a node as it is given here could cost a task, since Swarm then checks them all again.
