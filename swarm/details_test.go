@@ -3,7 +3,10 @@ package swarm
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
+
+	types "github.com/docker/docker/api/types/swarm"
 )
 
 func TestClusterVolumesAreAskedOnlyOfAnEngineThatHasThem(t *testing.T) {
@@ -17,5 +20,12 @@ func TestClusterVolumesAreAskedOnlyOfAnEngineThatHasThem(t *testing.T) {
 	engine.Answer("/_ping", func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Api-Version", "1.42") })
 	if volumes, err := client.Volumes(t.Context()); err != nil || fmt.Sprint(volumes) != "[{data [n1]}]" {
 		t.Errorf("%v, %v", volumes, err)
+	}
+}
+
+func TestATasksErrorLacksItsCommand(t *testing.T) {
+	const quoting = `starting container failed: exec: "redis-server --requirepass swordfish": stat redis-server --requirepass swordfish: no such file`
+	if got := toTask(&types.Task{Status: types.TaskStatus{Err: quoting}}).Err; strings.Contains(got, "swordfish") || !strings.HasPrefix(got, "starting container failed") {
+		t.Error(got)
 	}
 }

@@ -196,7 +196,7 @@ func toService(s *types.Service) fleet.Service {
 func toTask(t *types.Task) fleet.Task {
 	task := fleet.Task{
 		ID: t.ID, NodeID: t.NodeID, ServiceID: t.ServiceID, Slot: t.Slot,
-		State: fleet.TaskState(t.Status.State), Desired: fleet.TaskState(t.DesiredState), Err: t.Status.Err,
+		State: fleet.TaskState(t.Status.State), Desired: fleet.TaskState(t.DesiredState), Err: withoutCommand(t.Status.Err),
 		Created: t.CreatedAt, Changed: t.Status.Timestamp, Forced: t.Spec.ForceUpdate, WritesLocally: writesLocally(&t.Spec),
 	}
 	if asked := t.Spec.Resources; asked != nil && asked.Reservations != nil {
@@ -221,4 +221,12 @@ func toNetwork(n *network.Summary) fleet.Network {
 		}
 	}
 	return converted
+}
+
+// withoutCommand cuts a task's error where the runtime quotes its command, which may hold a password. Errors reach the page and the webhook.
+func withoutCommand(err string) string {
+	if before, _, quotes := strings.Cut(err, "exec: "); quotes {
+		return before + "its command cannot be run; `docker service ps --no-trunc` says why"
+	}
+	return err
 }

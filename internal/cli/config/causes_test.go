@@ -1,8 +1,11 @@
 package config
 
 import (
+	"os"
 	"strings"
 	"testing"
+
+	"github.com/spf13/pflag"
 )
 
 func TestARefusalNamesItsCause(t *testing.T) {
@@ -17,6 +20,19 @@ func TestARefusalNamesItsCause(t *testing.T) {
 	} {
 		if _, err := load(t, c.name, c.content); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q gives %v, not %q", c.content, err, c.want)
+		}
+	}
+}
+
+func TestAWebhookUnderTheWrongKeyStaysSecret(t *testing.T) {
+	const webhook = "https://hooks.example.invalid/T0/swordfish"
+	t.Setenv(envConfig, os.DevNull)
+	t.Setenv("NODEKEEPER_NOTIFY_FORMAT", webhook)
+	_, asFormat := Load(pflag.NewFlagSet("", pflag.ContinueOnError))
+	_, asFile := (&Notify{URLFile: webhook}).WebhookURL()
+	for _, err := range []error{asFormat, asFile} {
+		if err == nil || strings.Contains(err.Error(), "swordfish") || !strings.Contains(err.Error(), "hooks.example.invalid") {
+			t.Error(err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,8 +33,9 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 	return loadOver(flags, func(all []key) (*viper.Viper, string, error) { return readFile(flags, all) })
 }
 
-func loadOver(flags *pflag.FlagSet, readFile func([]key) (*viper.Viper, string, error)) (*Settings, error) {
-	s := &Settings{}
+func loadOver(flags *pflag.FlagSet, readFile func([]key) (*viper.Viper, string, error)) (s *Settings, err error) {
+	defer func() { err = withoutURLPaths(err) }()
+	s = &Settings{}
 	all := keys(s)
 	if err := checkVariables(all); err != nil {
 		return nil, err
@@ -219,7 +221,18 @@ func (n *Notify) WebhookURL() (string, error) {
 		address, err = link("http", "https")(address)
 	}
 	if err != nil {
-		return "", fmt.Errorf("notify.url_file %s: %w", n.URLFile, err)
+		return "", withoutURLPaths(fmt.Errorf("notify.url_file %s: %w", n.URLFile, err))
 	}
 	return address, nil
+}
+
+// urlPath leaves out the patterns that the messages give, whose hosts have capitals.
+var urlPath = regexp.MustCompile(`(https?://[^/\sA-Z]+)/[^\s"]*[^\s":]`)
+
+// withoutURLPaths keeps a webhook's secret out of the log, where it was put under the wrong key.
+func withoutURLPaths(err error) error {
+	if err == nil || !urlPath.MatchString(err.Error()) {
+		return err
+	}
+	return errors.New(urlPath.ReplaceAllString(err.Error(), "$1/…"))
 }
