@@ -31,11 +31,15 @@ func Maintain(snapshot Snapshot, settings Settings, now time.Time, nodeID string
 func (d *decider) orderMaintenance(v *Verdict, length time.Duration) error {
 	op, err := v.stored, v.storedErr
 	current := d.maintenanceOf(v)
+	// A manager keeps its seat, so the others must be a majority of all. One that is in maintenance already does not count.
+	others := d.raft.without(v).staying
 	switch {
 	case err != nil:
 		return err
 	case v.Node.Ignored(), !d.ownsOrCouldOwn(v.Node):
 		return errors.New(d.whyUnmanaged(v))
+	case length > 0 && v.Node.Raft == fleet.RaftReachable && 2*others <= d.raft.members:
+		return fmt.Errorf("%w: only %d of the %d managers would be left to vote", ErrNoVoteToSpare, others, d.raft.members)
 	case current != nil && v.Node.Availability != fleet.Active:
 		extended := *current
 		extended.Deadline = d.now.Add(length)
@@ -48,10 +52,6 @@ func (d *decider) orderMaintenance(v *Verdict, length time.Duration) error {
 		return fmt.Errorf("its %s, by the nodekeeper named %q, is under way", op.Kind, op.Owner)
 	case v.Finding.Machine.HasNotice():
 		return errors.New("its machine is gone, or about to go")
-	}
-	// It keeps its seat, so the others must be a majority of all. One that is in maintenance already does not count.
-	if others := d.raft.without(v).staying; v.Node.Raft == fleet.RaftReachable && 2*others <= d.raft.members {
-		return fmt.Errorf("%w: only %d of the %d managers would be left to vote", ErrNoVoteToSpare, others, d.raft.members)
 	}
 	v.Class, v.Reason = Maintenance, "an operator maintains it"
 	d.viewLeavers().add(v)

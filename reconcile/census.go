@@ -209,13 +209,20 @@ type inspection struct {
 	hasVolume bool
 }
 
-// inspectImages marks the services whose images declare a volume, where that matters. A manager has only the images that it has run.
+// inspectImages marks the services whose images declare a volume, where that matters: to scaling, to rebalancing,
+// and on the nodes of an order. A manager has only the images that it has run.
 func (p *pass) inspectImages(ctx context.Context, workload *fleet.Workload) {
-	known := map[string]inspection{}
+	known, ordered := map[string]inspection{}, map[string]bool{}
+	for i := range workload.Tasks {
+		if task := &workload.Tasks[i]; slices.Contains(p.only, task.NodeID) {
+			ordered[task.ServiceID] = true
+		}
+	}
 	for i := range workload.Services {
 		service := &workload.Services[i]
 		image := service.Details.Image
-		if image == "" || !p.scales() && !rebalance.Wants(service) {
+		matters := p.scales() || rebalance.Wants(service) || ordered[service.ID]
+		if image == "" || !matters {
 			continue
 		}
 		last := p.images[image]

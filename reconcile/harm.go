@@ -31,6 +31,7 @@ func (p *pass) readForOrder(ctx context.Context) (tasksErr, err error) {
 		return nil, err
 	}
 	if p.snapshot.Workload, tasksErr = p.readAllTasks(ctx); tasksErr == nil {
+		p.inspectImages(ctx, p.snapshot.Workload)
 		p.takeCensus(p.judge().Verdicts, p.snapshot.Workload)
 	}
 	p.snapshot.Health, _ = p.census.findings()
@@ -77,7 +78,7 @@ func (p *pass) harmsOf(starting []*policy.Verdict, check harmCheck) (reasons []s
 			reason := "on " + v.Node.DisplayName() + ", " + fate.Detail
 			if fate.LosesTask() || fate.Outcome == capacity.LocalData && v.Operation.Kind == fleet.OpCascade {
 				reasons = append(reasons, reason)
-			} else if fate.Outcome == capacity.LocalData && v.Operation.Kind == fleet.OpRetire {
+			} else if fate.Outcome == capacity.LocalData {
 				p.report.warn(reason)
 			}
 			if fate.Outcome == capacity.NoRoom && p.mayBeReplaced(v) {

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -48,7 +49,14 @@ func (r *Reconciler) Maintain(ctx context.Context, order Maintenance) (*Report, 
 		started.fail(err)
 		return started, nil
 	}
+	if order.For > 0 && !isMaintained(report, order.NodeID) { // a script would go on to reboot it
+		report.fail(errors.New("the maintenance ended before the node was drained; give it longer with --for"))
+	}
 	return report.after(started), nil
+}
+
+func isMaintained(report *Report, nodeID string) bool {
+	return slices.ContainsFunc(report.Nodes, func(row NodeReport) bool { return row.ID == nodeID && row.Operation != nil })
 }
 
 func (p *pass) decideMaintenance(order Maintenance, tasksErr error) ([]policy.Verdict, error) {
@@ -78,7 +86,7 @@ func awaitedDrain(report *Report, _ time.Time) string {
 	for i := range report.Nodes {
 		row := &report.Nodes[i]
 		draining := row.Operation != nil && row.Operation.Phase != fleet.PhaseDrained
-		if draining && row.State == fleet.NodeReady && row.Error == "" {
+		if draining && row.State != fleet.NodeDown && row.Error == "" {
 			return describe(row)
 		}
 	}

@@ -71,12 +71,17 @@ func (s *Swarm) fatesOfLive(node *fleet.Node, misfits map[string]string, now tim
 
 // fatesOfData counts past tasks too. A volume outlives its task, and is all that is left of a database that was drained yesterday.
 func (s *Swarm) fatesOfData(node *fleet.Node) (fates []Fate) {
-	writers := s.countOn(node, func(task *fleet.Task) bool { return task.WritesLocally })
+	mounting := s.countOn(node, func(task *fleet.Task) bool { return task.WritesLocally })
+	writers := s.countOn(node, func(task *fleet.Task) bool { return task.WritesLocally || s.services[task.ServiceID].ImageHasVolume })
 	for _, of := range s.byName(writers) {
+		what := "a writable volume or bind mount"
+		if mounting[of.ID] == 0 {
+			what = "a volume that its image declares"
+		}
 		if !s.RunsOnAnyMachineLike(of.ID, node) {
 			fates = append(fates, Fate{
 				Service: of.Name, ServiceID: of.ID, Tasks: writers[of.ID], Outcome: LocalData,
-				Detail: of.Name + " has a writable volume or bind mount there, which may hold the only copy of its data",
+				Detail: of.Name + " has " + what + " there, which may hold the only copy of its data",
 			})
 		}
 	}

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
@@ -30,4 +32,22 @@ func TestOrdersSayWhatBecomesOfTheTasks(t *testing.T) {
 		t.Error("one of those wrote")
 	}
 	s.matchGolden()
+}
+
+func TestAVolumeThatAnImageDeclaresIsData(t *testing.T) {
+	s := newShell(t, 2)
+	s.TaskStart, s.TaskStop = 0, 0
+	s.run(0, "cleanup")
+	id := s.AddService("db", nil, s.nodes[0])
+	for call, answer := range map[string]string{
+		"^GET /services": `[{"ID": "` + id + `", "Spec": {"Name": "db", "Mode": {"Replicated": {"Replicas": 1}}, "TaskTemplate": {"ContainerSpec": {"Image": "postgres"}}}}]`,
+		"^GET /images":   `{"Config": {"Volumes": {"/var/lib/postgresql/data": {}}}}`,
+	} {
+		s.engine.Answer(call, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(answer)) })
+	}
+	s.run(3, "retire "+s.nodes[0].ID+" --cascade --yes")
+	s.mustHaveSaid("a volume that its image declares")
+	if said := s.run(0, "maintain "+s.nodes[0].ID+" --for 1h --dry-run"); !strings.Contains(said, "Warning: on ip-10-1-0-4, db has a volume") {
+		t.Error(said)
+	}
 }
