@@ -46,12 +46,15 @@ func (r *Record) HasVoter(nodeID string) bool {
 
 // SharesManager reports whether an engine knows one of the record's managers. The address alone does not show that,
 // since a new machine may have a dead one's. Nor does the id, since a restored manager has a dead one's.
+// Nor does a candidate: after a restore, a dead manager is one until it is proved gone.
 func (r *Record) SharesManager(known []fleet.Voter) bool {
 	return slices.ContainsFunc(known, func(peer fleet.Voter) bool {
 		if len(r.Voters) == 0 {
 			return slices.Contains(r.Managers, peer.Address)
 		}
-		return slices.ContainsFunc(r.Voters, func(voter fleet.Voter) bool { return voter.Node == peer.Node && voter.Address == peer.Address })
+		return slices.ContainsFunc(r.Voters, func(voter fleet.Voter) bool {
+			return !voter.Candidate && voter.Node == peer.Node && voter.Address == peer.Address
+		})
 	})
 }
 

@@ -57,6 +57,16 @@ func TestTheVotersAreAllThatMayEnterRaft(t *testing.T) {
 	}
 }
 
+func TestACandidateIsNoManagerThatAWorkerShares(t *testing.T) {
+	dead := fleet.Voter{Node: "dead", Address: "10.0.0.1:2377"}
+	for _, candidate := range []bool{false, true} {
+		record := &Record{Voters: []fleet.Voter{{Node: "restored", Address: "10.0.0.9:2377"}, {Node: dead.Node, Address: dead.Address, Candidate: candidate}}}
+		if shares := record.SharesManager([]fleet.Voter{dead}); shares == candidate {
+			t.Errorf("candidate: %v, shared: %v", candidate, shares)
+		}
+	}
+}
+
 func TestRemovalsMakeWayForTheVoters(t *testing.T) {
 	s, current := ours(), &Record{}
 	for i := range mostRemoved {
