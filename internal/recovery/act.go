@@ -118,7 +118,7 @@ func (r *Recoverer) begin(ctx context.Context, f *Facts, d Decision, job *Job) (
 	job.Machine = f.Place.Machine
 	job.ByAgent = f.ByAgent
 	job.Began = r.Now()
-	job.Peers = f.peerIDs()
+	job.Peers = f.Engine.Peers
 	if f.Record != nil {
 		if job.Generation, err = takeClaim(ctx, r.Store, f); err != nil {
 			return err

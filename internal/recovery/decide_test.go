@@ -270,6 +270,6 @@ func TestWorkersAreAwaitedOnlyWhileRaftHasOneMember(t *testing.T) {
 // forcing is a survivor's unfinished recovery, which began while it knew these other managers.
 func forcing(peers ...string) func(*Facts) {
 	return func(f *Facts) {
-		f.Job = &Job{Node: f.Folder.NodeID, Machine: f.Place.Machine, ByAgent: true, Peers: peers}
+		f.Job = &Job{Node: f.Folder.NodeID, Machine: f.Place.Machine, ByAgent: true, Peers: voters(peers...)}
 	}
 }

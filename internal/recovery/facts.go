@@ -54,7 +54,7 @@ type Job struct {
 	Machine    fleet.Voter    `json:"machine"`
 	ByAgent    bool           `json:"by_agent"`
 	Began      time.Time      `json:"began"`
-	Peers      []string       `json:"peers,omitempty"` // the managers that the engine knew then
+	Peers      []fleet.Voter  `json:"raft,omitempty"` // the managers that the engine knew then
 }
 
 func (j *Job) restores() bool { return j.Backup != "" }
@@ -83,9 +83,9 @@ type Facts struct {
 	Answering []string
 }
 
-// peerIDs gives the other managers that the engine knows.
-func (f *Facts) peerIDs() (ids []string) {
-	for _, peer := range f.Engine.Peers {
+// otherIDs gives the ids of the managers other than this one, in order.
+func (f *Facts) otherIDs(peers []fleet.Voter) (ids []string) {
+	for _, peer := range peers {
 		if peer.Node != f.Engine.NodeID {
 			ids = append(ids, peer.Node)
 		}
@@ -97,8 +97,8 @@ func (f *Facts) peerIDs() (ids []string) {
 // othersHaveJoined reports whether a survivor's new cluster has gained managers, which could elect a leader without it.
 // Its proof was about the old raft, so it does not cover a second forced cluster.
 func (f *Facts) othersHaveJoined() bool {
-	peers := f.peerIDs()
-	return !f.Job.restores() && len(peers) > 0 && !slices.Equal(peers, f.Job.Peers)
+	peers := f.otherIDs(f.Engine.Peers)
+	return !f.Job.restores() && len(peers) > 0 && !slices.Equal(peers, f.otherIDs(f.Job.Peers))
 }
 
 func (f *Facts) hasLeader() bool { return f.Engine.ClusterID != "" }

@@ -23,12 +23,12 @@ func decideOnOperatorsWord(f *Facts) Decision {
 
 // whyManagersMayLead gives "" if no other manager answers, or only a minority of this one's own peers.
 func (f *Facts) whyManagersMayLead() string {
-	answering, peers := strings.Join(f.Answering, ", "), addressesOf(f.Engine.Peers)
-	isUnknown := func(address string) bool { return !f.Engine.Manager || !slices.Contains(peers, address) }
+	answering, peers := strings.Join(f.Answering, ", "), addressesOf(f.ownRaft())
+	isUnknown := func(address string) bool { return !slices.Contains(peers, address) }
 	switch {
 	case slices.ContainsFunc(f.Answering, isUnknown): // its data is newer than any here
 		return "a manager still answers at " + answering + "; recover on that one, or stop it first"
-	case f.majorityAnswers(peers), f.majorityAnswers(f.recordedManagers()): // the record shows a swarm that was recovered elsewhere
+	case slices.ContainsFunc(f.managerLists(), f.majorityAnswers):
 		return "managers still answer at " + answering + ", and may have a leader or yet elect one; stop them first"
 	default:
 		return ""
@@ -50,10 +50,19 @@ func (f *Facts) majorityAnswers(addresses []string) bool {
 	return others > 0 && 2*votes > len(addresses)
 }
 
+// managerLists gives the managers' addresses by each source. The swarm may have gone on while this engine was cut off,
+// or have been recovered on one of its peers, and only the record or a backup shows that.
+func (f *Facts) managerLists() [][]string {
+	lists := [][]string{addressesOf(f.ownRaft()), f.recordedManagers()}
+	if f.Backup != nil {
+		lists = append(lists, addressesOf(f.Backup.Voters()))
+	}
+	return lists
+}
+
 // otherManagers gives the addresses at which another manager of the swarm would answer.
-// It takes every list, since the swarm may have gone on while this engine was cut off.
 func (f *Facts) otherManagers() []string {
-	addresses := slices.Clone(f.recordedManagers())
+	addresses := slices.Concat(f.managerLists()...)
 	for _, list := range f.voterLists() {
 		addresses = append(addresses, addressesOf(list.voters)...)
 	}
@@ -63,6 +72,18 @@ func (f *Facts) otherManagers() []string {
 		own = append(own, f.Job.Advertise.String())
 	}
 	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return slices.Contains(own, address) })
+}
+
+// ownRaft gives the members of raft by this manager's own data. A failed force leaves the engine unable to say, so its job remembers them.
+func (f *Facts) ownRaft() []fleet.Voter {
+	switch {
+	case f.Job != nil && !f.Job.restores():
+		return f.Job.Peers
+	case f.Job == nil && f.Engine.Manager:
+		return f.Engine.Peers
+	default:
+		return nil
+	}
 }
 
 // recordedManagers leaves out the candidates, which have no vote yet.
@@ -79,8 +100,8 @@ func (f *Facts) recordedManagers() []string {
 
 // ownRaftAddress is "" on an engine that is no manager.
 func (f *Facts) ownRaftAddress() string {
-	for _, peer := range f.Engine.Peers {
-		if peer.Node == f.Engine.NodeID {
+	for _, peer := range f.ownRaft() {
+		if peer.Node == f.Folder.NodeID {
 			return peer.Address
 		}
 	}

@@ -61,15 +61,35 @@ func TestWithNoJoinRecordTheBackupNamesTheNewerManagers(t *testing.T) {
 }
 
 func TestOnlyOneOfTwoSurvivorsIsRecoveredByHand(t *testing.T) {
+	for _, hasRecord := range []bool{true, false} {
+		w := twoOfFive()
+		first := w.recoverByHand(t, w.machines[1], Order{Vouched: true}, hasRecord, "")
+		if hasRecord {
+			w.publish(w.machines[1].raft)
+		} else {
+			w.takeBackup(w.machines[1])
+		}
+		w.now = w.now.Add(time.Minute)
+		if second := w.recoverByHand(t, w.machines[0], Order{Vouched: true}, hasRecord, ""); first != Force || second != Blocked {
+			t.Error(hasRecord, first, second)
+		}
+	}
+}
+
+func twoOfFive() *world {
 	w := newWorld(1, 5)
 	for _, m := range w.machines[2:] {
 		w.setState(m, fleet.Stopped)
 	}
-	first := w.recoverByHand(t, w.machines[1], Order{Vouched: true}, true, "")
-	w.publish(w.machines[1].raft)
-	w.now = w.now.Add(time.Minute)
-	if second := w.recoverByHand(t, w.machines[0], Order{Vouched: true}, true, ""); first != Force || second != Blocked {
-		t.Error(first, second)
+	return w
+}
+
+func TestAFailedForceIsResumedBesideAnotherSurvivor(t *testing.T) {
+	w := twoOfFive()
+	w.recoverByHand(t, w.machines[0], Order{Vouched: true}, true, "recovery-started")
+	w.machines[0].inactive = true // as Docker leaves it
+	if action := w.recoverByHand(t, w.machines[0], Order{Vouched: true}, true, ""); action != Resume {
+		t.Error(action)
 	}
 }
 
