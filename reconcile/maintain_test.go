@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,6 +38,36 @@ func TestAMaintenanceIsExtendedOnlyWithAVoteToSpare(t *testing.T) {
 		b.SetState(managers[1], fleet.NodeDown)
 		_, err := b.keeper(b.Control).Maintain(b.t.Context(), reconcile.Maintenance{NodeID: managers[0].ID, For: 2 * time.Hour})
 		if !errors.Is(err, policy.ErrNoVoteToSpare) {
+			t.Error(err)
+		}
+	})
+}
+
+func TestARetirementWaitsForAnotherManagersMaintenance(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		managers := b.managers(4)
+		b.TaskStop = 2 * time.Minute
+		b.AddService("web", nil, managers[0])
+		b.keeper(b.Control).serve(false)
+		if _, err := b.keeper(b.Control).Retire(b.t.Context(), reconcile.Retirement{NodeIDs: []string{managers[0].ID}}); err != nil {
+			t.Fatal(err)
+		}
+		b.patch(managers[1])
+		if wait(30 * time.Minute); b.Look(managers[0]).Role != fleet.Manager {
+			t.Error("it was demoted during the maintenance")
+		}
+		wait(time.Hour)
+		b.expectRemoved(true, managers[0])
+	})
+}
+
+func TestNoManagerIsRetiredWhileAnotherIsInMaintenance(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		b.settings.MinManagers = 1
+		managers := b.managers(2)
+		b.patch(managers[0])
+		_, err := b.keeper(b.Control).Retire(b.t.Context(), reconcile.Retirement{NodeIDs: []string{managers[1].ID}, Wait: time.Minute})
+		if err == nil || !strings.Contains(err.Error(), "maintenance") {
 			t.Error(err)
 		}
 	})

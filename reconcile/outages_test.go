@@ -2,14 +2,12 @@ package reconcile_test
 
 import (
 	"errors"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/nodekeeper/nodekeeper/fleet"
 	"github.com/nodekeeper/nodekeeper/internal/sim"
-	"github.com/nodekeeper/nodekeeper/reconcile"
 )
 
 // awaitingReplacements gives two managers, and no worker that could take their seats.
@@ -80,18 +78,6 @@ func TestAHookOfUnreadTimeOutKeepsItsManager(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestNoManagerIsRetiredWhileAnotherIsInMaintenance(t *testing.T) {
-	onBed(t, sim.AutoScaling, func(b *bed) {
-		b.settings.MinManagers = 1
-		managers := b.managers(2)
-		b.patch(managers[0])
-		_, err := b.keeper(b.Control).Retire(b.t.Context(), reconcile.Retirement{NodeIDs: []string{managers[1].ID}, Wait: time.Minute})
-		if err == nil || !strings.Contains(err.Error(), "maintenance") {
-			t.Error(err)
-		}
-	})
 }
 
 func TestANodeIsNotUnneededWhileTheTasksAreUnread(t *testing.T) {
