@@ -113,7 +113,7 @@ func (r *Recoverer) Look(ctx context.Context, engine *swarm.Membership) (f *Fact
 }
 
 // lookAgainForManagers checks an operator's word once more before it is acted on again. The swarm may have gone on since.
-// A recovery that has begun needs neither the record nor the store, so one that cannot be read only names nobody.
+// A recovery that has begun needs neither the record nor the store, so a failed read only adds no addresses to check.
 func (r *Recoverer) lookAgainForManagers(ctx context.Context, f *Facts) {
 	if f.Job.ByAgent || f.hasLeader() {
 		return
@@ -141,7 +141,7 @@ func (r *Recoverer) readRecord(ctx context.Context, f *Facts) (err error) {
 }
 
 func (r *Recoverer) readStore(ctx context.Context, f *Facts) (err error) {
-	// A manager that is vouched for needs no backup. One only names further managers that might answer.
+	// A manager that is vouched for needs no backup, which is then read only for more managers' addresses.
 	usesOwnData := f.Vouched && f.Folder.HasRaft
 	if f.Backup, err = r.Backups.Describe(ctx, f.Swarm, f.From); err != nil && !usesOwnData {
 		return err

@@ -23,10 +23,12 @@ func decideOnOperatorsWord(f *Facts) Decision {
 
 // whyManagersMayLead gives "" if no other manager answers, or only a minority of this one's own peers.
 func (f *Facts) whyManagersMayLead() string {
-	answering, peers := strings.Join(f.Answering, ", "), addressesOf(f.ownRaft())
+	answering, peers := strings.Join(f.Answering, ", "), addressesOf(f.knownManagers())
 	isUnknown := func(address string) bool { return !slices.Contains(peers, address) }
+	// With no claim, nothing has kept a peer from recovering the swarm since this recovery began.
+	unclaimed := f.Job != nil && f.Job.Generation == 0
 	switch {
-	case slices.ContainsFunc(f.Answering, isUnknown): // its data is newer than any here
+	case slices.ContainsFunc(f.Answering, isUnknown), unclaimed && len(f.Answering) > 0: // its data may be newer than any here
 		return "a manager still answers at " + answering + "; recover on that one, or stop it first"
 	case slices.ContainsFunc(f.managerLists(), f.majorityAnswers):
 		return "managers still answer at " + answering + ", and may have a leader or yet elect one; stop them first"
@@ -44,7 +46,7 @@ func (f *Facts) majorityAnswers(addresses []string) bool {
 		}
 	}
 	votes := others
-	if slices.Contains(addresses, f.ownRaftAddress()) {
+	if slices.ContainsFunc(addresses, f.isOwn) {
 		votes++
 	}
 	return others > 0 && 2*votes > len(addresses)
@@ -53,7 +55,7 @@ func (f *Facts) majorityAnswers(addresses []string) bool {
 // managerLists gives the managers' addresses by each source. The swarm may have gone on while this engine was cut off,
 // or have been recovered on one of its peers, and only the record or a backup shows that.
 func (f *Facts) managerLists() [][]string {
-	lists := [][]string{addressesOf(f.ownRaft()), f.recordedManagers()}
+	lists := [][]string{addressesOf(f.knownManagers()), f.recordedManagers()}
 	if f.Backup != nil {
 		lists = append(lists, addressesOf(f.Backup.Voters()))
 	}
@@ -67,15 +69,12 @@ func (f *Facts) otherManagers() []string {
 		addresses = append(addresses, addressesOf(list.voters)...)
 	}
 	slices.Sort(addresses)
-	own := []string{"", f.ownRaftAddress()}
-	if f.Job != nil { // this machine may have a dead manager's address
-		own = append(own, f.Job.Advertise.String())
-	}
-	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return slices.Contains(own, address) })
+	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == "" || f.isOwn(address) })
 }
 
-// ownRaft gives the members of raft by this manager's own data. A failed force leaves the engine unable to say, so its job remembers them.
-func (f *Facts) ownRaft() []fleet.Voter {
+// knownManagers gives the members of raft by this manager's own data.
+// After a failed --force-new-cluster the engine cannot say, so the job remembers them.
+func (f *Facts) knownManagers() []fleet.Voter {
 	switch {
 	case f.Job != nil && !f.Job.restores():
 		return f.Job.Peers
@@ -98,14 +97,13 @@ func (f *Facts) recordedManagers() []string {
 	}
 }
 
-// ownRaftAddress is "" on an engine that is no manager.
-func (f *Facts) ownRaftAddress() string {
-	for _, peer := range f.ownRaft() {
-		if peer.Node == f.Folder.NodeID {
-			return peer.Address
-		}
-	}
-	return ""
+// isOwn reports whether this very engine would answer at an address. A list may give it under a dead manager's id.
+func (f *Facts) isOwn(address string) bool {
+	listed := slices.ContainsFunc(slices.Concat(f.knownManagers(), f.Engine.Peers), func(peer fleet.Voter) bool {
+		return peer.Node == f.Folder.NodeID && peer.Address == address
+	})
+	advertised := f.Job != nil && f.Job.Advertise.String() == address
+	return listed || advertised || f.ownAddress().String() == address
 }
 
 func addressesOf(voters []fleet.Voter) (addresses []string) {

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -84,12 +85,24 @@ func twoOfFive() *world {
 	return w
 }
 
-func TestAFailedForceIsResumedBesideAnotherSurvivor(t *testing.T) {
-	w := twoOfFive()
-	w.recoverByHand(t, w.machines[0], Order{Vouched: true}, true, "recovery-started")
-	w.machines[0].inactive = true // as Docker leaves it
-	if action := w.recoverByHand(t, w.machines[0], Order{Vouched: true}, true, ""); action != Resume {
-		t.Error(action)
+func TestAFailedForceIsResumedBesideAnotherSurvivorOnlyWithAClaim(t *testing.T) {
+	for hasClaim, want := range map[bool]Action{true: Resume, false: Blocked} {
+		w := twoOfFive()
+		w.recoverByHand(t, w.machines[0], Order{Vouched: true}, hasClaim, "recovery-started")
+		w.machines[0].inactive = true // as Docker leaves it
+		if action := w.recoverByHand(t, w.machines[0], Order{Vouched: true}, hasClaim, ""); action != want {
+			t.Errorf("%s, not %s", action, want)
+		}
+	}
+}
+
+func TestAnEngineDoesNotLookForItself(t *testing.T) {
+	f := &Facts{
+		Record: &join.Record{Managers: []string{"10.0.0.1:2377", "10.0.0.2:2377"}}, Folder: fleet.SwarmFolder{NodeID: "a"},
+		Engine: swarm.Membership{NodeID: "a", Manager: true, Address: netip.MustParseAddr("10.0.0.1"), Peers: []fleet.Voter{{Node: "a", Address: "0.0.0.0:2377"}}},
+	}
+	if others := f.otherManagers(); !slices.Equal(others, []string{"10.0.0.2:2377"}) {
+		t.Error(others)
 	}
 }
 
