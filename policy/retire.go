@@ -87,7 +87,7 @@ func (d *decider) mayNotRetireManager(v *Verdict) *hold {
 	if !v.Node.InRaft() {
 		return nil
 	}
-	objection := cmp.Or(d.keepsQuorum(v), d.spareVote(v), d.besideMaintenance(v))
+	objection := cmp.Or(d.keepsQuorum(v), d.spareVote(v), d.otherManagerInMaintenance(v))
 	if floor := d.retirementFloor(v); floor != nil && !d.candidatesMakeUpMinimum(v) { // if they do, its demotion waits for them
 		objection = cmp.Or(objection, floor)
 	}

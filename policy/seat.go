@@ -27,7 +27,7 @@ func (d *decider) demote(v *Verdict, op *fleet.Operation) bool {
 	if d.awaitsReplacement(v, op) {
 		return false
 	}
-	objection := cmp.Or(d.demotionUnderWay(v), d.keepsQuorum(v), d.unhookedGoFirst(v), d.spareVote(v), d.besideMaintenance(v), d.retirementFloor(v), d.localGoesLast(v), d.lockTrouble())
+	objection := cmp.Or(d.demotionUnderWay(v), d.keepsQuorum(v), d.unhookedGoFirst(v), d.spareVote(v), d.otherManagerInMaintenance(v), d.retirementFloor(v), d.localGoesLast(v), d.lockTrouble())
 	if objection == nil {
 		next := *op
 		if !op.Committed() {
@@ -91,7 +91,7 @@ func (d *decider) retirementFloor(v *Verdict) *hold {
 func (d *decider) spareVote(v *Verdict) *hold {
 	away := d.find(func(other *Verdict) bool {
 		isAway := other.Node.Raft != fleet.RaftReachable || other.Node.State == fleet.NodeDown
-		return other != v && other.Node.InRaft() && isAway
+		return other != v && other.Node.InRaft() && isAway && !d.maintenanceLasts(other)
 	})
 	if away == nil || !leavesByChoice(v) {
 		return nil
@@ -99,14 +99,17 @@ func (d *decider) spareVote(v *Verdict) *hold {
 	return held(GuardQuorum, "the manager %s is Down or Unreachable, so the swarm has no vote to spare; bring that one back, or retire it first", away.Node.DisplayName())
 }
 
-// besideMaintenance keeps a retired manager in raft while another may be rebooted at any moment.
-func (d *decider) besideMaintenance(v *Verdict) *hold {
-	patched := d.find(func(other *Verdict) bool { return other != v && other.Node.InRaft() && other.maintained() })
-	if patched == nil || !leavesByChoice(v) {
+// otherManagerInMaintenance keeps a retired manager in raft while another may be rebooted at any moment.
+// A maintenance has an end, so unlike spareVote this calls no retirement off.
+func (d *decider) otherManagerInMaintenance(v *Verdict) *hold {
+	maintained := d.find(func(other *Verdict) bool { return other != v && other.Node.InRaft() && d.maintenanceLasts(other) })
+	if maintained == nil || !leavesByChoice(v) {
 		return nil
 	}
-	return held(GuardQuorum, "the manager %s is in maintenance, so the swarm has no vote to spare until that is over", patched.Node.DisplayName())
+	return held(GuardQuorum, "the manager %s is in maintenance, so the swarm has no vote to spare until that is over", maintained.Node.DisplayName())
 }
+
+func (d *decider) maintenanceLasts(v *Verdict) bool { return v.maintained() && !d.overdue(v.stored) }
 
 // whyManagerStays gives the lasting reason, if any, why a manager's retirement cannot go on.
 func (d *decider) whyManagerStays(v *Verdict, op *fleet.Operation) *hold {

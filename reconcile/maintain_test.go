@@ -56,6 +56,10 @@ func TestARetirementWaitsForAnotherManagersMaintenance(t *testing.T) {
 		if wait(30 * time.Minute); b.Look(managers[0]).Role != fleet.Manager {
 			t.Error("it was demoted during the maintenance")
 		}
+		b.SetState(managers[1], fleet.NodeDown) // it is rebooted
+		wait(2 * time.Minute)
+		b.SetState(managers[1], fleet.NodeReady)
+		b.edit(managers[1], fleet.Active, map[string]string{fleet.LabelIgnore: "true"}) // so its label stays for good
 		wait(time.Hour)
 		b.expectRemoved(true, managers[0])
 	})
