@@ -36,6 +36,8 @@ type Snapshot struct {
 
 	// HookedSince holds, by instance id, when a service first saw the machine wait for its hook.
 	HookedSince map[string]time.Time
+	// HookExtended holds, by instance id, when the cloud last took a heartbeat from this copy.
+	HookExtended map[string]time.Time
 	// ClockStepped is when the engine's clock was last seen to jump forward. Every grace starts again from then.
 	ClockStepped time.Time
 	// LockTrouble says why nothing more is to be done under the swarm-wide lock in this pass.

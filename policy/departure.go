@@ -108,14 +108,23 @@ func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
 	switch {
 	case op.Kind != fleet.OpLeave, v.Finding.Machine.State != fleet.CannotTell:
 		return false
-	case op.Phase == fleet.PhasePaused && v.Node.MayBeAlive() && !d.neededForQuorum(v):
-		// It still runs its tasks, and the swarm can bear its loss. Past the deadline only a hook can be keeping its machine.
-		return d.overdue(op)
+	case op.Phase == fleet.PhasePaused && v.Node.MayBeAlive():
+		// It still runs its tasks. Past the deadline they are stopped only to save the quorum.
+		endangersQuorum := d.neededForQuorum(v) && d.now.Before(d.endOfNotice(v, op))
+		return d.overdue(op) && !endangersQuorum
 	case v.Node.State == fleet.NodeDown && v.Node.Raft == fleet.RaftUnreachable && outlastedReboot:
 		return false
 	default:
 		return d.now.After(d.deadline(op).Add(deleteRetryTime)) && !d.hookMayHoldManager(v, op)
 	}
+}
+
+// endOfNotice is when the cloud has taken a machine that it was last known to be waiting with. Each heartbeat puts that off.
+func (d *decider) endOfNotice(v *Verdict, op *fleet.Operation) time.Time {
+	if op.Hooked.IsZero() {
+		return d.sinceClockStep(op.Started).Add(longestDeleteWait)
+	}
+	return fleet.Later(d.sinceClockStep(op.Started), d.HookExtended[op.Instance]).Add(hookTimeout(v, op))
 }
 
 // hookMayHoldManager goes by the operation's record. Only a manager's hook is kept past the deadline.

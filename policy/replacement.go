@@ -78,8 +78,11 @@ func (d *decider) hookAwaitsReplacement(v *Verdict, op *fleet.Operation) bool {
 
 // endOfHook leaves a tenth of the time that the cloud allows, so that the manager still leaves raft before its machine goes.
 func (d *decider) endOfHook(v *Verdict, op *fleet.Operation) time.Time {
-	timeout := cmp.Or(cmp.Or(v.Group, &fleet.Group{}).HookTimeout, time.Duration(op.HookSeconds)*time.Second, shortestHookTimeout)
-	return d.sinceClockStep(cmp.Or(op.Hooked, op.Started)).Add(min(hookLimitFactor*timeout, hookLimit) / 10 * 9)
+	return d.sinceClockStep(cmp.Or(op.Hooked, op.Started)).Add(min(hookLimitFactor*hookTimeout(v, op), hookLimit) / 10 * 9)
+}
+
+func hookTimeout(v *Verdict, op *fleet.Operation) time.Duration {
+	return cmp.Or(time.Duration(cmp.Or(hookSeconds(v), op.HookSeconds))*time.Second, shortestHookTimeout)
 }
 
 // recordsHookTimeout completes a manager's operation that began while its hook's time-out was not known.

@@ -12,8 +12,8 @@ import (
 // Swarm stops a drained node's tasks before it starts their replacements, and puts those on any active node, a leaving
 // one too. So nodes that leave together are all paused first, and then drained in waves that leave each service a running replica.
 
-// shortestDeleteWait is the least notice that a cloud gives of a delete, if it gives any.
-const shortestDeleteWait = 5 * time.Minute
+// These are the least and the most notice that a cloud gives of a delete, if it gives any.
+const shortestDeleteWait, longestDeleteWait = 5 * time.Minute, 15 * time.Minute
 
 // leaverView is what the nodes that leave need to know of each other.
 type leaverView struct {

@@ -104,7 +104,15 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 			s.managers(1)
 			return unread(s, fleet.PhasePaused, 25*time.Minute).manager(fleet.RaftReachable).operation(hooked)
 		}},
-		{"but for one that it cannot", "unknown drain drain", func(s *scene) *subject {
+		{"but for one that it cannot, while heartbeats show that its notice stands", "unknown drain drain", func(s *scene) *subject {
+			n := unread(s, fleet.PhasePaused, 25*time.Minute).manager(fleet.RaftReachable).operation(hooked)
+			s.HookExtended = map[string]time.Time{n.machine.ID: ago(10 * time.Second)}
+			return n
+		}},
+		{"or while its delete may still be waiting", "unknown drain drain", func(s *scene) *subject {
+			return unread(s, fleet.PhasePaused, 10*time.Minute).manager(fleet.RaftReachable)
+		}},
+		{"and not once its hook must have run out", waits, func(s *scene) *subject {
 			return unread(s, fleet.PhasePaused, 25*time.Minute).manager(fleet.RaftReachable).operation(hooked)
 		}},
 		{"a recent notice is enough to demote", "unknown drain demote", func(s *scene) *subject { return manager(s, 10*time.Minute) }},

@@ -42,6 +42,7 @@ type hookKeeper struct {
 type hookAnswer struct {
 	at       time.Time
 	released bool
+	waiting  bool // the cloud took the heartbeat, and so the notice still stood
 }
 
 type heartbeat struct {
@@ -53,7 +54,11 @@ type heartbeat struct {
 	err     error
 }
 
-func (k *hookKeeper) note(instanceID string, released bool) {
+// note takes the outcome of a call, and gives it back if that is a failure. An instance that no longer waits is none.
+func (k *hookKeeper) note(instanceID string, released bool, err error) error {
+	if err != nil && !errors.Is(err, fleet.ErrNotFound) {
+		return err
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	maps.DeleteFunc(k.answers, func(_ string, a hookAnswer) bool {
@@ -62,9 +67,23 @@ func (k *hookKeeper) note(instanceID string, released bool) {
 	if released {
 		delete(k.wanted, instanceID)
 	} else if last := k.answers[instanceID]; last.released && time.Since(last.at) < hookTimeout { // that heartbeat was on its way
-		return
+		return nil
 	}
-	k.answers[instanceID] = hookAnswer{at: time.Now(), released: released}
+	k.answers[instanceID] = hookAnswer{at: time.Now(), released: released, waiting: !released && err == nil}
+	return nil
+}
+
+// extended gives, by instance id, the time of the last heartbeat that the cloud took, on the clock that shows now.
+func (k *hookKeeper) extended(now time.Time) map[string]time.Time {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	times := map[string]time.Time{}
+	for id, answer := range k.answers {
+		if answer.waiting {
+			times[id] = now.Add(-time.Since(answer.at))
+		}
+	}
+	return times
 }
 
 // released is true for a while only, in case the instance returns to service and then waits again.
@@ -168,9 +187,7 @@ func (k *hookKeeper) send(ctx context.Context, beat *heartbeat, through *gate.Ga
 		defer context.AfterFunc(ctx, cancel)() // the service does not wait for a heartbeat before it stops
 		return beat.provider.ExtendHook(passed, beat.instance)
 	})
-	if err == nil {
-		k.note(beat.instance.ID, false)
-	} else if errors.Is(err, gate.ErrNoLease) {
+	if err = k.note(beat.instance.ID, false, err); errors.Is(err, gate.ErrNoLease) {
 		err = nil
 	}
 	k.mu.Lock()

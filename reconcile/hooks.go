@@ -126,10 +126,8 @@ func (p *pass) answerHook(ctx context.Context, instance fleet.Instance, release 
 	if err := p.retries.Err(key); err != nil {
 		return err
 	}
-	err := answer(ctx, instance)
-	if err == nil {
-		p.hooks.note(instance.ID, release)
-	} else if took := time.Since(began); took > hookTime {
+	err := p.hooks.note(instance.ID, release, answer(ctx, instance))
+	if took := time.Since(began); err != nil && took > hookTime {
 		p.retries.Record(key, err, 2*took)
 	}
 	return err

@@ -83,6 +83,7 @@ func (p *pass) readNodes(ctx context.Context) error {
 
 func (p *pass) judge() policy.Plan {
 	p.snapshot.LockTrouble = p.lockTrouble
+	p.snapshot.HookExtended = p.hooks.extended(p.clock.now())
 	p.snapshot.Health, _ = p.census.findings()
 	plan := policy.Decide(p.snapshot, p.config.Settings, p.clock.now())
 	for id := range plan.Deleted {

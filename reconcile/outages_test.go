@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -42,6 +43,27 @@ func TestAPausedManagerThatTheQuorumNeedsLeavesRaftThoughTheCloudIsUnread(t *tes
 		wait(time.Minute)
 		if !b.HasQuorum() {
 			t.Error("the quorum is lost")
+		}
+	})
+}
+
+func TestAHeartbeatShowsThatANoticeWasWithdrawn(t *testing.T) {
+	onBed(t, sim.AutoScaling, func(b *bed) {
+		managers := b.awaitingReplacements(30 * time.Second)
+		b.edit(b.Control, fleet.Drained, nil)
+		b.AddReplicated("proxy", nil, []string{"node.role==manager"}, managers...)
+		k := b.keeper(b.Control).serve(false)
+		b.giveNotice(managers...)
+		wait(20 * time.Minute)
+		k.failing("Groups", sim.Refusal(503, "Unavailable"))
+		wait(time.Minute)
+		paused := slices.DeleteFunc(slices.Clone(managers), func(n *sim.Node) bool { return b.Look(n).Availability != fleet.Paused })
+		if len(paused) == 0 {
+			t.Fatal("no manager is paused")
+		}
+		b.Do(func() { paused[0].Machine.Lifecycle = "" })
+		if wait(time.Hour); b.Look(paused[0]).Availability != fleet.Paused {
+			t.Error("it was drained")
 		}
 	})
 }

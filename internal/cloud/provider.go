@@ -77,6 +77,7 @@ type (
 	}
 	// HookAnswerer answers for machines that wait before they terminate.
 	HookAnswerer interface {
+		// ExtendHook fails with fleet.ErrNotFound if the machine no longer waits.
 		ExtendHook(ctx context.Context, instance fleet.Instance) error
 		ReleaseHook(ctx context.Context, instance fleet.Instance) error
 	}

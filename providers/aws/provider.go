@@ -102,10 +102,13 @@ func (p *Provider) ReleaseHook(ctx context.Context, instance fleet.Instance) err
 	return describe(unlessAnswered(err), "complete lifecycle hook %q of %s", p.scope.Hook, instance.ID)
 }
 
-// ExtendHook keeps a waiting instance waiting.
+// ExtendHook keeps a waiting instance waiting. It fails with fleet.ErrNotFound for one that no longer waits.
 func (p *Provider) ExtendHook(ctx context.Context, instance fleet.Instance) error {
 	err := p.api.ExtendHook(ctx, nameOf(instance.Group), p.scope.Hook, instance.ID)
-	return describe(unlessAnswered(err), "send a heartbeat for lifecycle hook %q of %s", p.scope.Hook, instance.ID)
+	if err != nil && unlessAnswered(err) == nil {
+		err = fleet.ErrNotFound
+	}
+	return describe(err, "send a heartbeat for lifecycle hook %q of %s", p.scope.Hook, instance.ID)
 }
 
 // unlessAnswered drops the error for a hook that was completed before, or has timed out.

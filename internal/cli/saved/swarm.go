@@ -41,6 +41,7 @@ func snapshotObject(s *policy.Snapshot) object {
 		"recovery":        object{"generation": &s.Recovery.Generation, "restored": &s.Recovery.Restored, "heldUntil": &s.Recovery.HeldUntil},
 		"previousLabels":  &s.PreviousLabels,
 		"hookedSince":     &s.HookedSince,
+		"hookExtended":    &s.HookExtended,
 		"clockStepped":    &s.ClockStepped,
 		"lockTrouble":     &s.LockTrouble,
 		"mayDemoteLocal":  &s.MayDemoteLocal,
