@@ -108,8 +108,8 @@ func (d *decider) noticeIsTooOld(v *Verdict, op *fleet.Operation) bool {
 	switch {
 	case op.Kind != fleet.OpLeave, v.Finding.Machine.State != fleet.CannotTell:
 		return false
-	case op.Phase == fleet.PhasePaused && v.Node.MayBeAlive():
-		// It still runs its tasks. Past the deadline they are stopped only to save the quorum.
+	case op.Phase == fleet.PhasePaused && v.Node.Raft != fleet.RaftUnreachable:
+		// Past the deadline a drain begins only to save the quorum, which a dead voter always weakens.
 		endangersQuorum := d.neededForQuorum(v) && d.now.Before(d.endOfNotice(v, op))
 		return d.overdue(op) && !endangersQuorum
 	case v.Node.State == fleet.NodeDown && v.Node.Raft == fleet.RaftUnreachable && outlastedReboot:

@@ -99,6 +99,7 @@ func TestALeaveWhileTheCloudIsUnread(t *testing.T) {
 	check(t, []row{
 		{"a recent notice is enough to drain", "unknown drain drain", func(s *scene) *subject { return unread(s, fleet.PhasePaused, 4*time.Minute) }},
 		{"one past its deadline is not", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, 10*time.Minute) }},
+		{"even if the node is Down", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, 10*time.Minute).down(time.Minute) }},
 		{"nor is an old one", waits, func(s *scene) *subject { return unread(s, fleet.PhasePaused, time.Hour).operation(hooked) }},
 		{"not even for a manager that the quorum can spare", waits, func(s *scene) *subject {
 			s.managers(1)
