@@ -91,7 +91,8 @@ func (d *decider) retirementFloor(v *Verdict) *hold {
 func (d *decider) spareVote(v *Verdict) *hold {
 	away := d.find(func(other *Verdict) bool {
 		isAway := other.Node.Raft != fleet.RaftReachable || other.Node.State == fleet.NodeDown
-		return other != v && other.Node.InRaft() && isAway && !d.maintenanceLasts(other)
+		isOtherManager := other != v && other.Node.InRaft()
+		return isOtherManager && isAway && !d.maintenanceLasts(other)
 	})
 	if away == nil || !leavesByChoice(v) {
 		return nil
